@@ -1,0 +1,69 @@
+// Package trace names the values of a record's enumerated fields, so that the
+// public format package need not export them.
+package trace
+
+// Kinds of record.
+const (
+	KindRequest = "request"
+	KindGap     = "gap"
+)
+
+// Clocks.
+const (
+	ClockUTC      = "utc"
+	ClockRelative = "relative"
+	ClockNone     = "none"
+)
+
+// Sanitizing modes.
+const (
+	ModeShape  = "shape"
+	ModeRedact = "redact"
+	ModeRaw    = "raw"
+)
+
+// Body states.
+const (
+	BodyComplete  = "complete"
+	BodyOverLimit = "over_limit"
+	BodyUnparsed  = "unparsed"
+	BodyAbsent    = "absent"
+)
+
+// Outcomes.
+const (
+	OK          = "ok"
+	HTTPError   = "http_error"
+	StreamError = "stream_error"
+	Truncated   = "truncated"
+	Empty       = "empty"
+	Timeout     = "timeout"
+	Cancelled   = "cancelled"
+	Unreachable = "unreachable"
+)
+
+// Cache markers.
+const (
+	Cold    = "cold"
+	Partial = "partial"
+	Warm    = "warm"
+)
+
+// UnservedPrefix starts the pseudonym that stands for a model name which the
+// upstream did not confirm.
+const UnservedPrefix = "unserved-"
+
+// Marker classifies a prompt by its cached share. It is empty if either count
+// is unknown: a server that does not report hits is not a cold one.
+func Marker(prompt, cached *int) string {
+	switch {
+	case prompt == nil || cached == nil || *prompt <= 0:
+		return ""
+	case *cached*10 < *prompt:
+		return Cold
+	case *cached*2 < *prompt:
+		return Partial
+	default:
+		return Warm
+	}
+}
