@@ -1,0 +1,219 @@
+package sim
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// An exchange is one accepted inference request.
+type exchange struct {
+	*Server
+	dialect
+	req      *request
+	seen     Request
+	id       string
+	n        int // choices for each prompt
+	replies  []reply
+	seqs     []*sequence // one for each reply
+	progress chan struct{}
+}
+
+func (s *Server) infer(d dialect) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{Server: s, dialect: d, id: newID(d.idPrefix), progress: make(chan struct{}, 1)}
+		x.seen = Request{Arrived: time.Now(), Header: r.Header}
+		if id := r.Header.Get("X-Request-Id"); id != "" {
+			x.id = d.idPrefix + "-" + id
+		}
+		var err *apiError
+		if x.req, err = s.readRequest(w, r); err == nil {
+			err = x.plan()
+		}
+		if err != nil {
+			err.write(w)
+			return
+		}
+		s.engine.submit(x.seqs)
+		if x.req.Stream {
+			x.stream(r.Context(), w)
+		} else {
+			x.respond(r.Context(), w)
+		}
+	}
+}
+
+func (x *exchange) prompts() ([][]token, *apiError) {
+	if !x.chat {
+		return x.req.textPrompts()
+	}
+	prompt, err := x.req.chatPrompt(x.cfg)
+	return [][]token{prompt}, err
+}
+
+func (x *exchange) plan() *apiError {
+	if err := x.req.validate(x.cfg); err != nil {
+		return err
+	}
+	prompts, err := x.prompts()
+	if err != nil {
+		return err
+	}
+	if x.n = valueOr(x.req.N, 1); x.n*len(prompts) > maxChoices {
+		return badRequest("prompt", "a request can ask for at most %d choices", maxChoices)
+	}
+	salt := valueOr(x.req.CacheSalt, "")
+	if x.cfg.IgnoreSalt {
+		salt = ""
+	}
+	for _, prompt := range prompts {
+		settings, err := x.req.sampling(x.cfg, x.chat, len(prompt))
+		if err != nil {
+			return err
+		}
+		for choice := range x.n {
+			r := compose(prompt, choice, settings)
+			tokens := slices.Clip(prompt)
+			for _, o := range r.outputs {
+				tokens = append(tokens, o.id)
+			}
+			x.replies = append(x.replies, r)
+			x.seqs = append(x.seqs, &sequence{
+				promptLen: len(prompt),
+				outputLen: len(r.outputs),
+				keys:      blockKeys(x.cfg.Model, salt, tokens, x.cfg.BlockSize),
+				finish:    r.finish,
+				progress:  x.progress,
+			})
+		}
+	}
+	return nil
+}
+
+// follow passes each token to emit as the engine produces it, and calls flush
+// before each wait. It then accounts for the request, and reports whether it finished.
+func (x *exchange) follow(ctx context.Context, emit func(choice, at int), flush func() error) (finished bool) {
+	defer func() { x.settle(finished) }()
+	next := make([]int, len(x.seqs))
+	for open := len(x.seqs); open > 0; {
+		if flush() != nil {
+			return false
+		}
+		select {
+		case <-x.progress:
+		case <-ctx.Done():
+			return false
+		case <-x.stop:
+			return false
+		}
+		for more := true; more; {
+			more = false
+			for i, s := range x.seqs {
+				if next[i] < int(s.produced.Load()) {
+					emit(i, next[i])
+					more = true
+					if next[i]++; next[i] == s.outputLen {
+						open--
+					}
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (x *exchange) settle(finished bool) {
+	if !finished {
+		x.engine.abort(x.seqs)
+	}
+	x.seen.Body, x.seen.Aborted = x.req.body, !finished
+	for i, s := range x.seqs {
+		x.seen.OutputTokens += int(s.produced.Load())
+		if i%x.n == 0 { // a prompt counts once, however many choices it has
+			x.seen.PromptTokens += s.promptLen
+			x.seen.CachedTokens += int(s.cached.Load())
+		}
+	}
+	if x.cfg.Observe != nil {
+		x.cfg.Observe(x.seen)
+	}
+}
+
+func (x *exchange) envelope(kind string, choices ...object) object {
+	return object{"id", x.id, "object", kind, "created", int(x.seen.Arrived.Unix()), "model", x.cfg.Model, "choices", choices}
+}
+
+func (x *exchange) finalUsage() object {
+	u := usage(x.seen.PromptTokens, x.seen.OutputTokens)
+	switch {
+	case !x.cfg.NoCacheDetails:
+		return append(u, "prompt_tokens_details", object{"cached_tokens", x.seen.CachedTokens})
+	case !x.req.Stream:
+		return append(u, "prompt_tokens_details", nil)
+	}
+	return u
+}
+
+func (x *exchange) respond(ctx context.Context, w http.ResponseWriter) {
+	if !x.follow(ctx, func(int, int) {}, func() error { return nil }) {
+		errClosed.write(w)
+		return
+	}
+	choices := make([]object, len(x.replies))
+	for i := range choices {
+		choices[i] = x.wholeChoice(i, &x.replies[i])
+	}
+	body := append(x.envelope(x.whole, choices...), "service_tier", nil, "system_fingerprint", nil, "usage", x.finalUsage())
+	if x.chat {
+		body = append(body, "prompt_logprobs", nil, "prompt_token_ids", nil)
+	}
+	writeJSON(w, http.StatusOK, append(body, "kv_transfer_params", nil))
+}
+
+func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+	// Events wait here until the next flush, so the last ones follow Observe.
+	var pending []byte
+	event := func(v object) { pending = append(appendJSON(append(pending, "data: "...), v), "\n\n"...) }
+	flush := func() error {
+		_, err := w.Write(pending)
+		if pending = pending[:0]; err != nil {
+			return err
+		}
+		return http.NewResponseController(w).Flush()
+	}
+	options := x.req.StreamOptions
+	withUsage := options != nil && options.IncludeUsage
+	chunk := func(choice object, prompt, output int) object {
+		c := x.envelope(x.part, choice)
+		if withUsage && options.ContinuousUsage {
+			return append(c, "usage", usage(prompt, output))
+		}
+		if !x.chat {
+			return append(c, "usage", nil)
+		}
+		return c
+	}
+
+	opened := !x.chat
+	finished := x.follow(ctx, func(i, at int) {
+		prompt := x.seqs[i].promptLen
+		if !opened {
+			opened = true
+			for index := range x.seqs {
+				event(append(chunk(roleChoice(index), prompt, 0), "prompt_token_ids", nil))
+			}
+		}
+		if choice := x.partChoice(i, &x.replies[i], at); choice != nil {
+			event(chunk(choice, prompt, at+1))
+		}
+	}, flush)
+	if !finished {
+		event(object{"error", errClosed})
+	} else if withUsage {
+		event(append(x.envelope(x.part), "usage", x.finalUsage()))
+	}
+	pending = append(pending, "data: [DONE]\n\n"...)
+	_ = flush() // a client that has left needs no answer
+}
