@@ -1,0 +1,114 @@
+package api
+
+import (
+	"iter"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+)
+
+// fields yields an object's members, and nothing for any other value. A key
+// that occurs twice is yielded twice; letting the last win matches Python.
+func fields(v gjson.Result) iter.Seq2[string, gjson.Result] {
+	return func(yield func(string, gjson.Result) bool) {
+		if v.IsObject() {
+			v.ForEach(func(key, value gjson.Result) bool { return yield(key.Str, value) })
+		}
+	}
+}
+
+// elements yields an array's values, and nothing for any other value.
+func elements(v gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		if v.IsArray() {
+			v.ForEach(func(_, value gjson.Result) bool { return yield(value) })
+		}
+	}
+}
+
+func str(v gjson.Result) string {
+	if v.Type != gjson.String {
+		return ""
+	}
+	return v.Str
+}
+
+// textOf reads a string. Any other value stands as its JSON, so that token ids
+// and objects in a text's place are treated as user text too.
+func textOf(v gjson.Result) Text {
+	switch v.Type {
+	case gjson.Null:
+		return Text{}
+	case gjson.String:
+		return Text{Value: v.Str, start: v.Index, end: v.Index + len(v.Raw)}
+	default:
+		return Text{Value: Compact(v.Raw)}
+	}
+}
+
+// bounded reads a count, or zero if the value is not one between 0 and most.
+func bounded(v gjson.Result, most int) int {
+	if n := count(v); n != nil && *n <= most {
+		return *n
+	}
+	return 0
+}
+
+func count(v gjson.Result) *int {
+	if v.Type != gjson.Number || v.Num < 0 || v.Num > 1<<30 {
+		return nil
+	}
+	return new(int(v.Num))
+}
+
+// Object builds a JSON object whose members keep the order they were added in.
+type Object struct{ buf []byte }
+
+func (o *Object) key(name string) {
+	if len(o.buf) == 0 {
+		o.buf = append(o.buf, '{')
+	} else {
+		o.buf = append(o.buf, ',')
+	}
+	o.buf = append(appendString(o.buf, name), ':')
+}
+
+// Raw adds a member whose value is already JSON.
+func (o *Object) Raw(name, value string) {
+	o.key(name)
+	o.buf = append(o.buf, value...)
+}
+
+// String adds a string member.
+func (o *Object) String(name, value string) {
+	o.key(name)
+	o.buf = appendString(o.buf, value)
+}
+
+// Int adds an integer member.
+func (o *Object) Int(name string, value int) { o.Raw(name, strconv.Itoa(value)) }
+
+// Bytes closes the object and returns it.
+func (o *Object) Bytes() []byte {
+	if len(o.buf) == 0 {
+		return []byte("{}")
+	}
+	return append(o.buf, '}')
+}
+
+// objects adds an array with one object for each item.
+func objects[T any](o *Object, name string, items []T, fill func(*Object, *T)) {
+	o.key(name)
+	o.buf = append(o.buf, '[')
+	for i := range items {
+		if i > 0 {
+			o.buf = append(o.buf, ',')
+		}
+		var item Object
+		fill(&item, &items[i])
+		o.buf = append(o.buf, item.Bytes()...)
+	}
+	o.buf = append(o.buf, ']')
+}
+
+func appendString(dst []byte, s string) []byte { return gjson.AppendJSONString(dst, s) }

@@ -1,0 +1,243 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxReply     = 64 << 20 // of one event, one unstreamed body, or all the text
+	maxErrorBody = 4 << 10  // enough to tell the error's class
+)
+
+// Ending is how a reply's body came to an end.
+type Ending int
+
+// Endings.
+const (
+	EndClean     Ending = iota // the server finished the body
+	EndBroken                  // the connection failed
+	EndCancelled               // the client left
+	EndTimeout                 // the server was silent for too long
+)
+
+// Usage holds the server's token counts; nil is unknown.
+type Usage struct{ Prompt, Output, Reasoning, Cached *int }
+
+// Result is what a Meter saw. Times are those given to Feed; they are set only
+// for a stream, and FirstAnswer only if Answered.
+type Result struct {
+	Outcome      string // as in a trace
+	ErrorClass   string // for an http_error, if we recognise it
+	FinishReason string // of the first choice
+	ID, Model    string // as the server sent them; the client's data may be in both
+	Usage        Usage
+	Choices      []Message // if the meter kept text, and it was within bounds
+
+	Streamed                bool
+	Events                  int // with text, reasoning or tool-call data
+	FirstOutput, LastOutput time.Duration
+	Answered                bool // some text was neither reasoning nor a tool call
+	FirstAnswer             time.Duration
+	Gaps                    []time.Duration
+}
+
+// Meter follows one reply as it arrives.
+type Meter struct {
+	KeepText bool
+	KeepGaps bool
+
+	api     *API
+	status  int
+	events  eventScanner
+	body    []byte // of an unstreamed reply or an error
+	choices []*choice
+	text    int
+	failed  bool // an error arrived inside a 200
+	tooBig  bool
+	result  Result
+}
+
+// NewMeter starts following a reply whose headers have arrived.
+func (a *API) NewMeter(status int, contentType string) *Meter {
+	m := &Meter{api: a, status: status}
+	m.result.Streamed = m.accepted() && IsEventStream(contentType)
+	return m
+}
+
+// IsEventStream reports whether a Content-Type announces server-sent events.
+func IsEventStream(contentType string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(contentType)), "text/event-stream")
+}
+
+func (m *Meter) accepted() bool { return m.status >= 200 && m.status < 300 }
+
+// Feed takes the next bytes of the body and the time at which they were read.
+func (m *Meter) Feed(p []byte, at time.Duration) {
+	switch {
+	case !m.accepted():
+		m.body = append(m.body, p[:min(len(p), maxErrorBody-len(m.body))]...)
+	case m.tooBig:
+	case len(m.body)+m.events.buffered()+len(p) > maxReply:
+		m.tooBig, m.body, m.events = true, nil, eventScanner{}
+	case m.result.Streamed:
+		m.events.scan(p, func(data []byte) { m.readEvent(data, at) })
+	default:
+		m.body = append(m.body, p...)
+	}
+}
+
+// Events is the number of output events so far.
+func (m *Meter) Events() int { return m.result.Events }
+
+// Buffered is roughly how many bytes the meter holds.
+func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(m.text, maxReply) }
+
+func (m *Meter) readEvent(data []byte, at time.Duration) {
+	output, answer := m.readObject(data)
+	r := &m.result
+	if answer && !r.Answered {
+		r.Answered, r.FirstAnswer = true, at
+	}
+	if !output {
+		return
+	}
+	if r.Events == 0 {
+		r.FirstOutput = at
+	} else if m.KeepGaps {
+		r.Gaps = append(r.Gaps, at-r.LastOutput)
+	}
+	r.Events++
+	r.LastOutput = at
+}
+
+// readObject takes in one event or one whole reply, and reports whether it held
+// any output and any answer text.
+func (m *Meter) readObject(data []byte) (output, answer bool) {
+	r := &m.result
+	for name, value := range fields(gjson.ParseBytes(data)) {
+		switch name {
+		case "id":
+			r.ID = str(value)
+		case "model":
+			r.Model = str(value)
+		case "error":
+			m.failed = m.failed || value.Type != gjson.Null
+		case "object":
+			m.failed = m.failed || value.Str == "error" // vLLM up to 0.10
+		case "usage":
+			if value.IsObject() {
+				r.Usage = readUsage(value)
+			}
+		case "choices":
+			for c := range elements(value) {
+				d := m.readChoice(c)
+				output, answer = output || d.size() > 0, answer || d.content != ""
+			}
+		}
+	}
+	return output, answer
+}
+
+func (m *Meter) readChoice(v gjson.Result) delta {
+	index := bounded(v.Get("index"), maxChoices-1)
+	for len(m.choices) <= index {
+		m.choices = append(m.choices, &choice{})
+	}
+	c, d := m.choices[index], m.api.readChoice(v)
+	if reason := finishReason(v.Get("finish_reason")); reason != "" {
+		c.finish = reason
+		m.failed = m.failed || reason == "abort" || reason == "error"
+	}
+	if m.KeepText {
+		if m.text += d.size(); m.text <= maxReply {
+			c.add(d)
+		}
+	}
+	return d
+}
+
+func readUsage(v gjson.Result) Usage {
+	u := Usage{
+		Prompt:    count(v.Get("prompt_tokens")),
+		Output:    count(v.Get("completion_tokens")),
+		Reasoning: count(v.Get("completion_tokens_details.reasoning_tokens")),
+		Cached:    count(v.Get("prompt_tokens_details.cached_tokens")),
+	}
+	if u.Reasoning == nil {
+		u.Reasoning = count(v.Get("reasoning_tokens")) // SGLang
+	}
+	return u
+}
+
+// Finish ends the reply and judges it. Call it once.
+func (m *Meter) Finish(end Ending) Result {
+	r := &m.result
+	if m.accepted() && !r.Streamed && json.Valid(m.body) {
+		m.readObject(m.body)
+	}
+	r.Outcome = m.outcome(end)
+	if !m.accepted() {
+		r.ErrorClass = errorClass(m.body)
+	}
+	if len(m.choices) > 0 {
+		r.FinishReason = m.choices[0].finish
+	}
+	if m.KeepText && m.text <= maxReply {
+		for _, c := range m.choices {
+			r.Choices = append(r.Choices, c.message())
+		}
+	}
+	return *r
+}
+
+func (m *Meter) outcome(end Ending) string {
+	finished := len(m.choices) > 0
+	for _, c := range m.choices {
+		finished = finished && c.finish != ""
+	}
+	switch {
+	case !m.accepted():
+		return "http_error"
+	case m.failed:
+		return "stream_error"
+	case end == EndBroken:
+		return "truncated"
+	case end == EndTimeout:
+		return "timeout"
+	case finished, m.tooBig && end == EndClean:
+		// Many clients hang up at the finish reason; they got their reply.
+		return "ok"
+	case end == EndCancelled:
+		return "cancelled"
+	case m.result.Events == 0 && (m.result.Streamed || len(m.choices) == 0):
+		return "empty"
+	default:
+		return "truncated"
+	}
+}
+
+// Classes of refusal that call for different advice.
+const (
+	ErrorContextLength = "context_length"
+	ErrorToolChoice    = "tool_choice"
+	ErrorChatTemplate  = "chat_template"
+)
+
+// errorClass is all that is ever kept of an error, whose text can quote the prompt.
+func errorClass(body []byte) string {
+	has := func(s string) bool { return bytes.Contains(body, []byte(s)) }
+	switch {
+	case has("maximum context length"), has("context size"), has("context length"), has("maximum model length"):
+		return ErrorContextLength
+	case has("--enable-auto-tool-choice"), has("--tool-call-parser"), has("--jinja"):
+		return ErrorToolChoice
+	case has("chat template"):
+		return ErrorChatTemplate
+	}
+	return ""
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Bounds on the indexes that a server may use, so that it cannot choose how
+// much we allocate.
+const (
+	maxChoices = 4096
+	maxCalls   = 1024
+)
+
+// delta is what one event, or a whole unstreamed reply, adds to a choice.
+type delta struct {
+	content   string
+	reasoning string
+	calls     []callDelta
+}
+
+type callDelta struct {
+	index           int
+	name, arguments string
+}
+
+func (d delta) size() int {
+	n := len(d.content) + len(d.reasoning)
+	for _, c := range d.calls {
+		n += len(c.name) + len(c.arguments)
+	}
+	return n
+}
+
+// choice assembles one reply from its deltas.
+type choice struct {
+	content   []byte
+	reasoning []byte
+	calls     []struct{ name, arguments []byte }
+	finish    string
+}
+
+func (c *choice) add(d delta) {
+	c.content = append(c.content, d.content...)
+	c.reasoning = append(c.reasoning, d.reasoning...)
+	for _, call := range d.calls {
+		if call.index >= maxCalls {
+			continue
+		}
+		for len(c.calls) <= call.index {
+			c.calls = append(c.calls, struct{ name, arguments []byte }{})
+		}
+		into := &c.calls[call.index]
+		if string(into.name) != call.name { // some servers repeat the name in each delta
+			into.name = append(into.name, call.name...)
+		}
+		into.arguments = append(into.arguments, call.arguments...)
+	}
+}
+
+func (c *choice) message() Message {
+	text := func(b []byte) string { return strings.ToValidUTF8(string(b), "\uFFFD") }
+	m := Message{Role: RoleAssistant, Reasoning: Text{Value: text(c.reasoning)}}
+	if len(c.content) > 0 {
+		m.Parts = []Part{{Text: Text{Value: text(c.content)}}}
+	}
+	for _, call := range c.calls {
+		m.Calls = append(m.Calls, Call{Name: text(call.name), Arguments: Text{Value: text(call.arguments)}})
+	}
+	return m
+}
+
+// finishReason admits known values only, since the field is stored as it is.
+func finishReason(v gjson.Result) string {
+	if str(v) == "" {
+		return ""
+	}
+	for _, known := range []string{"stop", "length", "tool_calls", "function_call", "content_filter", "repetition", "abort", "error"} {
+		if v.Str == known {
+			return known
+		}
+	}
+	return "other"
+}
+
+// EncodeReply writes a record's reply: one assistant message for each choice,
+// whichever API produced it.
+func EncodeReply(choices []Message) []byte {
+	var reply Object
+	objects(&reply, "choices", choices, encodeMessage)
+	return reply.Bytes()
+}
+
+// ParseReply reads what EncodeReply wrote.
+func ParseReply(reply []byte) []Message {
+	var choices []Message
+	for m := range elements(gjson.GetBytes(reply, "choices")) {
+		choices = append(choices, parseMessage(m))
+	}
+	return choices
+}

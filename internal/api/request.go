@@ -1,0 +1,217 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// Roles. RolePrompt marks each prompt of a text completion.
+const (
+	RoleSystem    = "system"
+	RoleDeveloper = "developer"
+	RoleUser      = "user"
+	RoleAssistant = "assistant"
+	RoleTool      = "tool"
+	RolePrompt    = "prompt"
+)
+
+// Request is what we understand of a request body. It has no room for unknown
+// fields, so Encode writes an allow-list by construction.
+type Request struct {
+	API       *API
+	Model     string
+	Stream    bool
+	CacheSalt string
+	Session   string // the client's own id, from the body
+
+	Messages []Message
+	Tools    []Tool
+
+	ToolChoice string // "none", "auto", "required", "named" or empty
+	ChosenTool string // for "named"
+	Format     string // "json_object", "json_schema", "other" or empty
+	Schema     string // JSON, for "json_schema"
+
+	MaxTokens int    // zero if the client set no limit
+	Choices   int    // n; at least 1
+	Seed      string // JSON; the client's data, like any text
+	Settings  []Setting
+}
+
+// Message is one turn, or one prompt of a text completion.
+type Message struct {
+	Role      string
+	Parts     []Part // none if the content was null
+	Listed    bool   // the content was a list of parts, not a string
+	Reasoning Text
+	Calls     []Call
+	CallID    string // the call that a tool message answers
+}
+
+// Part is a piece of a message's content.
+type Part struct {
+	Media  string // empty for text; else "image", "audio", "video", "file" or "other"
+	Remote bool   // the server would fetch it from a URL
+	Text   Text   // for media, the part's JSON
+}
+
+// Call is a tool call made by the assistant.
+type Call struct {
+	ID        string
+	Name      string
+	Arguments Text
+}
+
+// Tool is a tool definition.
+type Tool struct {
+	Name        string
+	Description Text
+	Parameters  string // JSON Schema
+}
+
+// Text is a decoded string that remembers where in the body it stood.
+type Text struct {
+	Value      string
+	start, end int // of the JSON string; both zero if there is none to replace
+}
+
+// Editable reports whether Splice can replace the text.
+func (t Text) Editable() bool { return t.end > 0 }
+
+// ErrUnparsed means that a body is not a request of the API that it was sent to.
+var ErrUnparsed = errors.New("the body is not a JSON request with a prompt")
+
+// Parse reads a request body. The result shares no memory with it.
+func (a *API) Parse(body []byte) (*Request, error) {
+	// json.Valid bounds the nesting depth, which gjson does not.
+	if !utf8.Valid(body) || !json.Valid(body) {
+		return nil, ErrUnparsed
+	}
+	root := gjson.ParseBytes(body)
+	r := &Request{API: a, Choices: 1}
+	limits := map[string]int{}
+	for name, value := range fields(root) {
+		switch name {
+		case "model":
+			r.Model = str(value)
+		case "stream":
+			r.Stream = value.Bool()
+		case "cache_salt":
+			r.CacheSalt = str(value)
+		case "max_tokens", "max_completion_tokens":
+			limits[name] = bounded(value, 1<<24)
+		case "n":
+			r.Choices = max(1, bounded(value, maxChoices))
+		case "seed":
+			if value.Type == gjson.Number {
+				r.Seed = value.Raw
+			}
+		case "response_format", "structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar":
+			r.parseFormat(name, value)
+		default:
+			r.parseSetting(name, value)
+			a.parseField(r, name, value)
+		}
+	}
+	if len(r.Messages) == 0 {
+		return nil, ErrUnparsed
+	}
+	for _, name := range a.limitFields {
+		if r.MaxTokens == 0 {
+			r.MaxTokens = limits[name]
+		}
+	}
+	r.Session = bodySession(root)
+	return r, nil
+}
+
+func (r *Request) parseFormat(name string, value gjson.Result) {
+	var schema gjson.Result
+	switch kind := value.Get("type").Str; {
+	case value.Type == gjson.Null, name == "response_format" && kind == "text":
+		return
+	case name == "guided_json":
+		schema = value
+	case name == "structured_outputs":
+		schema = value.Get("json")
+	case kind == "json_schema":
+		schema = value.Get("json_schema.schema")
+	case kind == "json_object":
+		r.Format = kind
+		return
+	}
+	r.Format = "other"
+	if schema.IsObject() {
+		r.Format, r.Schema = "json_schema", schema.Raw
+	}
+}
+
+// Constrained reports whether a grammar decides where the reply ends, so that
+// its length cannot be forced.
+func (r *Request) Constrained() bool {
+	return r.Format != "" || r.ToolChoice == "required" || r.ToolChoice == "named"
+}
+
+// Replies is how many replies the request asks for.
+func (r *Request) Replies() int {
+	if r.API == Completions {
+		return r.Choices * len(r.Messages)
+	}
+	return r.Choices
+}
+
+// Encode writes the request as a body, without its salt and session id.
+func (r *Request) Encode() []byte {
+	var body Object
+	body.String("model", r.Model)
+	r.API.encode(r, &body)
+	if r.Stream {
+		body.Raw("stream", "true")
+	}
+	if r.MaxTokens > 0 {
+		body.Int("max_tokens", r.MaxTokens)
+	}
+	if r.Choices > 1 {
+		body.Int("n", r.Choices)
+	}
+	if r.Seed != "" {
+		body.Raw("seed", r.Seed)
+	}
+	switch r.Format {
+	case "json_object":
+		body.Raw("response_format", `{"type":"json_object"}`)
+	case "json_schema":
+		body.Raw("response_format", `{"type":"json_schema","json_schema":{"name":"reply","schema":`+r.Schema+`}}`)
+	}
+	for _, s := range r.Settings {
+		body.Raw(s.Name, s.JSON)
+	}
+	return body.Bytes()
+}
+
+// Compact removes the insignificant space from a JSON text, so that a client
+// which reformats tool arguments still sends the same ones. Other text is
+// returned as it came.
+func Compact(text string) string {
+	var b bytes.Buffer
+	if json.Compact(&b, []byte(text)) != nil {
+		return text
+	}
+	return b.String()
+}
+
+// ModelOf returns the model that a body names, without parsing the rest.
+func ModelOf(body []byte) string {
+	var model string
+	for name, value := range fields(gjson.ParseBytes(body)) {
+		if name == "model" {
+			model = str(value)
+		}
+	}
+	return strings.Clone(model)
+}

@@ -1,0 +1,57 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/tidwall/gjson"
+)
+
+// SessionHeader is the header that vLLM and llm-d route sessions by.
+const SessionHeader = "X-Session-Id"
+
+// Ids that name one conversation, most specific first. A user id is not among
+// them: one user has many conversations.
+var sessionHeaders = []string{
+	SessionHeader, "X-Dynamo-Session-Id", claudeSession, "Session-Id", "Session_id",
+	"X-Session-Affinity", "X-Litellm-Session-Id", "X-Litellm-Trace-Id",
+}
+
+const claudeSession = "X-Claude-Code-Session-Id"
+
+// HeaderSession returns the conversation that a request's headers name, and the
+// one that spawned it. The operator's own header, if any, comes first.
+func HeaderSession(h http.Header, operators string) (session, parent string) {
+	if id := h.Get(operators); id != "" {
+		return id, ""
+	}
+	if root, agent := h.Get(claudeSession), h.Get("X-Claude-Code-Agent-Id"); root != "" && agent != "" {
+		if spawner := h.Get("X-Claude-Code-Parent-Agent-Id"); spawner != "" {
+			return root + "/" + agent, root + "/" + spawner
+		}
+		return root + "/" + agent, root
+	}
+	for _, name := range sessionHeaders {
+		if id := h.Get(name); id != "" {
+			return id, h.Get("X-Dynamo-Parent-Session-Id")
+		}
+	}
+	return "", ""
+}
+
+// bodySession leaves out prompt_cache_key: many clients give one value to all
+// the conversations that share a system prompt.
+func bodySession(body gjson.Result) string {
+	var own, metadata string
+	for name, value := range fields(body) {
+		switch name {
+		case "session_id", "litellm_session_id":
+			own = str(value)
+		case "metadata":
+			metadata = str(value.Get("session_id"))
+		}
+	}
+	if own != "" {
+		return own
+	}
+	return metadata
+}

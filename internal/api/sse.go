@@ -1,0 +1,43 @@
+package api
+
+import "bytes"
+
+// eventScanner cuts a server-sent event stream, arriving in pieces of any size,
+// into the data of its events.
+type eventScanner struct {
+	line    []byte // the unfinished line
+	data    []byte // of the unfinished event
+	hasData bool
+}
+
+// scan calls emit for each event that p completes; the data is valid only
+// during the call.
+func (s *eventScanner) scan(p []byte, emit func(data []byte)) {
+	for {
+		line, rest, whole := bytes.Cut(p, []byte{'\n'})
+		if !whole {
+			s.line = append(s.line, line...)
+			return
+		}
+		if len(s.line) > 0 {
+			line = append(s.line, line...)
+		}
+		s.readLine(bytes.TrimSuffix(line, []byte{'\r'}), emit)
+		p, s.line = rest, s.line[:0]
+	}
+}
+
+func (s *eventScanner) readLine(line []byte, emit func(data []byte)) {
+	if len(line) == 0 && s.hasData {
+		emit(s.data)
+		s.data, s.hasData = s.data[:0], false
+	}
+	if value, isData := bytes.CutPrefix(line, []byte("data:")); isData {
+		if s.hasData {
+			s.data = append(s.data, '\n')
+		}
+		s.data, s.hasData = append(s.data, bytes.TrimPrefix(value, []byte{' '})...), true
+	}
+}
+
+func (s *eventScanner) buffered() int { return len(s.line) + len(s.data) }

@@ -1,0 +1,59 @@
+package transport
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+)
+
+// IdleConnTimeout is below the 5 s after which vLLM closes an idle connection;
+// a POST that races that close fails, and is not safe to send again.
+const IdleConnTimeout = 4 * time.Second
+
+// NewPool returns a transport that never consults HTTP_PROXY, never changes a
+// body's encoding, and keeps enough connections for a burst.
+func NewPool() *http.Transport {
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		ForceAttemptHTTP2:   true,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 4096,
+		IdleConnTimeout:     IdleConnTimeout,
+	}
+}
+
+// Cause names a network failure in words of our own. Go's errors can quote the
+// URL's query, a header, or whatever bytes the other side sent.
+func Cause(err error) string {
+	var (
+		dns     *net.DNSError
+		cert    *tls.CertificateVerificationError
+		notTLS  tls.RecordHeaderError
+		network net.Error
+	)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return "connection refused"
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return "connection reset"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "connection closed"
+	case errors.Is(err, syscall.EMFILE):
+		return "too many open files"
+	case errors.As(err, &dns):
+		return "unknown host"
+	case errors.As(err, &cert):
+		return "untrusted certificate"
+	case errors.As(err, &notTLS):
+		return "the server does not speak TLS"
+	case errors.Is(err, ErrSilent), errors.As(err, &network) && network.Timeout():
+		return "timed out"
+	default:
+		return "connection failed"
+	}
+}
