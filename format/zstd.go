@@ -1,0 +1,65 @@
+package format
+
+import (
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	// A body mostly repeats the previous turn of its conversation, which lies
+	// behind the turns of every other open conversation. The window must reach
+	// that far, and stay under the 128 MiB that zstd tools accept by default.
+	zstdWindow = 32 << 20
+
+	// Ending a frame writes its checksum but forgets the window, so frames are
+	// many windows long.
+	zstdFrameBytes = 8 * zstdWindow
+)
+
+func newCompressor(w io.Writer) (*zstd.Encoder, error) {
+	return zstd.NewWriter(w,
+		zstd.WithEncoderLevel(zstd.SpeedDefault),
+		zstd.WithWindowSize(zstdWindow),
+		zstd.WithEncoderConcurrency(1), // no goroutines to stop
+		zstd.WithLowerEncoderMem(false),
+		zstd.WithZeroFrames(true),
+	)
+}
+
+func newDecompressor(r io.Reader) (*zstd.Decoder, error) {
+	return zstd.NewReader(r,
+		zstd.WithDecoderConcurrency(1),
+		zstd.WithDecoderLowmem(false), // or it moves the whole window for each megabyte
+		zstd.WithDecoderMaxWindow(128<<20),
+	)
+}
+
+type zstdEncoder struct {
+	out     io.Writer
+	frame   *zstd.Encoder
+	inFrame int
+	line    []byte
+}
+
+func newZstdEncoder(w io.Writer) (*zstdEncoder, error) {
+	frame, err := newCompressor(w)
+	return &zstdEncoder{out: w, frame: frame}, err
+}
+
+func (e *zstdEncoder) encode(r *Record) error {
+	if e.inFrame >= zstdFrameBytes {
+		if err := e.frame.Close(); err != nil {
+			return err
+		}
+		e.frame.Reset(e.out)
+		e.inFrame = 0
+	}
+	e.line = appendLine(e.line[:0], r)
+	e.inFrame += len(e.line)
+	_, err := e.frame.Write(e.line)
+	return err
+}
+
+func (e *zstdEncoder) flush() error { return e.frame.Flush() }
+func (e *zstdEncoder) close() error { return e.frame.Close() }

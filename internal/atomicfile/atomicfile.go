@@ -1,0 +1,125 @@
+// Package atomicfile writes files that appear whole or not at all.
+package atomicfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// File is output that takes its final name only on Commit.
+type File struct {
+	temp  *os.File
+	path  string
+	force bool
+	err   error // the first failed write
+	done  bool
+}
+
+// Create starts a file that only its owner can read, making parent folders as
+// needed. Unless force is set, it refuses a path that exists.
+func Create(path string, force bool) (*File, error) {
+	if path == "" {
+		return nil, errors.New("the output path is empty: name a file")
+	}
+	info, err := os.Stat(path)
+	if os.IsPathSeparator(path[len(path)-1]) || err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is a folder or a device: name a file to write", path)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		if !force {
+			return nil, existsError(path)
+		}
+		// Replace what a link points to, as a shell's > would.
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+	}
+	dir, name := filepath.Dir(path), filepath.Base(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, writeError(path, err)
+	}
+	temp, err := os.CreateTemp(dir, name+".*.partial")
+	if err != nil {
+		return nil, writeError(path, err)
+	}
+	return &File{temp: temp, path: path, force: force}, nil
+}
+
+// Write adds to the file. After it fails, so does Commit.
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.temp.Write(p)
+	if err != nil {
+		err = writeError(f.path, err)
+		f.err = err
+	}
+	return n, err
+}
+
+// Commit makes the content durable and gives it its name. Without force it
+// fails if the path has appeared since Create. A failure leaves nothing behind.
+func (f *File) Commit() error {
+	if f.done {
+		return writeError(f.path, fs.ErrClosed)
+	}
+	defer f.Abort()
+	if f.err != nil {
+		return f.err
+	}
+	if err := f.temp.Sync(); err != nil {
+		return writeError(f.path, err)
+	}
+	if err := f.temp.Close(); err != nil {
+		return writeError(f.path, err)
+	}
+	if err := f.publish(); err != nil {
+		return err
+	}
+	// Not every system can sync a folder, and the file is in place either way.
+	if dir, err := os.Open(filepath.Dir(f.path)); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+	return nil
+}
+
+func (f *File) publish() error {
+	if !f.force {
+		// Unlike a rename, a link never replaces its target.
+		if os.Link(f.temp.Name(), f.path) == nil {
+			return nil
+		}
+		// Either the path exists, or this file system has no links.
+		if _, err := os.Lstat(f.path); err == nil {
+			return existsError(f.path)
+		}
+	}
+	if err := os.Rename(f.temp.Name(), f.path); err != nil {
+		return writeError(f.path, err)
+	}
+	return nil
+}
+
+// Abort discards the file. After Commit it does nothing, so it can be deferred.
+func (f *File) Abort() {
+	if f.done {
+		return
+	}
+	f.done = true
+	_ = f.temp.Close()
+	_ = os.Remove(f.temp.Name())
+}
+
+func existsError(path string) error {
+	return fmt.Errorf("%s: %w: choose another name, or pass --force to replace it", path, fs.ErrExist)
+}
+
+// writeError names the path that the user gave, not the temporary one.
+func writeError(path string, err error) error {
+	if inner := errors.Unwrap(err); inner != nil {
+		err = inner
+	}
+	return fmt.Errorf("cannot write %s: %w", path, err)
+}
