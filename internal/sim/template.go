@@ -25,7 +25,8 @@ func (t *template) special(s token) { t.tokens = append(t.tokens, s) }
 
 func (t *template) open(role string) {
 	t.special(turnStart)
-	t.text(role + "\n")
+	t.special(tokenOf(role))
+	t.text("\n")
 }
 
 func (t *template) close() {
