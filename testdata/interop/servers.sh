@@ -1,0 +1,173 @@
+#!/usr/bin/env bash
+# Installs and starts real inference servers on loopback, and runs the Python suite.
+# Needs Linux on x86-64 (AVX2 or later), python3 with venv, and micromamba.
+set -euo pipefail
+
+usage() {
+  cat >&2 <<'TEXT'
+usage: servers.sh install [tools|vllm|llama]...  install everything, or only the parts named
+       servers.sh vllm PORT [flags]              run vLLM in the foreground
+       servers.sh llama PORT [flags]             run llama.cpp's server in the foreground
+       servers.sh pytest [args]                  run the suite in this folder
+       servers.sh lint                           run ruff and mypy on the Python under testdata
+       servers.sh run PROGRAM [args]             run python, ruff, mypy... from the test tools
+TEXT
+  exit 2
+}
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
+[[ $root == /* ]] || root=$PWD/$root
+
+model=HuggingFaceTB/SmolLM2-135M-Instruct
+uv_version=0.13.15
+llama_packages=('llama.cpp=9222=cpu*')
+vllm_packages=(python=3.11 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*' libnuma gperftools)
+
+export HF_HUB_CACHE=$root/hub HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1
+
+fail() {
+  echo "servers.sh: $*" >&2
+  exit 1
+}
+
+# once PART PINS: run install_PART unless it has already finished with the same pins.
+once() {
+  local stamp=$root/$1.installed
+  [[ -f $stamp && $(<"$stamp") == "$2" ]] && return
+  echo "servers.sh: installing $1 in $root" >&2
+  rm -f "$stamp"
+  "install_$1"
+  printf '%s\n' "$2" >"$stamp"
+}
+
+need() {
+  [[ -f $root/$1.installed ]] || fail "$1 is not installed; run: $0 install"
+}
+
+conda_env() {
+  command -v micromamba >/dev/null || fail "micromamba is not on PATH; it installs the servers from conda-forge"
+  rm -rf "${root:?}/$1"
+  MAMBA_ROOT_PREFIX=$root/mamba micromamba create --quiet --yes --prefix "$root/$1" \
+    --override-channels --channel conda-forge "${@:2}"
+}
+
+pip_install() {
+  "$root/uv/bin/uv" pip install --quiet --cache-dir "$root/uv-cache" --python "$root/$1/bin/python" \
+    --no-deps --requirement "$here/requirements-$1.txt"
+}
+
+install_uv() {
+  python3 -m venv --clear "$root/uv"
+  "$root/uv/bin/pip" install --quiet "uv==$uv_version"
+}
+
+install_tools() {
+  python3 -m venv --clear --without-pip "$root/tools"
+  pip_install tools
+}
+
+install_model() {
+  local snapshot
+  snapshot=$("$root/tools/bin/python" -c '
+import sys
+from huggingface_hub import snapshot_download
+print(snapshot_download(sys.argv[1], allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
+' "$model")
+  ln -sfn "$snapshot" "$root/model"
+}
+
+install_vllm() {
+  conda_env vllm "${vllm_packages[@]}"
+  pip_install vllm
+}
+
+install_llama() {
+  conda_env llama "${llama_packages[@]}"
+}
+
+install_gguf() {
+  "$root/tools/bin/python" "$here/make_gguf.py" "$root/model" "$root/model.gguf"
+}
+
+install() {
+  (($#)) || set -- vllm llama
+  local part
+  for part; do
+    [[ $part =~ ^(tools|vllm|llama)$ ]] || usage
+  done
+  mkdir -p "$root"
+  exec 9>"$root/install.lock"
+  flock 9
+  once uv "$uv_version"
+  once tools "$(<"$here/requirements-tools.txt")"
+  for part; do
+    case $part in
+    vllm)
+      once model "$model"
+      once vllm "${vllm_packages[*]} $(<"$here/requirements-vllm.txt")"
+      ;;
+    llama)
+      once model "$model"
+      once llama "${llama_packages[*]}"
+      once gguf "$model $(cksum <"$here/make_gguf.py")"
+      ;;
+    esac
+  done
+}
+
+serve_vllm() {
+  need vllm
+  export VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 VLLM_NO_USAGE_STATS=1 VLLM_CACHE_ROOT=$root/vllm-cache
+  export VLLM_SERVER_DEV_MODE=${VLLM_SERVER_DEV_MODE:-1}
+  # The engine's own sockets would otherwise listen on every interface.
+  export VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
+  # In GiB. At 22.5 KiB a token, 3 hold about 139,000 tokens.
+  export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-3}
+  # One unpinned compute thread: with more, any other busy process stalls them all at each barrier.
+  export VLLM_CPU_OMP_THREADS_BIND=${VLLM_CPU_OMP_THREADS_BIND:-nobind} OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
+  export LD_PRELOAD=$root/vllm/lib/libtcmalloc_minimal.so.4 PATH=$root/vllm/bin:$PATH
+  # The vllm command fails in this build: it looks up the version of a package named vllm.
+  exec python -m vllm.entrypoints.launchers.api_server.entry \
+    --model "$root/model" --served-model-name "$model" --host 127.0.0.1 --port "$1" \
+    --dtype bfloat16 --enforce-eager --max-model-len 4096 --block-size 32 \
+    --enable-prompt-tokens-details --enable-auto-tool-choice --tool-call-parser hermes "${@:2}"
+}
+
+serve_llama() {
+  need llama
+  need gguf
+  mkdir -p "$root/slots"
+  exec "$root/llama/bin/llama-server" --model "$root/model.gguf" --alias "$model" --host 127.0.0.1 --port "$1" \
+    --ctx-size 4096 -np 1 -sps 0 --metrics --jinja --slot-save-path "$root/slots" \
+    --threads "${OMP_NUM_THREADS:-1}" --offline "${@:2}"
+}
+
+verb=${1:-}
+shift || usage
+case $verb in
+install) install "$@" ;;
+vllm | llama)
+  [[ ${1:-} =~ ^[0-9]+$ ]] || usage
+  "serve_$verb" "$@"
+  ;;
+pytest)
+  need tools
+  # With no path among the arguments, pytest collects from the folder it runs in.
+  cd "$here"
+  exec "$root/tools/bin/python" -m pytest "$@"
+  ;;
+lint)
+  need tools
+  cd "$here/.."
+  "$root/tools/bin/ruff" check --config "$here/ruff.toml" .
+  "$root/tools/bin/ruff" format --config "$here/ruff.toml" --check .
+  "$root/tools/bin/mypy" --strict --cache-dir "$root/mypy-cache" --exclude '(^|/)(test_[^/]*|conftest)\.py$' .
+  ;;
+run)
+  (($#)) || usage
+  need tools
+  PATH=$root/tools/bin:$PATH exec "$@"
+  ;;
+*) usage ;;
+esac
