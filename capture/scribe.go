@@ -1,0 +1,112 @@
+package capture
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/sanitize"
+)
+
+// Bounds on the model names remembered, for upstreams that echo any name.
+const (
+	maxModels    = 1024
+	maxModelName = 256
+)
+
+// A scribe turns observations into records that are safe to keep. Only the
+// recorder's worker uses it.
+type scribe struct {
+	sanitize func(*format.Record) *format.Record
+	source   string
+	notices  *notices
+
+	served    map[string]bool // the models that the upstream has confirmed
+	sawCached bool
+}
+
+func newScribe(sanitizer *sanitize.Sanitizer, source string, notices *notices) *scribe {
+	return &scribe{sanitize: sanitizer.Record, source: source, notices: notices, served: map[string]bool{}}
+}
+
+func (s *scribe) blank(kind string, arrival int64) *format.Record {
+	return &format.Record{
+		V:          format.Version,
+		ID:         uuid.Must(uuid.NewV7()), // crypto/rand cannot fail
+		Kind:       kind,
+		Arrival:    arrival,
+		Clock:      trace.ClockUTC,
+		Source:     s.source,
+		SampleRate: new(1.0),
+	}
+}
+
+func (s *scribe) gap(gap format.Gap) *format.Record {
+	r := s.blank(trace.KindGap, gap.From)
+	r.Gap = &gap
+	return r
+}
+
+func (s *scribe) request(o *observation) *format.Record {
+	body, state := o.request()
+	result := o.result()
+	usage := result.Usage
+
+	r := s.blank(trace.KindRequest, o.arrival)
+	r.API, r.Path, r.Class = o.api.Name, o.api.Path, o.class
+	r.Model = s.servedModel(api.ModelOf(body), result.Model)
+	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
+	r.Body, r.BodyState = body, state
+	if len(result.Choices) > 0 {
+		r.Reply = api.EncodeReply(result.Choices)
+		r.Stream = new(result.Streamed) // stands if the request cannot be read
+	}
+	if o.status != 0 {
+		r.Status = new(o.status)
+	}
+	r.Outcome, r.FinishReason = result.Outcome, result.FinishReason
+	r.PromptTokens, r.OutputTokens = usage.Prompt, usage.Output
+	r.ReasoningTokens, r.CachedTokens = usage.Reasoning, usage.Cached
+	r.Cache = trace.Marker(usage.Prompt, usage.Cached)
+	r.E2EMillis = millis(o.elapsed)
+	if result.Streamed {
+		r.OutputEvents = new(result.Events)
+		if result.Events > 0 && o.replyEncoding == "" {
+			r.TTFTMillis = millis(result.FirstOutput)
+		}
+	}
+	if result.Outcome == trace.OK && o.ending == api.EndClean && len(result.Choices) > 0 {
+		s.advise(usage)
+	}
+	return s.sanitize(r)
+}
+
+// servedModel returns the name asked for if the upstream is known to serve it.
+// Any other name is the client's own text.
+func (s *scribe) servedModel(asked, answered string) string {
+	switch {
+	case len(asked) > maxModelName, asked != answered && !s.served[asked]:
+		return ""
+	case len(s.served) < maxModels:
+		s.served[asked] = true
+	}
+	return asked
+}
+
+func (s *scribe) advise(usage api.Usage) {
+	switch {
+	case usage.Prompt == nil:
+		s.notices.once("a reply had no token counts, so replay will have to estimate lengths: " +
+			"start vLLM with --enable-force-include-usage, or capture without --passive")
+	case usage.Cached != nil:
+		s.sawCached = true
+	case !s.sawCached:
+		s.notices.once("the upstream reports no cached tokens, so requests are not marked cold or warm: " +
+			"start vLLM with --enable-prompt-tokens-details (with it, older versions still omit a zero)")
+	}
+}
+
+func millis(d time.Duration) *float64 { return new(float64(d.Microseconds()) / 1000) }

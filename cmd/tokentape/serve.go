@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"time"
+)
+
+// serve answers requests until ctx ends, then closes the listener and waits for
+// the open ones to finish, however long they stream.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler,
+		// A read or write timeout would bound a whole upload or stream.
+		ReadHeaderTimeout: time.Minute,
+		// Longer than clients keep a connection, so that no POST races our close.
+		IdleTimeout: 15 * time.Minute,
+		// Its messages can quote a request.
+		ErrorLog:  log.New(io.Discard, "", 0),
+		Protocols: new(http.Protocols),
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(listener) }()
+	select {
+	case err := <-stopped:
+		_ = server.Shutdown(context.WithoutCancel(ctx))
+		return fmt.Errorf("stopped serving: %w", err)
+	case <-ctx.Done():
+		err := server.Shutdown(context.WithoutCancel(ctx))
+		<-stopped
+		return err
+	}
+}
