@@ -149,6 +149,8 @@ func check(r *Record) error {
 		return fieldError("kind", errMissing)
 	case r.Kind != "request" && r.Kind != "gap":
 		return fieldError("kind", errors.New(`must be "request" or "gap"`))
+	case r.Clock != "" && r.Clock != "utc" && r.Clock != "relative" && r.Clock != "none":
+		return fieldError("clock", errors.New(`must be "utc", "relative" or "none"`))
 	case r.Kind == "gap" && r.Gap == nil:
 		return fieldError("gap", errMissing)
 	}

@@ -100,6 +100,7 @@ func randomRecord(rng *rand.Rand, n int) *Record {
 	r := new(Record)
 	randomize(rng, reflect.ValueOf(r).Elem())
 	r.V, r.ID, r.Kind = Version, request(n).ID, "request"
+	r.Clock = oneOf(rng, "", "utc", "relative", "none")
 	if r.Gap != nil {
 		r.Kind = "gap"
 	}

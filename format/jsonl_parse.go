@@ -25,7 +25,15 @@ func (e syntaxError) Error() string {
 	return fmt.Sprintf("not valid JSON, in or just after field %q", string(e))
 }
 
-func validJSON(b []byte) bool { return gjson.ValidBytes(b) }
+// validJSON prefers gjson, which is faster, but recurses without limit and so is
+// given only input that cannot nest deeper than encoding/json allows.
+func validJSON(b []byte) bool {
+	const maxDepth = 10000
+	if len(b) > maxDepth && bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) > maxDepth {
+		return json.Valid(b)
+	}
+	return gjson.ValidBytes(b)
+}
 
 // parseLine decodes a line that has no white space around it.
 func parseLine(line []byte) (*Record, error) {
@@ -63,7 +71,7 @@ func splitBody(line []byte) (head string, body []byte, ok bool) {
 		return "", nil, false
 	}
 	head = string(before) + "}"
-	return head, body, gjson.Valid(head) && validJSON(body)
+	return head, body, validJSON([]byte(head)) && validJSON(body)
 }
 
 func parseObject(rec *Record, list []field, object gjson.Result, parent string) (err error) {

@@ -3,6 +3,7 @@ package format
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ const byteOrderMark = "\uFEFF"
 type lineDecoder struct {
 	source  io.Reader
 	release func()
+	limit   int // bytes a line
 
 	in      *bufio.Reader
 	long    []byte // a line that outgrew in's buffer
@@ -30,7 +32,7 @@ func newZstdDecoder(r io.Reader) (*lineDecoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &lineDecoder{source: z, release: z.Close}, nil
+	return &lineDecoder{source: z, release: z.Close, limit: maxRecordBytes}, nil
 }
 
 func (d *lineDecoder) close() error {
@@ -92,7 +94,7 @@ func (d *lineDecoder) nextLine() []byte {
 		if err == nil && len(d.long) == 0 {
 			return part
 		}
-		if len(d.long)+len(part) > maxRecordBytes {
+		if len(d.long)+len(part) > d.limit {
 			d.end = errTooLarge
 			return nil
 		}
@@ -126,11 +128,12 @@ func (d *lineDecoder) explain(line []byte, err error) error {
 	var syntax syntaxError
 	malformed := errors.As(err, &syntax)
 
-	// A crash can leave zeros where the file system had not yet stored the data.
-	if malformed && d.end != nil && (d.started && (line[0] == '{' || line[0] == 0) || startsLikeRecord(line)) {
+	if malformed && d.end != nil && (d.started || startsLikeRecord(line)) && unfinished(line) {
 		return d.cutShort()
 	}
 	switch {
+	case malformed && bytes.Contains(line, []byte("}\r{")) && startsLikeRecord(line):
+		err = errors.New("records end in CR alone; save the file with LF or CRLF line ends")
 	case d.started:
 	case string(line) == "{" || line[0] == '[':
 		return notTraceError("a trace has one whole JSON record a line (jq -c writes that)")
@@ -140,6 +143,13 @@ func (d *lineDecoder) explain(line []byte, err error) error {
 		return notTraceError("its first line lacks the fields v, id, kind and arrival")
 	}
 	return fmt.Errorf("line %d: %w", d.line, err)
+}
+
+// unfinished reports whether line is good JSON as far as it goes. A crash can
+// leave zeros where the file system had not yet stored the rest.
+func unfinished(line []byte) bool {
+	err := json.NewDecoder(bytes.NewReader(bytes.TrimRight(line, "\x00"))).Decode(new(json.RawMessage))
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
 }
 
 // startsLikeRecord reports whether line agrees, as far as it goes, with the

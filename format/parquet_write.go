@@ -28,11 +28,9 @@ func (g orderedGroup) Fields() []parquet.Field { return g.ordered }
 func groupOf(list []field) parquet.Node {
 	g := orderedGroup{Group: parquet.Group{}, ordered: make([]parquet.Field, len(list))}
 	for _, f := range list {
-		node := nodeOf(f)
-		if !f.required {
-			node = parquet.Optional(node)
-		}
-		g.Group[f.name] = node
+		// Even required fields: the library gives a column that cannot be null
+		// a whole page of memory at once, and our pages are large.
+		g.Group[f.name] = parquet.Optional(nodeOf(f))
 	}
 	for _, column := range g.Group.Fields() {
 		g.ordered[indexOf(list, column.Name(), 0)] = column
@@ -84,7 +82,7 @@ type parquetEncoder struct {
 }
 
 func newParquetEncoder(w io.Writer) (*parquetEncoder, error) {
-	compressor, err := newCompressor(nil)
+	compressor, err := newCompressor(nil, true)
 	if err != nil {
 		return nil, err
 	}
@@ -123,18 +121,18 @@ func (e *parquetEncoder) addFields(r *Record, list []field, depth int) {
 	for _, f := range list {
 		switch {
 		case f.members == nil:
-			e.addColumn(f.in(r), f.required, depth)
+			e.addColumn(f.in(r), depth)
 		case f.present(r):
 			e.addFields(r, f.members, depth+1)
 		default:
 			for range f.members {
-				e.addColumn(nil, false, depth)
+				e.addColumn(nil, depth)
 			}
 		}
 	}
 }
 
-func (e *parquetEncoder) addColumn(src any, required bool, depth int) {
+func (e *parquetEncoder) addColumn(src any, depth int) {
 	if ids, ok := src.(*[]uint64); ok && *ids != nil {
 		if len(*ids) == 0 {
 			e.add(parquet.NullValue(), 0, depth+1)
@@ -144,7 +142,7 @@ func (e *parquetEncoder) addColumn(src any, required bool, depth int) {
 		}
 	} else {
 		v := valueOf(src)
-		if !required && !v.IsNull() {
+		if !v.IsNull() {
 			depth++
 		}
 		e.add(v, 0, depth)

@@ -49,7 +49,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		err = notTraceError("this is a gzip file; unpack it first")
 	default:
-		dec, err = &lineDecoder{source: in}, nil
+		dec, err = &lineDecoder{source: in, limit: maxRecordBytes}, nil
 	}
 	if err != nil {
 		return nil, err

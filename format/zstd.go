@@ -17,12 +17,15 @@ const (
 	zstdFrameBytes = 8 * zstdWindow
 )
 
-func newCompressor(w io.Writer) (*zstd.Encoder, error) {
+// lowMemory halves the history buffer, at the cost of moving it for each block
+// once it is full. That suits input no longer than the window.
+func newCompressor(w io.Writer, lowMemory bool) (*zstd.Encoder, error) {
 	return zstd.NewWriter(w,
-		zstd.WithEncoderLevel(zstd.SpeedDefault),
+		// The default level's match table forgets long before the window ends.
+		zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
 		zstd.WithWindowSize(zstdWindow),
 		zstd.WithEncoderConcurrency(1), // no goroutines to stop
-		zstd.WithLowerEncoderMem(false),
+		zstd.WithLowerEncoderMem(lowMemory),
 		zstd.WithZeroFrames(true),
 	)
 }
@@ -43,7 +46,7 @@ type zstdEncoder struct {
 }
 
 func newZstdEncoder(w io.Writer) (*zstdEncoder, error) {
-	frame, err := newCompressor(w)
+	frame, err := newCompressor(w, false)
 	return &zstdEncoder{out: w, frame: frame}, err
 }
 
