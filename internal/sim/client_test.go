@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 	"github.com/tidwall/gjson"
@@ -127,6 +128,7 @@ func events(t *testing.T, body string) []gjson.Result {
 // hold starts a long completion and returns after its first token.
 func (c *client) hold(prompt any) (hangUp func()) {
 	c.Helper()
+	//nolint:bodyclose // hangUp closes it
 	resp, err := c.send(c.Context(), textPath, fields{"prompt": prompt, "stream": true, "ignore_eos": true, "max_tokens": 30000})
 	if err != nil {
 		c.Fatal(err)
@@ -147,15 +149,25 @@ func (c *client) cached(prompt any, salt ...string) int {
 	return number(c.T, c.ok(textPath, body), "usage.prompt_tokens_details.cached_tokens")
 }
 
+func families(t *testing.T, a answer) map[string]*dto.MetricFamily {
+	t.Helper()
+	equal(t, "metrics are text", strings.HasPrefix(a.contentType, "text/plain"), true)
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	all, err := parser.TextToMetricFamilies(strings.NewReader(a.body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
 // metric sums a family's values, or a histogram's counts.
 func (c *client) metric(name string) (sum float64) {
 	c.Helper()
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(c.do("/metrics", nil).body))
-	if err != nil || families["vllm:"+name] == nil {
-		c.Fatalf("no metric %s: %v", name, err)
+	family := families(c.T, c.do("/metrics", nil))["vllm:"+name]
+	if family == nil {
+		c.Fatalf("no metric %s", name)
 	}
-	for _, m := range families["vllm:"+name].Metric {
+	for _, m := range family.Metric {
 		sum += m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount())
 	}
 	return sum

@@ -144,15 +144,31 @@ func (x *exchange) envelope(kind string, choices ...object) object {
 	return object{"id", x.id, "object", kind, "created", int(x.seen.Arrived.Unix()), "model", x.cfg.Model, "choices", choices}
 }
 
+// finalUsage has every key in a whole response. In a stream, null ones are left out.
 func (x *exchange) finalUsage() object {
-	u := usage(x.seen.PromptTokens, x.seen.OutputTokens)
-	switch {
-	case !x.cfg.NoCacheDetails:
-		return append(u, "prompt_tokens_details", object{"cached_tokens", x.seen.CachedTokens})
-	case !x.req.Stream:
-		return append(u, "prompt_tokens_details", nil)
+	set := func(o object, key string, v any) object {
+		if v == nil && x.req.Stream {
+			return o
+		}
+		return append(o, key, v)
 	}
-	return u
+	var created, promptDetails, outputDetails any
+	if x.chat {
+		created = x.seen.PromptTokens/x.cfg.BlockSize*x.cfg.BlockSize - x.seen.CachedTokens
+	}
+	if !x.cfg.NoCacheDetails {
+		details := set(object{"cached_tokens", x.seen.CachedTokens}, "created_cache_tokens", created)
+		promptDetails = set(details, "multimodal_tokens", nil)
+	}
+	if x.chat && x.cfg.Reasoning {
+		thought := 0
+		for _, r := range x.replies {
+			thought += r.count(reasoning)
+		}
+		outputDetails = object{"reasoning_tokens", thought}
+	}
+	u := set(usage(x.seen.PromptTokens, x.seen.OutputTokens), "prompt_tokens_details", promptDetails)
+	return set(u, "completion_tokens_details", outputDetails)
 }
 
 func (x *exchange) respond(ctx context.Context, w http.ResponseWriter) {
@@ -164,11 +180,11 @@ func (x *exchange) respond(ctx context.Context, w http.ResponseWriter) {
 	for i := range choices {
 		choices[i] = x.wholeChoice(i, &x.replies[i])
 	}
-	body := append(x.envelope(x.whole, choices...), "service_tier", nil, "system_fingerprint", nil, "usage", x.finalUsage())
+	body := append(x.envelope(x.whole, choices...), "service_tier", nil, "system_fingerprint", fingerprint, "usage", x.finalUsage())
 	if x.chat {
-		body = append(body, "prompt_logprobs", nil, "prompt_token_ids", nil)
+		body = append(body, "prompt_logprobs", nil, "prompt_token_ids", nil, "prompt_text", nil)
 	}
-	writeJSON(w, http.StatusOK, append(body, "kv_transfer_params", nil))
+	writeJSON(w, http.StatusOK, append(body, "kv_transfer_params", nil, "ec_transfer_params", nil, "metrics", nil))
 }
 
 func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
@@ -185,13 +201,13 @@ func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
 	}
 	options := x.req.StreamOptions
 	withUsage := options != nil && options.IncludeUsage
-	chunk := func(choice object, prompt, output int) object {
+	chunk := func(choice object, prompt, output int, last bool) object {
 		c := x.envelope(x.part, choice)
 		if withUsage && options.ContinuousUsage {
 			return append(c, "usage", usage(prompt, output))
 		}
-		if !x.chat {
-			return append(c, "usage", nil)
+		if !withUsage && last { // otherwise the usage event has it
+			return append(c, "system_fingerprint", fingerprint)
 		}
 		return c
 	}
@@ -202,17 +218,17 @@ func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
 		if !opened {
 			opened = true
 			for index := range x.seqs {
-				event(append(chunk(roleChoice(index), prompt, 0), "prompt_token_ids", nil))
+				event(append(chunk(roleChoice(index), prompt, 0, false), "prompt_token_ids", nil, "prompt_text", nil))
 			}
 		}
 		if choice := x.partChoice(i, &x.replies[i], at); choice != nil {
-			event(chunk(choice, prompt, at+1))
+			event(chunk(choice, prompt, at+1, at+1 == x.seqs[i].outputLen))
 		}
 	}, flush)
 	if !finished {
 		event(object{"error", errClosed})
 	} else if withUsage {
-		event(append(x.envelope(x.part), "usage", x.finalUsage()))
+		event(append(x.envelope(x.part), "usage", x.finalUsage(), "system_fingerprint", fingerprint))
 	}
 	pending = append(pending, "data: [DONE]\n\n"...)
 	_ = flush() // a client that has left needs no answer

@@ -169,3 +169,12 @@ func (r *reply) join(ch channel) string {
 	}
 	return b.String()
 }
+
+func (r *reply) count(ch channel) (n int) {
+	for _, o := range r.outputs {
+		if o.channel == ch {
+			n++
+		}
+	}
+	return n
+}

@@ -42,7 +42,7 @@ type request struct {
 	IgnoreEOS           bool     `json:"ignore_eos"`
 	CacheSalt           *string  `json:"cache_salt"`
 	AddGenerationPrompt *bool    `json:"add_generation_prompt"`
-	Temperature         float64  `json:"temperature"`
+	Temperature         *float64 `json:"temperature"`
 	TopP                *float64 `json:"top_p"`
 	Seed                int64    `json:"seed"`
 
@@ -68,10 +68,10 @@ func (s *Server) readRequest(w http.ResponseWriter, r *http.Request) (*request, 
 	req := &request{body: body, json: gjson.ParseBytes(body)}
 	err = json.Unmarshal(body, req)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return nil, badRequest(wrong.Field, "%s has the wrong type", wrong.Field)
+		return nil, malformed(wrong.Field, "%s has the wrong type", wrong.Field)
 	}
 	if err != nil || !req.json.IsObject() {
-		return nil, badRequest("", "the body is not a JSON object")
+		return nil, malformed("", "the body is not a JSON object")
 	}
 	if req.Model != "" && req.Model != s.cfg.Model {
 		return nil, &apiError{"The model `" + req.Model + "` does not exist.", "NotFoundError", new("model"), http.StatusNotFound}
@@ -92,7 +92,9 @@ func (r *request) validate(cfg Config) *apiError {
 		return badRequest("stream_options", "stream_options needs stream to be true")
 	case valueOr(r.N, 1) < 1 || valueOr(r.N, 1) > maxChoices:
 		return badRequest("n", "n must be from 1 to %d", maxChoices)
-	case r.Temperature < 0:
+	case valueOr(r.Temperature, 1) == 0 && valueOr(r.N, 1) > 1:
+		return badRequest("n", "n must be 1 at temperature 0")
+	case valueOr(r.Temperature, 1) < 0:
 		return badRequest("temperature", "temperature must not be negative")
 	case topP <= 0 || topP > 1:
 		return badRequest("top_p", "top_p must be above 0 and at most 1")
@@ -106,7 +108,7 @@ func (r *request) chatPrompt(cfg Config) ([]token, *apiError) {
 	messages, tools := r.json.Get("messages"), r.json.Get("tools")
 	list := messages.Array()
 	if !messages.IsArray() || len(list) == 0 {
-		return nil, badRequest("messages", "messages must be a list that is not empty")
+		return nil, malformed("messages", "messages must be a list that is not empty")
 	}
 	if tools.Type != gjson.Null && (!tools.IsArray() || len(tools.Array()) == 0) {
 		return nil, badRequest("tools", "tools must be a list that is not empty")

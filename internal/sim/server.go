@@ -10,7 +10,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const version = "0.24.0+simulated"
+// The wire format follows this release of vLLM.
+const (
+	version     = "0.32.0+simulated"
+	fingerprint = "vllm-" + version
+)
 
 // Server is the simulator's HTTP handler. Close it to stop its engine.
 type Server struct {

@@ -45,7 +45,8 @@ func TestStreamsSayWhatWholeRepliesSay(t *testing.T) {
 			all := events(t, start(t, sim.Config{Instant: true, Reasoning: true}).do(tc.path, tc.body).body)
 			last := all[len(all)-1]
 			equal(t, "choices beside usage", last.Get("choices").Raw, "[]")
-			equal(t, "usage", last.Get("usage").Raw, whole.Get("usage").Raw)
+			const counts = "usage.[prompt_tokens,completion_tokens,total_tokens,prompt_tokens_details.cached_tokens]"
+			equal(t, "usage", last.Get(counts).Raw, whole.Get(counts).Raw)
 			for i, choice := range whole.Get("choices").Array() {
 				for streamed, at := range tc.same {
 					var got strings.Builder
@@ -136,7 +137,9 @@ func TestToolChoice(t *testing.T) {
 
 func TestReasoningIsASetting(t *testing.T) {
 	for _, on := range []bool{false, true} {
-		message := start(t, sim.Config{Instant: true, Reasoning: on}).ok(chatPath, hello(nil)).Get("choices.0.message")
+		got := start(t, sim.Config{Instant: true, Reasoning: on}).ok(chatPath, hello(nil))
+		message := got.Get("choices.0.message")
+		equal(t, "reasoning tokens", int(got.Get("usage.completion_tokens_details.reasoning_tokens").Int()), len(strings.Fields(message.Get("reasoning").Str)))
 		equal(t, "has reasoning", message.Get("reasoning").Str != "", on)
 		equal(t, "has content", message.Get("content").Str != "", true)
 	}
@@ -164,6 +167,7 @@ func TestRefusals(t *testing.T) {
 		{chatPath, hello(fields{"max_tokens": 1<<63 - 1}), 400, "maximum context length"},
 		{chatPath, hello(fields{"max_tokens": 5, "min_tokens": 6}), 400, "min_tokens"},
 		{chatPath, hello(fields{"n": 0}), 400, "n must"},
+		{chatPath, hello(fields{"n": 2, "temperature": 0}), 400, "n must"},
 		{chatPath, hello(fields{"temperature": -1}), 400, "temperature"},
 		{chatPath, hello(fields{"top_p": 0}), 400, "top_p"},
 		{chatPath, hello(fields{"stop": ""}), 400, "stop"},

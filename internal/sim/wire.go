@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 )
 
 // An object is a JSON object as alternating keys and values. Unlike a map it
@@ -84,6 +85,13 @@ func badRequest(param, format string, args ...any) *apiError {
 	return e
 }
 
+// malformed is a body that does not fit the schema, which vLLM words differently.
+func malformed(field, format string, args ...any) *apiError {
+	e := badRequest(strings.TrimSuffix("body."+field, "."), format, args...)
+	e.Type = "Bad Request"
+	return e
+}
+
 func (e *apiError) write(w http.ResponseWriter) { writeJSON(w, e.Code, object{"error", e}) }
 
 // A dialect is how one API spells its responses.
@@ -101,17 +109,20 @@ func (d dialect) wholeChoice(index int, r *reply) object {
 	text := r.join(content)
 	if !d.chat {
 		return object{"index", index, "text", text, "logprobs", nil, "finish_reason", r.finish, "stop_reason", orNull(r.stopString),
-			"token_ids", nil, "prompt_logprobs", nil, "prompt_token_ids", nil}
+			"token_ids", nil, "prompt_logprobs", nil, "prompt_token_ids", nil, "routed_experts", nil}
 	}
-	calls := []object{}
-	if name := r.join(toolName); name != "" {
-		calls = append(calls, object{"id", newID("chatcmpl-tool"), "type", "function",
-			"function", object{"name", name, "arguments", r.join(toolArguments)}})
+	name, shown := r.join(toolName), orNull(text)
+	if name != "" && r.finish != "tool_calls" {
+		shown = text // beside a named tool's call, content is empty and not null
 	}
-	message := object{"role", "assistant", "content", orNull(text), "refusal", nil, "annotations", nil, "audio", nil,
-		"function_call", nil, "tool_calls", calls, "reasoning", orNull(r.join(reasoning))}
+	message := object{"role", "assistant", "content", shown, "refusal", nil, "annotations", nil, "audio", nil, "function_call", nil}
+	if name != "" {
+		message = append(message, "tool_calls", []object{{"id", newID("chatcmpl-tool"), "type", "function",
+			"function", object{"name", name, "arguments", r.join(toolArguments)}}})
+	}
+	message = append(message, "reasoning", orNull(r.join(reasoning)))
 	return object{"index", index, "message", message, "logprobs", nil, "finish_reason", r.finish,
-		"stop_reason", orNull(r.stopString), "token_ids", nil}
+		"stop_reason", orNull(r.stopString), "token_ids", nil, "routed_experts", nil}
 }
 
 func roleChoice(index int) object {
@@ -144,12 +155,14 @@ func (d dialect) partChoice(index int, r *reply, at int) object {
 
 func delta(o output) object {
 	switch o.channel {
+	case hidden:
+		return object{}
 	case reasoning:
 		return object{"reasoning", o.text}
 	case toolName:
-		return object{"tool_calls", []object{{"id", newID("chatcmpl-tool"), "type", "function", "index", 0, "function", object{"name", o.text}}}}
+		return object{"content", nil, "tool_calls", []object{{"id", newID("chatcmpl-tool"), "type", "function", "index", 0, "function", object{"name", o.text}}}}
 	case toolArguments:
-		return object{"tool_calls", []object{{"index", 0, "function", object{"arguments", o.text}}}}
+		return object{"content", nil, "tool_calls", []object{{"index", 0, "function", object{"arguments", o.text}}}}
 	}
 	return object{"content", o.text}
 }
