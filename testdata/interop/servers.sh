@@ -24,6 +24,8 @@ uv_version=0.13.15
 llama_packages=('llama.cpp=9222=cpu*')
 vllm_packages=(python=3.11 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*' libnuma gperftools)
 
+# Without cached bytecode, every vLLM process compiles thousands of modules again.
+unset PYTHONDONTWRITEBYTECODE
 export HF_HUB_CACHE=$root/hub HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1
 
 fail() {
@@ -126,6 +128,8 @@ serve_vllm() {
   export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-3}
   # One unpinned compute thread: with more, any other busy process stalls them all at each barrier.
   export VLLM_CPU_OMP_THREADS_BIND=${VLLM_CPU_OMP_THREADS_BIND:-nobind} OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
+  # Keeps the worker inside the engine's process, which saves importing everything a third time.
+  export VLLM_ENABLE_V1_MULTIPROCESSING=0
   export LD_PRELOAD=$root/vllm/lib/libtcmalloc_minimal.so.4 PATH=$root/vllm/bin:$PATH
   # The vllm command fails in this build: it looks up the version of a package named vllm.
   exec python -m vllm.entrypoints.launchers.api_server.entry \
