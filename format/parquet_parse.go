@@ -93,12 +93,12 @@ func leavesOf(node *parquet.Column) []*parquet.Column {
 
 // parseRow goes on after an error, so that the version is always known.
 func parseRow(rec *Record, columns []column, row parquet.Row) (err error) {
-	for len(row) > 0 {
-		index, n := row[0].Column(), 1
+	for index := range columns {
+		n := 0
 		for n < len(row) && row[n].Column() == index {
 			n++
 		}
-		if index < 0 || index >= len(columns) {
+		if n == 0 { // even a null has a value, so this column has run out
 			return errDamagedParquet
 		}
 		c := &columns[index]

@@ -75,7 +75,7 @@ func (c pageCodec) Encode(dst, src []byte) ([]byte, error) {
 }
 
 type parquetEncoder struct {
-	out         *parquet.Writer
+	out         *parquet.GenericWriter[any]
 	row         parquet.Row
 	column      int
 	rows, bytes int // in the open row group
@@ -96,7 +96,7 @@ func newParquetEncoder(w io.Writer) (*parquetEncoder, error) {
 	for _, name := range []string{"body", "reply"} {
 		options = append(options, parquet.SkipPageBounds(name), parquet.SkipPageStatistics(name))
 	}
-	return &parquetEncoder{out: parquet.NewWriter(w, options...)}, nil
+	return &parquetEncoder{out: parquet.NewGenericWriter[any](w, options...)}, nil
 }
 
 func (e *parquetEncoder) encode(r *Record) error {

@@ -166,6 +166,13 @@ func TestDamagedBinaryFileIsNoMereCut(t *testing.T) {
 	}
 }
 
+func TestParquetColumnThatRunsOutIsNotReadAsNulls(t *testing.T) {
+	data := fixture("v1/sample.parquet")
+	data[10631] ^= 1 // in the footer; the library then omits a column from each row
+	_, err := readAll(bytes.NewReader(data))
+	wantError(t, err, "damaged Parquet")
+}
+
 func TestOtherFilesAreNoTraces(t *testing.T) {
 	for _, text := range []string{
 		"x", "SECRET,b\n1,2\n", "\x00\x01\x02", "\x1f\x8b\x08", "{\n  \"v\": 1\n}\n", `[{"v":1}]`,

@@ -111,6 +111,7 @@ func openParquet(data []byte) *parquet.File {
 func liveHeap() int64 {
 	var m runtime.MemStats
 	runtime.GC()
+	runtime.GC() // pools let go only on the second
 	runtime.ReadMemStats(&m)
 	return int64(m.HeapAlloc)
 }

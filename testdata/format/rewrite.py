@@ -26,8 +26,7 @@ SELECTIONS = {
 
 def main() -> None:
     for name, selection in SELECTIONS.items():
-        rows = duckdb.read_parquet(str(SAMPLE)).query("t", f"SELECT {selection} FROM t")
-        rows.write_parquet(str(OUT / f"{name}.parquet"))
+        duckdb.execute(f"COPY (SELECT {selection} FROM '{SAMPLE}') TO '{OUT / name}.parquet'")
 
     table = pq.read_table(SAMPLE)
     pq.write_table(table, OUT / "pyarrow.parquet", store_schema=False)
