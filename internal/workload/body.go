@@ -1,0 +1,173 @@
+package workload
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/shape"
+)
+
+// Salting is how a text trace's requests are kept apart in the server's cache.
+// A shape trace needs none: its salt seeds the filler.
+type Salting string
+
+// Saltings.
+const (
+	SaltField  Salting = "cache_salt"
+	SaltMarker Salting = "marker" // a few words at the start of the prompt
+)
+
+// MarkerTokens is at most what the markers add to a prompt.
+const MarkerTokens = 3 * (markerWords + 2)
+
+const markerWords = 4
+
+// noParameters stands for every tool's schema. The description takes its tokens,
+// which gives all tools one overhead.
+const noParameters = `{"type":"object","properties":{}}`
+
+func arguments(words string) string { return `{"input": "` + words + `"}` }
+
+// Body builds a variant of a request. The caller sets the model and the output
+// length, by adding to the fields and applying them.
+func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields, error) {
+	record, err := p.records.At(r.index)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := r.API.Parse(record.Body)
+	if err != nil {
+		return nil, nil, fmt.Errorf("record %s: %w", r.ID, err)
+	}
+	if r.Text {
+		text, fields := r.edit(record.Body, body, v, salting)
+		return text, fields, nil
+	}
+	return p.fill(r, body, v), api.Fields{}, nil
+}
+
+// fill puts filler in the place of each shaped text.
+func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
+	passages := r.layout(v)
+	var words []byte
+	for i, s := range outline(body) {
+		passage := &passages[i]
+		if passage.fresh != nil {
+			m := &body.Messages[s.message]
+			m.Parts, m.Listed = []api.Part{{Text: api.Text{Value: passage.fresh.Text}}}, false
+			continue
+		}
+		if s.text == nil {
+			continue
+		}
+		words = words[:0]
+		for _, piece := range passage.pieces {
+			words = piece.appendWords(words)
+		}
+		if s.text.Value = string(words); s.kind.isCall() {
+			s.text.Value = arguments(s.text.Value)
+		}
+		if s.name != nil {
+			*s.name = filler.Word(p.names[*s.name])
+		}
+	}
+	for i := range body.Tools {
+		body.Tools[i].Parameters = noParameters
+	}
+	for i := range body.Messages {
+		if m := &body.Messages[i]; m.Role == shape.RoleOther {
+			m.Role = api.RoleUser
+		}
+	}
+	body.ChosenTool = filler.Word(p.names[body.ChosenTool])
+	return body.Encode()
+}
+
+// appendWords numbers siblings' first words instead of hashing them, so that
+// texts which differed do so from their first token.
+func (p piece) appendWords(text []byte) []byte {
+	var after uint64
+	if p.previous != nil {
+		after = p.previous.blocks[len(p.previous.blocks)-1]
+	}
+	return filler.Append(text, p.words, mix.Of(after, p.salt)>>1+p.sibling, mix.Of(p.blocks[0], p.salt))
+}
+
+// edit salts and cuts a body that holds real text, and leaves its other bytes alone.
+func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Salting) ([]byte, api.Fields) {
+	fields := api.Fields{}
+	fields.DropRouting()
+	fields.DropCredentials()
+	fields.DropCacheSalt()
+	var opening string // what starts the prompt
+	if salt := mix.Of(v.Shared, mix.String(body.CacheSalt)); v.Shared != 0 || r.Salted {
+		if salting == SaltField {
+			fields.SetCacheSalt(fmt.Sprintf("%016x", salt))
+		} else {
+			opening = marker(salt)
+		}
+	}
+
+	var edits []api.Edit
+	if len(body.Tools) > 0 && opening != "" {
+		// Some templates put the tools first.
+		first := body.Tools[0].Description
+		edits = append(edits, api.Edit{At: first, Value: opening + first.Value})
+	}
+	passages := r.layout(v)
+	opened, diverged := false, v.Private == v.Shared
+	for i, s := range outline(body) {
+		if s.text == nil || !s.text.Editable() || r.verbatim(s.kind) {
+			continue
+		}
+		if s.kind == kindPrompt {
+			opened, diverged = false, v.Private == v.Shared
+		}
+		text := passages[i].text(s.text.Value, v, &diverged)
+		if !opened {
+			text, opened = opening+text, true
+		}
+		if text != s.text.Value {
+			edits = append(edits, api.Edit{At: *s.text, Value: text})
+		}
+	}
+	return api.Splice(original, edits), fields
+}
+
+// text returns what a passage makes of its recorded text. Unless the request has
+// diverged from its copies already, it does so where the private text begins.
+func (p *passage) text(recorded string, v Variant, diverged *bool) string {
+	switch {
+	case p.fresh != nil:
+		return p.fresh.Text
+	case len(p.pieces) == 0:
+		return recorded
+	case p.stub:
+		return string(p.pieces[0].appendWords(nil))
+	}
+	text := recorded
+	if last := p.pieces[len(p.pieces)-1]; v.Cut {
+		from, to := shape.Offset(text, last.firstBlock), shape.Offset(text, last.firstBlock+len(last.blocks))
+		if last.words < last.tokens {
+			to = from + (to-from)*last.words/last.tokens
+			for to < len(text) && !utf8.RuneStart(text[to]) {
+				to++
+			}
+		}
+		text = text[:to]
+	}
+	for _, piece := range p.pieces {
+		if !*diverged && piece.salt != v.Shared {
+			*diverged = true
+			at := min(shape.Offset(recorded, piece.firstBlock), len(text))
+			return strings.Join([]string{text[:at], marker(piece.salt), text[at:]}, "")
+		}
+	}
+	return text
+}
+
+func marker(salt uint64) string { return filler.Text(markerWords, salt) + "\n" }

@@ -1,0 +1,182 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/shape"
+)
+
+// kind sorts the places where a request holds text by what a chat template
+// writes around them. They are probed in this order, each given those before it.
+type kind uint8
+
+const (
+	kindPrompt  kind = iota // of a text completion
+	kindOpening             // no text: the start of a chat that has no system message
+	kindUser
+	kindFirstSystem
+	kindSystem
+	kindAssistant
+	kindNextPart
+	kindFirstCall
+	kindCaller // no text: an assistant message that only calls tools
+	kindFirstResult
+	kindNextCall
+	kindNextResult
+	kindPreface // the text of an assistant message that also calls tools
+	kindFirstTool
+	kindFirstToolAlone // where there is no system message to join
+	kindNextTool
+	kindOldReasoning // before the last user message; most templates drop it
+	kindNewReasoning
+	kinds
+)
+
+func (k kind) isTool() bool      { return k >= kindFirstTool && k <= kindNextTool }
+func (k kind) isReasoning() bool { return k == kindOldReasoning || k == kindNewReasoning }
+func (k kind) isCall() bool      { return k == kindFirstCall || k == kindNextCall }
+func (k kind) isAssistant() bool { return k == kindAssistant || k == kindCaller || k == kindPreface }
+
+// slot is one such place in a parsed body.
+type slot struct {
+	kind    kind
+	message int       // index; -1 outside the messages
+	text    *api.Text // nil if there is none
+	name    *string   // of a tool, or of the tool called
+	media   bool
+}
+
+// shaped reads the slot's text, which must be in shape form.
+func (s slot) shaped() shape.Text {
+	switch {
+	case s.text == nil:
+		return shape.Text{}
+	case s.media:
+		return shape.Text{Tokens: 1, Blocks: []uint64{mix.String(s.text.Value)}}
+	}
+	text, _ := shape.ParseText(s.text.Value)
+	return text
+}
+
+// outline lists a body's slots in the order that most templates render them:
+// system messages, tools, then the conversation.
+func outline(body *api.Request) []slot {
+	slots := make([]slot, 0, len(body.Messages)+len(body.Tools)+1)
+	if body.API == api.Completions {
+		for i := range body.Messages {
+			slots = append(slots, slot{kind: kindPrompt, message: i, text: &body.Messages[i].Parts[0].Text})
+		}
+		return slots
+	}
+
+	systems := 0
+	for systems < len(body.Messages) && isSystem(body.Messages[systems].Role) {
+		systems++
+	}
+	lastUser := -1
+	for i, m := range body.Messages {
+		if m.Role == api.RoleUser {
+			lastUser = i
+		}
+	}
+
+	firstTool := kindFirstTool
+	if systems == 0 {
+		slots, firstTool = append(slots, slot{kind: kindOpening, message: -1}), kindFirstToolAlone
+	}
+	for i := range systems {
+		slots = appendMessage(slots, body.Messages, i, lastUser)
+	}
+	for i := range body.Tools {
+		t := &body.Tools[i]
+		slots = append(slots, slot{kind: firstThen(i, firstTool, kindNextTool), message: -1, text: &t.Description, name: &t.Name})
+	}
+	for i := systems; i < len(body.Messages); i++ {
+		slots = appendMessage(slots, body.Messages, i, lastUser)
+	}
+	return slots
+}
+
+func appendMessage(slots []slot, messages []api.Message, i, lastUser int) []slot {
+	m := &messages[i]
+	if m.Reasoning.Value != "" {
+		k := kindNewReasoning
+		if i < lastUser {
+			k = kindOldReasoning
+		}
+		slots = append(slots, slot{kind: k, message: i, text: &m.Reasoning})
+	}
+	if len(m.Parts) == 0 {
+		slots = append(slots, slot{kind: messageKind(messages, i), message: i})
+	}
+	for j := range m.Parts {
+		p := &m.Parts[j]
+		slots = append(slots, slot{kind: firstThen(j, messageKind(messages, i), kindNextPart), message: i, text: &p.Text, media: p.Media != ""})
+	}
+	for j := range m.Calls {
+		c := &m.Calls[j]
+		slots = append(slots, slot{kind: firstThen(j, kindFirstCall, kindNextCall), message: i, text: &c.Arguments, name: &c.Name})
+	}
+	return slots
+}
+
+func messageKind(messages []api.Message, i int) kind {
+	switch m := messages[i]; {
+	case isSystem(m.Role):
+		return firstThen(i, kindFirstSystem, kindSystem)
+	case m.Role == api.RoleTool && i > 0 && messages[i-1].Role == api.RoleTool:
+		return kindNextResult
+	case m.Role == api.RoleTool:
+		return kindFirstResult
+	case m.Role != api.RoleAssistant:
+		return kindUser
+	case len(m.Calls) == 0:
+		return kindAssistant
+	case len(m.Parts) == 0 || m.Parts[0].Text.Value == "":
+		return kindCaller
+	default:
+		return kindPreface
+	}
+}
+
+func isSystem(role string) bool { return role == api.RoleSystem || role == api.RoleDeveloper }
+
+func firstThen(i int, first, next kind) kind {
+	if i == 0 {
+		return first
+	}
+	return next
+}
+
+// part is a slot as the plan remembers it. Requests share the parts of a common
+// prefix, so a long session costs memory for each turn once.
+type part struct {
+	previous *part
+	end      *span // the last span of its text; nil if it has none
+	message  int
+	kind     kind
+}
+
+// parts returns the request's parts in order.
+func (r *Request) parts() []*part {
+	var parts []*part
+	for p := r.last; p != nil; p = p.previous {
+		parts = append(parts, p)
+	}
+	slices.Reverse(parts)
+	return parts
+}
+
+// appendSpans adds the spans of the part's text, in order.
+func (p *part) appendSpans(spans []*span) []*span {
+	start := len(spans)
+	for s := p.end; s != nil; s = s.previous {
+		if spans = append(spans, s); s.firstBlock == 0 {
+			break
+		}
+	}
+	slices.Reverse(spans[start:])
+	return spans
+}

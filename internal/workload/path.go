@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/mix"
+)
+
+// Path is a prompt as a prefix cache sees it: a row of steps, each with a key
+// that stands for everything up to its end.
+type Path []Step
+
+// Step is one stretch of a prompt.
+type Step struct {
+	// Key is equal in two prompts that we expect to be equal this far, and End
+	// is how many tokens that is.
+	Key uint64
+	End int
+	// Loose is equal in two prompts that some template could render alike this
+	// far. Reach is the most that such a server could match if this is the first
+	// step whose Loose is new to it.
+	Loose uint64
+	Reach int
+
+	kind  kind
+	cost  int // the template's tokens in it
+	words int
+}
+
+// Tokens is the prompt's length.
+func (p Path) Tokens() int { return p[len(p)-1].End }
+
+// Then returns the step that generating a reply adds after this one.
+func (s Step) Then(reply Reply) Step {
+	text := mix.String(reply.Text)
+	return Step{Key: mix.Of(s.Key, text), Loose: mix.Of(s.Loose, text), End: s.End + reply.Tokens, words: reply.Tokens}
+}
+
+// Predictable reports whether Path can tell what a server would cache of the
+// request. It cannot for a list of prompts, nor place an image's tokens.
+func (r *Request) Predictable() bool {
+	return r.last != nil && !r.hasMedia && (r.last.kind != kindPrompt || r.last.previous == nil)
+}
+
+// Path returns the path of a variant of a request that has a body.
+func (r *Request) Path(v Variant) Path {
+	var path Path
+	var at Step
+	for _, p := range r.layout(v) {
+		cost := r.template.cost[p.kind]
+		add := func() {
+			at.kind, at.cost, at.End, cost = p.kind, cost, at.End+cost, 0
+			path = append(path, at)
+		}
+		if p.fresh != nil {
+			at = at.Then(*p.fresh)
+			add()
+			continue
+		}
+		if at.Key = mix.Of(at.Key, uint64(p.kind)); len(p.pieces) == 0 || r.template.dropped[p.kind] {
+			at.words = 0
+			add()
+			continue
+		}
+		for _, piece := range p.pieces {
+			at.Key = mix.Of(at.Key, piece.blocks[0], piece.salt, uint64(piece.words))
+			if !p.kind.isTool() && !p.kind.isReasoning() { // templates differ on where these go
+				at.Loose = mix.Of(at.Loose, piece.blocks[0], piece.salt)
+			}
+			at.words, at.End = piece.words, at.End+piece.words
+			add()
+		}
+	}
+	r.setReach(path)
+	return path
+}
+
+// setReach lets a match run on to the next text that only a client can have
+// written: through the template's own tokens, and through a reply, which the
+// server may have generated word for word. Tools are allowed for wherever they stand.
+func (r *Request) setReach(path Path) {
+	reach, tools := path.Tokens(), 0
+	for i, s := range slices.Backward(path) {
+		switch {
+		case s.kind.isTool():
+			tools += s.cost + s.words
+		case s.words > 0 && !s.kind.isAssistant() && !s.kind.isCall() && !s.kind.isReasoning():
+			reach = s.End - s.words + tools
+		}
+		path[i].Reach = reach
+		if r.Text {
+			// Real text can agree for part of a block more, and the size of a shared
+			// prefix in it is an estimate.
+			path[i].Reach += reach/2 + 64
+		}
+	}
+}
+
+// Reuse is the share of prompt tokens that an unlimited cache would have held,
+// not counting generated ones, or nil if the trace cannot tell.
+func (p *Plan) Reuse() *float64 {
+	seen := map[uint64]bool{}
+	var reused, sent int
+	for _, r := range p.Requests {
+		if r.last == nil || !r.Served() {
+			continue
+		}
+		path, hit := r.Path(Variant{}), 0
+		for _, s := range path {
+			if seen[s.Key] {
+				hit = s.End
+			}
+			seen[s.Key] = true
+		}
+		reused, sent = reused+hit, sent+path.Tokens()
+	}
+	if sent == 0 {
+		return nil
+	}
+	return new(float64(reused) / float64(sent))
+}

@@ -1,0 +1,206 @@
+// Package workload plans a trace before anything is selected or sent: it links
+// sessions, gives every distinct block a token count that never changes, and
+// rebuilds request bodies from those counts.
+package workload
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// Records is a trace in arrival order.
+type Records interface {
+	Len() int
+	At(i int) (*format.Record, error)
+}
+
+// Plan is an index of a trace. Bodies stay in the trace until they are built.
+type Plan struct {
+	Requests  []*Request // in arrival order
+	Templates []*Template
+	Sessions  int
+	Dropped   int    // requests that the proxy served and could not record
+	Hash      string // of the records, whichever files held them
+	Clock     string
+	Sources   []string
+	Keys      int // how many different keys sanitized the shape records
+
+	records Records
+	spans   spanTree
+	names   map[string]uint64 // tool names, numbered so that no two get the same word
+}
+
+// Load reads a trace once and sizes it for a template that adds nothing.
+// Calibrate and Size then fit it to a server.
+func Load(ctx context.Context, records Records) (*Plan, error) {
+	l := loader{
+		plan:     &Plan{records: records, names: map[string]uint64{}, spans: newSpanTree()},
+		sessions: newLinker(),
+		parts:    map[part]*part{},
+		sources:  map[string]bool{},
+		keys:     map[string]bool{},
+		content:  sha256.New(),
+	}
+	for i := range records.Len() {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		record, err := records.At(i)
+		if err != nil {
+			return nil, err
+		}
+		l.add(i, record)
+	}
+	p := l.plan
+	p.Sessions, p.Keys = len(l.sessions.all), len(l.keys)
+	p.Sources = slices.Sorted(maps.Keys(l.sources))
+	p.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
+	p.estimateOutputs()
+	p.Size()
+	return p, nil
+}
+
+// Warnings are what anyone who draws conclusions from the trace must know.
+func (p *Plan) Warnings() []string {
+	var warnings []string
+	if p.Dropped > 0 {
+		warnings = append(warnings, fmt.Sprintf("the proxy served %d requests that it could not record, so the trace understates the load", p.Dropped))
+	}
+	if p.Keys > 1 {
+		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", p.Keys))
+	}
+	return warnings
+}
+
+// loader holds what is needed only while a trace is read.
+type loader struct {
+	plan     *Plan
+	sessions *linker
+	parts    map[part]*part
+	sources  map[string]bool
+	keys     map[string]bool
+	content  hash.Hash
+}
+
+func (l *loader) add(index int, record *format.Record) {
+	p := l.plan
+	if record.Kind != trace.KindRequest {
+		if record.Gap != nil {
+			p.Dropped += record.Gap.Count
+		}
+		return
+	}
+	r := newRequest(index, record)
+	p.Requests = append(p.Requests, r)
+	if p.Clock == "" || record.Clock == trace.ClockNone {
+		p.Clock = record.Clock
+	}
+	if record.Source != "" {
+		l.sources[record.Source] = true
+	}
+	if !r.Text && record.KeyID != "" {
+		l.keys[record.KeyID] = true
+	}
+	l.hash(record)
+
+	body, replies := r.read(record)
+	l.sessions.link(r, record, body, replies)
+	if body == nil || r.Skip == SkipRejected {
+		return
+	}
+	r.template = l.template(r, body)
+	l.index(r, body)
+}
+
+func (l *loader) hash(record *format.Record) {
+	known := func(n *int) string {
+		if n == nil {
+			return "null"
+		}
+		return strconv.Itoa(*n)
+	}
+	fmt.Fprintln(l.content, record.ID, record.Arrival, record.API, record.Model, record.Session, record.Outcome,
+		known(record.PromptTokens), known(record.OutputTokens), len(record.Body))
+	l.content.Write(record.Body)
+}
+
+// index adds a request's texts to the span tree, and its outline to the parts.
+func (l *loader) index(r *Request, body *api.Request) {
+	var messages, tools *span // the end of each chain so far
+	for _, s := range outline(body) {
+		text := s.shaped() // checked by read
+		var end *span
+		switch {
+		case len(text.Blocks) == 0:
+		case s.kind.isTool():
+			end, _ = l.plan.spans.add(tools, text, r.Session)
+			tools = end
+		case s.kind.isReasoning():
+			end, _ = l.plan.spans.add(messages, text, r.Session)
+		default:
+			var known *span
+			if s.kind == kindPrompt {
+				messages = nil
+			}
+			if end, known = l.plan.spans.add(messages, text, r.Session); known != nil {
+				r.fork = known
+			}
+			messages = end
+		}
+		r.template.used[s.kind] = true
+		next := part{previous: r.last, kind: s.kind, message: s.message, end: end}
+		if r.last = l.parts[next]; r.last == nil {
+			r.last = &next
+			l.parts[next] = r.last
+		}
+		if s.name != nil && l.plan.names[*s.name] == 0 {
+			l.plan.names[string([]byte(*s.name))] = uint64(len(l.plan.names) + 1)
+		}
+	}
+	if messages != nil {
+		messages.endsRequest = true
+	}
+	if tools != nil || r.Parent != nil {
+		r.fork = nil // see anchors
+	}
+}
+
+// read returns a record's body and replies in shape form, or nil, and notes why
+// the request cannot be replayed if it cannot.
+func (r *Request) read(record *format.Record) (*api.Request, []api.Message) {
+	if r.API == nil {
+		r.Skip = SkipUnknownAPI
+		return nil, nil
+	}
+	body, err := r.API.Parse(record.Body)
+	if err != nil {
+		r.Skip = SkipNoBody
+		return nil, nil
+	}
+	replies := api.ParseReply(record.Reply)
+	r.describe(body)
+	if r.Text {
+		shape.Hasher{}.Apply(body, replies)
+	}
+	for _, s := range outline(body) {
+		if s.text == nil || s.media {
+			continue
+		}
+		if _, err := shape.ParseText(s.text.Value); err != nil {
+			r.Skip = SkipNoBody
+			return nil, nil
+		}
+	}
+	return body, replies
+}

@@ -1,0 +1,172 @@
+package workload
+
+import (
+	"net/http"
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// Reasons why a recorded request cannot be replayed.
+const (
+	SkipRejected   = "rejected"     // the server found it malformed or unauthorized
+	SkipNoBody     = "no_body"      // it was over the size limit, or not understood
+	SkipUnknownAPI = "unknown_api"  // a newer release recorded it
+	SkipMedia      = "media"        // shape mode keeps no images or audio
+	SkipRemote     = "remote_media" // the server would fetch a URL that the trace chose
+)
+
+// Request is one recorded request, without its body.
+type Request struct {
+	ID      uuid.UUID
+	Arrival time.Duration // on the trace's clock
+	API     *api.API      // nil if unknown
+	Model   string
+	Class   string
+	Source  string
+	Stream  bool
+	Text    bool // the trace holds its text, not its shape
+	Salted  bool // the client sent a cache_salt
+	Skip    string
+
+	Recorded Recorded
+
+	Session *Session
+	Parent  *Request // the request whose messages this one extends
+	After   *Request // the request that it had to wait for
+	// ReplyAt is the index of the message in which the client sent Parent's
+	// reply back; zero if it did not.
+	ReplyAt int
+
+	PromptTokens    int // as planned
+	OutputTokens    int // of each reply
+	OutputEstimated bool
+	Limit           int // the client's max_tokens, or zero
+	Replies         int
+	Constrained     bool
+	Markable        bool // a salt can be written into the prompt
+
+	index      int // in the trace
+	messages   int
+	plainReply bool // the reply sent back can be swapped for a fresh one
+	hasMedia   bool
+	template   *Template
+	last       *part
+	fork       *span // the deepest span that an earlier request had sent
+}
+
+// Recorded is what happened the first time; nil is unknown.
+type Recorded struct {
+	Outcome                string
+	Status                 int
+	Prompt, Output, Cached *int
+	Events                 *int
+	TTFTMillis, E2EMillis  *float64
+}
+
+func newRequest(index int, record *format.Record) *Request {
+	intern := func(s string) string { return unique.Make(s).Value() }
+	r := &Request{
+		ID:      record.ID,
+		Arrival: time.Duration(record.Arrival) * time.Microsecond,
+		API:     api.ByName(record.API),
+		Model:   intern(record.Model),
+		Class:   intern(record.Class),
+		Source:  intern(record.Source),
+		Stream:  record.Stream != nil && *record.Stream,
+		Text:    record.Mode != trace.ModeShape,
+		Replies: 1,
+		Recorded: Recorded{
+			Outcome: intern(record.Outcome),
+			Prompt:  record.PromptTokens, Output: record.OutputTokens, Cached: record.CachedTokens,
+			Events: record.OutputEvents, TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
+		},
+		index: index,
+	}
+	if record.Status != nil {
+		r.Recorded.Status = *record.Status
+	}
+	// Being turned away is real demand; being malformed is not.
+	if s := r.Recorded.Status; s >= 300 && s < 500 && s != http.StatusRequestTimeout && s != http.StatusTooManyRequests {
+		r.Skip = SkipRejected
+	}
+	return r
+}
+
+func (r *Request) describe(body *api.Request) {
+	r.Stream, r.Salted = body.Stream, r.Text && body.CacheSalt != ""
+	r.messages, r.Limit = len(body.Messages), body.MaxTokens
+	r.Replies, r.Constrained = body.Replies(), body.Constrained()
+	r.Markable = true
+	for _, m := range body.Messages {
+		for _, p := range m.Parts {
+			switch {
+			case p.Media == "":
+				r.Markable = r.Markable && (p.Text.Editable() || p.Text.Value == "")
+			case r.Skip != "":
+			case p.Remote:
+				r.Skip = SkipRemote
+			case !r.Text:
+				r.Skip = SkipMedia
+			default:
+				r.hasMedia = true
+			}
+		}
+	}
+}
+
+// Duration is how long the recorded request took, or zero if that is unknown.
+func (r *Request) Duration() time.Duration {
+	if r.Recorded.E2EMillis == nil {
+		return 0
+	}
+	return time.Duration(*r.Recorded.E2EMillis * float64(time.Millisecond))
+}
+
+// Served reports whether the server took the request in, as far as we know.
+func (r *Request) Served() bool {
+	return r.Recorded.Outcome != trace.HTTPError && r.Recorded.Outcome != trace.Unreachable
+}
+
+func (r *Request) succeeded() bool { return r.Recorded.Outcome == trace.OK || r.Recorded.Outcome == "" }
+
+// fallbackOutput is the reply length when a trace holds no finished reply at all.
+const fallbackOutput = 128
+
+// estimateOutputs gives every request a reply length. One that was never
+// finished gets the median of the rest.
+func (p *Plan) estimateOutputs() {
+	var known []int
+	for _, r := range p.Requests {
+		if out := r.Recorded.Output; out != nil && r.succeeded() {
+			r.OutputTokens = max(1, (*out+r.Replies/2)/r.Replies)
+			known = append(known, r.OutputTokens)
+		}
+	}
+	median := fallbackOutput
+	if slices.Sort(known); len(known) > 0 {
+		median = known[len(known)/2]
+	}
+	for _, r := range p.Requests {
+		if r.OutputTokens > 0 {
+			continue
+		}
+		r.OutputTokens, r.OutputEstimated = median, true
+		if events := r.Recorded.Events; events != nil && *events > 0 {
+			r.OutputTokens = max(1, *events/r.Replies)
+			if !r.succeeded() {
+				// It was still going, and must be again when it is cancelled.
+				r.OutputTokens = max(median, 2*r.OutputTokens+1)
+			}
+		}
+		if r.Limit > 0 {
+			r.OutputTokens = min(r.OutputTokens, r.Limit)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package workload
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// demand says that some spans add up to a number of tokens.
+type demand struct {
+	request *Request
+	through *span // nil for the whole request
+	tokens  int
+}
+
+// Size gives every span its token count, so that each request has its recorded
+// prompt length under its template.
+func (p *Plan) Size() {
+	var demands []demand
+	for _, r := range p.Requests {
+		if r.last != nil && r.Recorded.Prompt != nil {
+			demands = append(demands, demand{request: r, tokens: *r.Recorded.Prompt - r.overhead()})
+		}
+	}
+	p.meet(demands)
+	if anchors := p.anchors(); len(anchors) > 0 {
+		p.meet(append(anchors, demands...))
+	}
+}
+
+// meet takes the shortest demand first: what it shares with longer ones then
+// fits inside each of them, and leaves them tokens for their own spans.
+func (p *Plan) meet(demands []demand) {
+	var spans []*span
+	for _, r := range p.Requests {
+		spans = r.appendRendered(spans[:0], nil)
+		for _, s := range spans {
+			s.sized = false
+		}
+	}
+
+	slices.SortStableFunc(demands, func(a, b demand) int { return cmp.Compare(a.tokens, b.tokens) })
+	var estimated, counted int
+	for _, d := range demands {
+		spans = d.request.appendRendered(spans[:0], d.through)
+		rest := d.tokens
+		spans = slices.DeleteFunc(spans, func(s *span) bool {
+			if s.sized {
+				rest -= s.tokens
+			}
+			return s.sized
+		})
+		share(spans, rest)
+		for _, s := range spans {
+			if !d.request.hasMedia {
+				estimated, counted = estimated+s.estimate, counted+s.tokens
+			}
+		}
+	}
+
+	// What no count covers gets its estimate, corrected by how the others fared.
+	correction := 1.0
+	if estimated > 0 {
+		correction = float64(counted) / float64(estimated)
+	}
+	for _, r := range p.Requests {
+		if r.last == nil {
+			continue
+		}
+		r.PromptTokens = r.overhead()
+		spans = r.appendRendered(spans[:0], nil)
+		for _, s := range spans {
+			if !s.sized {
+				s.tokens, s.sized = max(1, int(math.Round(float64(s.estimate)*correction))), true
+			}
+			r.PromptTokens += s.tokens
+		}
+	}
+}
+
+// share divides tokens among spans in proportion to their estimates. Each gets
+// one if there are enough, and a text's first span in any case: an empty
+// message is another message to a template.
+func share(spans []*span, tokens int) {
+	enough := tokens >= len(spans)
+	weight := 0
+	for _, s := range spans {
+		s.tokens, s.sized = 0, true
+		if enough || s.firstBlock == 0 {
+			s.tokens = 1
+		}
+		tokens, weight = tokens-s.tokens, weight+max(1, s.estimate-1)
+	}
+	for _, s := range spans {
+		if tokens <= 0 {
+			return
+		}
+		w := max(1, s.estimate-1)
+		n := (tokens*w + weight/2) / weight
+		s.tokens, tokens, weight = s.tokens+n, tokens-n, weight-w
+	}
+}
+
+// overhead is the tokens that the template adds to the request.
+func (r *Request) overhead() int {
+	tokens := 0
+	for p := r.last; p != nil; p = p.previous {
+		tokens += r.template.cost[p.kind]
+	}
+	return tokens
+}
+
+// appendRendered adds the spans that count towards the prompt, up to and
+// including one of them, or all if that is nil.
+func (r *Request) appendRendered(spans []*span, through *span) []*span {
+	for _, p := range r.parts() {
+		if !r.template.dropped[p.kind] {
+			spans = p.appendSpans(spans)
+		}
+	}
+	if through != nil {
+		return spans[:slices.Index(spans, through)+1]
+	}
+	return spans
+}
