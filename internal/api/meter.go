@@ -187,7 +187,7 @@ func (m *Meter) Finish(end Ending) Result {
 	if len(m.choices) > 0 {
 		r.FinishReason = m.choices[0].finish
 	}
-	if m.KeepText && m.text <= maxReply {
+	if m.KeepText && m.text <= maxReply && !m.tooBig {
 		for _, c := range m.choices {
 			r.Choices = append(r.Choices, c.message())
 		}

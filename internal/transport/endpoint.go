@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
@@ -24,11 +25,14 @@ func ParseEndpoint(raw string) (*Endpoint, error) {
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("not an http or https URL; write it like http://127.0.0.1:8000")
 	}
-	u.Path = strings.TrimRight(u.Path, "/")
-	for _, suffix := range []string{"/v1/chat/completions", "/v1/completions", "/v1"} {
-		u.Path = strings.TrimSuffix(u.Path, suffix)
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return nil, errors.New("the URL's port must be between 1 and 65535")
 	}
-	u.RawPath, u.Fragment = "", ""
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	for _, suffix := range []string{"/v1/chat/completions", "/v1/completions", "/v1"} {
+		u.Path, u.RawPath = strings.TrimSuffix(u.Path, suffix), strings.TrimSuffix(u.RawPath, suffix)
+	}
+	u.Fragment = ""
 	return &Endpoint{base: *u}, nil
 }
 
@@ -39,10 +43,9 @@ func (e *Endpoint) String() string {
 
 // Aim points a request, whose URL holds a path and a query, at the server.
 func (e *Endpoint) Aim(r *http.Request) {
-	u := &url.URL{Scheme: e.base.Scheme, Host: e.base.Host, Path: e.base.Path + r.URL.Path, RawQuery: r.URL.RawQuery}
-	if r.URL.RawPath != "" {
-		u.RawPath = e.base.EscapedPath() + r.URL.RawPath
-	}
+	u := &url.URL{Scheme: e.base.Scheme, Host: e.base.Host, Path: e.base.Path + r.URL.Path}
+	u.RawQuery, u.ForceQuery = r.URL.RawQuery, r.URL.ForceQuery
+	u.RawPath = e.base.EscapedPath() + r.URL.EscapedPath()
 	if e.base.RawQuery != "" {
 		u.RawQuery = strings.TrimSuffix(e.base.RawQuery+"&"+r.URL.RawQuery, "&")
 	}

@@ -49,7 +49,7 @@ func Cause(err error) string {
 		return "unknown host"
 	case errors.As(err, &cert):
 		return "untrusted certificate"
-	case errors.As(err, &notTLS):
+	case errors.As(err, &notTLS), errors.Is(err, http.ErrSchemeMismatch):
 		return "the server does not speak TLS"
 	case errors.Is(err, ErrSilent), errors.As(err, &network) && network.Timeout():
 		return "timed out"
