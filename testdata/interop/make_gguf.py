@@ -65,7 +65,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any])
 
 def add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in sorted(safetensors.deserialize((folder / "model.safetensors").read_bytes())):
+    tensors = safetensors.deserialize((folder / "model.safetensors").read_bytes())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(tensors):
         target = names.get_name(name, try_suffixes=[".weight"])
         if target is None:
             raise ValueError(f"no GGUF name for tensor {name}")

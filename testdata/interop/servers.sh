@@ -124,8 +124,10 @@ serve_vllm() {
   export VLLM_SERVER_DEV_MODE=${VLLM_SERVER_DEV_MODE:-1}
   # The engine's own sockets would otherwise listen on every interface.
   export VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
-  # In GiB. At 22.5 KiB a token, 3 hold about 139,000 tokens.
-  export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-3}
+  # bfloat16 pays only where the processor has it. Either way the cache holds 139,808 tokens.
+  local dtype=float32 cache_gib=6
+  if grep -qw avx512_bf16 /proc/cpuinfo; then dtype=bfloat16 cache_gib=3; fi
+  export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-$cache_gib}
   # One unpinned compute thread: with more, any other busy process stalls them all at each barrier.
   export VLLM_CPU_OMP_THREADS_BIND=${VLLM_CPU_OMP_THREADS_BIND:-nobind} OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
   # Keeps the worker inside the engine's process, which saves importing everything a third time.
@@ -134,7 +136,7 @@ serve_vllm() {
   # The vllm command fails in this build: it looks up the version of a package named vllm.
   exec python -m vllm.entrypoints.launchers.api_server.entry \
     --model "$root/model" --served-model-name "$model" --host 127.0.0.1 --port "$1" \
-    --dtype bfloat16 --enforce-eager --max-model-len 4096 --block-size 32 \
+    --dtype "$dtype" --enforce-eager --max-model-len 4096 --block-size 32 \
     --enable-prompt-tokens-details --enable-auto-tool-choice --tool-call-parser hermes "${@:2}"
 }
 
