@@ -84,7 +84,7 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 		_ = resp.Body.Close()
 		resp = x.failure(r, errors.ErrUnsupported)
 	}
-	if x.upload != nil && !x.upload.done.Load() {
+	if x.upload != nil && !x.upload.done.Load() && r.ProtoMajor == 1 {
 		// What follows on this connection may be the rest of the body.
 		resp.Header.Set("Connection", "close")
 	}

@@ -96,7 +96,7 @@ func TestDisconnectCancelsTheUpstream(t *testing.T) {
 func TestClientThatLeavesDuringItsUploadIsRecordedWithoutABody(t *testing.T) {
 	g := newRig(t, func(http.ResponseWriter, *http.Request) { t.Error("half a request was forwarded") })
 	conn, reader := g.dial()
-	io.WriteString(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 9999\r\n\r\n"+plainRequest)
+	_, _ = io.WriteString(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 9999\r\n\r\n"+plainRequest)
 	_ = conn.(*net.TCPConn).CloseWrite()
 	expect(t, reader, "HTTP/1.1 400")
 	r := g.record()
@@ -135,6 +135,7 @@ func TestRequestIsNotRepeatedAfterAReset(t *testing.T) {
 }
 
 func TestTimeoutsBoundSilenceAndNotLength(t *testing.T) {
+	t.Parallel()
 	const limit = 500 * time.Millisecond
 	silent := func(sent ...string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {

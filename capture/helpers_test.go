@@ -186,7 +186,7 @@ func wellBehaved(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !strings.Contains(body, `"stream":true`):
 		w.Header().Set("Content-Type", "application/json")
-		io.WriteString(w, plainReply)
+		_, _ = io.WriteString(w, plainReply)
 	case strings.Contains(body, `"include_usage":true`):
 		emit(w, textEvent, finishEvent, usageEvent, doneEvent)
 	default:
@@ -199,7 +199,7 @@ func emit(w http.ResponseWriter, events ...string) {
 		w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	}
 	for _, event := range events {
-		io.WriteString(w, event)
+		_, _ = io.WriteString(w, event)
 		_ = http.NewResponseController(w).Flush()
 	}
 }

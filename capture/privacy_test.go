@@ -126,7 +126,7 @@ func sendMarkers(t *testing.T, mode string) (kept string, content, never markers
 		w.Header().Set("X-Request-Id", replyHeader)
 		switch r.Header.Get("X-Case") {
 		case "plain":
-			io.WriteString(w, reply)
+			_, _ = io.WriteString(w, reply)
 		case "stream":
 			emit(w, event, usageEvent, doneEvent)
 		case "stream error":
@@ -136,7 +136,7 @@ func sendMarkers(t *testing.T, mode string) (kept string, content, never markers
 			panic(http.ErrAbortHandler)
 		case "not HTTP":
 			conn, _, _ := http.NewResponseController(w).Hijack()
-			io.WriteString(conn, garbage)
+			_, _ = io.WriteString(conn, garbage)
 			conn.Close()
 		case "cancelled":
 			waiting <- struct{}{}
@@ -196,12 +196,13 @@ func TestRawModeKeepsBodiesButNoHeaderURLOrError(t *testing.T) {
 }
 
 func TestHugeErrorReachesTheClientAndNothingElse(t *testing.T) {
+	t.Parallel()
 	var m markers
 	marker := m.fill("@")
 	failure := strings.Repeat(marker, 20<<20/len(marker))
 	g := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
-		io.WriteString(w, failure)
+		_, _ = io.WriteString(w, failure)
 	}, func(p *Proxy) { p.recorder.room = 64 << 10 }) // holding more would drop the record
 	equal(t, "body", g.chat(strings.Replace(plainRequest, "hello", marker, 1)).Body, failure)
 	r := g.record()

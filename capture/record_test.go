@@ -69,7 +69,7 @@ func TestTimesCountFromBeforeTheBodyIsRead(t *testing.T) {
 	expect(t, reader, "HTTP/1.1 100")
 	reading := time.Now()
 	time.Sleep(pause)
-	io.WriteString(conn, streamRequest)
+	_, _ = io.WriteString(conn, streamRequest)
 	for line := ""; !strings.Contains(line, `"hi"`); {
 		line = need(reader.ReadString('\n'))
 	}
@@ -90,7 +90,7 @@ func TestModelIsReadableOnlyOnceTheUpstreamHasServedIt(t *testing.T) {
 		if r.Header.Get("X-Busy") != "" {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
-		io.WriteString(w, plainReply)
+		_, _ = io.WriteString(w, plainReply)
 	})
 	g.chat(plainRequest, "X-Busy", "1")
 	g.chat(strings.Replace(plainRequest, `"m"`, `"alias"`, 1))
@@ -154,6 +154,7 @@ func TestBadConfigurationIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestLongEventIsRelayedAndRecordedWhole(t *testing.T) {
+	t.Parallel()
 	text := strings.Repeat("x", 2<<20)
 	stream := strings.Replace(finishEvent, "!", text, 1)
 	g := newRig(t, func(w http.ResponseWriter, _ *http.Request) { emit(w, stream, usageEvent) }, rawMode)
@@ -162,6 +163,7 @@ func TestLongEventIsRelayedAndRecordedWhole(t *testing.T) {
 }
 
 func TestBodyOverTheLimitIsForwardedWholeAndMarked(t *testing.T) {
+	t.Parallel()
 	body := streamRequest + strings.Repeat(" ", maxBody)
 	g := newRig(t, func(w http.ResponseWriter, r *http.Request) {
 		equal(t, "bytes received", need(io.Copy(io.Discard, r.Body)), int64(len(body)))
@@ -183,7 +185,7 @@ func compress(encoding, text string) string {
 	default:
 		return "opaque"
 	}
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.Close()
 	return b.String()
 }
@@ -204,6 +206,7 @@ func TestCompressedBodiesAreRelayedUntouchedAndDecodedForTheRecord(t *testing.T)
 }
 
 func TestDecompressionIsBounded(t *testing.T) {
+	t.Parallel()
 	for _, encoding := range []string{"gzip", "zstd"} {
 		members := slices.Repeat([]byte(compress(encoding, strings.Repeat(" ", 1<<20))), 1000)
 		body, state := (&observation{body: members, bodyState: "complete", bodyEncoding: encoding}).request()

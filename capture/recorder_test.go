@@ -161,6 +161,7 @@ func fillingDisk(full *atomic.Bool, encodings ...format.Encoding) func(*Proxy) {
 }
 
 func TestFullDiskLeavesAGapAndRecordingResumes(t *testing.T) {
+	t.Parallel()
 	for _, encoding := range []format.Encoding{format.JSONL, format.Zstd} {
 		t.Run(extensions[encoding], func(t *testing.T) {
 			t.Parallel()

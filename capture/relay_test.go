@@ -22,7 +22,7 @@ func TestClientGetsTheSameReplyWithAndWithoutTheProxy(t *testing.T) {
 		"vLLM": wellBehaved,
 		"no type": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header()["Content-Type"] = nil
-			io.WriteString(w, "<html>")
+			_, _ = io.WriteString(w, "<html>")
 		},
 		"no content": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) },
 		"redirect": func(w http.ResponseWriter, r *http.Request) {
@@ -182,16 +182,19 @@ func TestWebSocketIsRelayedAndClosedWithTheUpstream(t *testing.T) {
 		equal(t, "upgrade", r.Header.Get("Upgrade"), "websocket")
 		conn, rw, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 		line, _ := rw.ReadString('\n')
-		io.WriteString(conn, "echo "+line)
+		_, _ = io.WriteString(conn, "echo "+line)
 	})
 	conn, reader := g.dial()
-	io.WriteString(conn, "GET /v1/realtime HTTP/1.1\r\nHost: x\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n")
-	resp := need(http.ReadResponse(reader, nil))
+	_, _ = io.WriteString(conn, "GET /v1/realtime HTTP/1.1\r\nHost: x\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	resp, err := http.ReadResponse(reader, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	resp.Body.Close()
 	equal(t, "status", resp.StatusCode, 101)
-	io.WriteString(conn, "frame\n")
+	_, _ = io.WriteString(conn, "frame\n")
 	equal(t, "frames", string(need(io.ReadAll(reader))), "echo frame\n")
 	equal(t, "records", len(g.records()), 0)
 }
@@ -203,11 +206,14 @@ func TestReplyThatBeginsBeforeTheUploadEndsIsWhole(t *testing.T) {
 		emit(w, bodyOf(r))
 	})
 	conn, reader := g.dial()
-	io.WriteString(conn, "POST /v1/audio/transcriptions HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none \r\n")
-	resp := need(http.ReadResponse(reader, nil))
+	_, _ = io.WriteString(conn, "POST /v1/audio/transcriptions HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none \r\n")
+	resp, err := http.ReadResponse(reader, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer resp.Body.Close()
 	expect(t, resp.Body, "early ")
-	io.WriteString(conn, "3\r\ntwo\r\n0\r\n\r\n")
+	_, _ = io.WriteString(conn, "3\r\ntwo\r\n0\r\n\r\n")
 	equal(t, "rest", string(need(io.ReadAll(resp.Body))), "one two")
 }
 

@@ -79,7 +79,7 @@ func TestRefusedChangeIsUndone(t *testing.T) {
 }
 
 func TestSignedBodyIsNeverChanged(t *testing.T) {
-	g := newRig(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, bodyOf(r)) })
+	g := newRig(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, bodyOf(r)) })
 	equal(t, "body", g.chat(streamRequest, "Content-Digest", "sha-256=:x:").Body, streamRequest)
 	equal(t, "body", g.chat(streamRequest, "Authorization", "AWS4-HMAC-SHA256 x").Body, streamRequest)
 }
@@ -91,7 +91,7 @@ func TestMissingCountsAreMentionedOnceWithTheFlagThatFixesThem(t *testing.T) {
 		strings.Replace(plainReply, "prompt_tokens_details", "x", 1): {0, 1},
 		strings.Replace(plainReply, "usage", "x", 1):                 {1, 0},
 	} {
-		g := newRig(t, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, reply) })
+		g := newRig(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) })
 		g.chat(plainRequest)
 		g.chat(plainRequest)
 		g.records()

@@ -114,7 +114,7 @@ func captureUpstream(t *testing.T, between func(*http.Request)) string {
 		if between != nil {
 			between(r)
 		}
-		io.WriteString(w, capturedStream)
+		_, _ = io.WriteString(w, capturedStream)
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
