@@ -178,7 +178,7 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 // before, and at most how many tokens of them it still held.
 func (r *Request) history() (messages, tokens int) {
 	if r.Parent != nil {
-		return max(r.Parent.messages, r.ReplyAt+1), r.PromptTokens
+		return max(r.Parent.Messages, r.ReplyAt+1), r.PromptTokens
 	}
 	if r != r.Session.First {
 		return 0, 0

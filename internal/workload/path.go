@@ -25,10 +25,19 @@ type Step struct {
 	kind  kind
 	cost  int // the template's tokens in it
 	words int
+	stub  bool
 }
 
 // Tokens is the prompt's length.
 func (p Path) Tokens() int { return p[len(p)-1].End }
+
+// Kept is the path up to a variant's cut.
+func (p Path) Kept() Path {
+	if i := slices.IndexFunc(p, func(s Step) bool { return s.stub }); i > 0 {
+		return p[:i]
+	}
+	return p
+}
 
 // Then returns the step that generating a reply adds after this one.
 func (s Step) Then(reply Reply) Step {
@@ -49,7 +58,7 @@ func (r *Request) Path(v Variant) Path {
 	for _, p := range r.layout(v) {
 		cost := r.template.cost[p.kind]
 		add := func() {
-			at.kind, at.cost, at.End, cost = p.kind, cost, at.End+cost, 0
+			at.kind, at.stub, at.cost, at.End, cost = p.kind, p.stub, cost, at.End+cost, 0
 			path = append(path, at)
 		}
 		if p.fresh != nil {

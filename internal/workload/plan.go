@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
@@ -37,6 +38,7 @@ type Plan struct {
 	Keys      int // how many different keys sanitized the shape records
 
 	records Records
+	gaps    []int // indexes in records
 	spans   spanTree
 	names   map[string]uint64 // tool names, numbered so that no two get the same word
 }
@@ -83,6 +85,26 @@ func (p *Plan) Warnings() []string {
 	return warnings
 }
 
+// Records calls visit, in arrival order, with the records of some of the plan's
+// requests, and with every gap record.
+func (p *Plan) Records(requests []*Request, visit func(*format.Record) error) error {
+	indexes := slices.Clone(p.gaps)
+	for _, r := range requests {
+		indexes = append(indexes, r.index)
+	}
+	slices.Sort(indexes)
+	for _, i := range indexes {
+		record, err := p.records.At(i)
+		if err == nil {
+			err = visit(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // loader holds what is needed only while a trace is read.
 type loader struct {
 	plan     *Plan
@@ -97,7 +119,7 @@ func (l *loader) add(index int, record *format.Record) {
 	p := l.plan
 	if record.Kind != trace.KindRequest {
 		if record.Gap != nil {
-			p.Dropped += record.Gap.Count
+			p.Dropped, p.gaps = p.Dropped+record.Gap.Count, append(p.gaps, index)
 		}
 		return
 	}
@@ -165,7 +187,7 @@ func (l *loader) index(r *Request, body *api.Request) {
 			l.parts[next] = r.last
 		}
 		if s.name != nil && l.plan.names[*s.name] == 0 {
-			l.plan.names[string([]byte(*s.name))] = uint64(len(l.plan.names) + 1)
+			l.plan.names[strings.Clone(*s.name)] = uint64(len(l.plan.names) + 1)
 		}
 	}
 	if messages != nil {

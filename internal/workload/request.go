@@ -27,6 +27,7 @@ type Request struct {
 	ID      uuid.UUID
 	Arrival time.Duration // on the trace's clock
 	API     *api.API      // nil if unknown
+	Mode    string
 	Model   string
 	Class   string
 	Source  string
@@ -48,12 +49,12 @@ type Request struct {
 	OutputTokens    int // of each reply
 	OutputEstimated bool
 	Limit           int // the client's max_tokens, or zero
+	Messages        int // or prompts, in a text completion
 	Replies         int
 	Constrained     bool
 	Markable        bool // a salt can be written into the prompt
 
-	index      int // in the trace
-	messages   int
+	index      int  // in the trace
 	plainReply bool // the reply sent back can be swapped for a fresh one
 	hasMedia   bool
 	template   *Template
@@ -76,6 +77,7 @@ func newRequest(index int, record *format.Record) *Request {
 		ID:      record.ID,
 		Arrival: time.Duration(record.Arrival) * time.Microsecond,
 		API:     api.ByName(record.API),
+		Mode:    intern(record.Mode),
 		Model:   intern(record.Model),
 		Class:   intern(record.Class),
 		Source:  intern(record.Source),
@@ -101,7 +103,7 @@ func newRequest(index int, record *format.Record) *Request {
 
 func (r *Request) describe(body *api.Request) {
 	r.Stream, r.Salted = body.Stream, r.Text && body.CacheSalt != ""
-	r.messages, r.Limit = len(body.Messages), body.MaxTokens
+	r.Messages, r.Limit = len(body.Messages), body.MaxTokens
 	r.Replies, r.Constrained = body.Replies(), body.Constrained()
 	r.Markable = true
 	for _, m := range body.Messages {
@@ -119,6 +121,14 @@ func (r *Request) describe(body *api.Request) {
 			}
 		}
 	}
+}
+
+// APIName is empty for an API that this release does not know.
+func (r *Request) APIName() string {
+	if r.API == nil {
+		return ""
+	}
+	return r.API.Name
 }
 
 // Duration is how long the recorded request took, or zero if that is unknown.

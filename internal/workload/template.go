@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/filler"
@@ -29,7 +30,7 @@ func (l *loader) template(r *Request, body *api.Request) *Template {
 	var settings []api.Setting
 	for _, s := range body.Settings {
 		if s.Template {
-			settings = append(settings, api.Setting{Name: string([]byte(s.Name)), JSON: s.JSON})
+			settings = append(settings, api.Setting{Name: strings.Clone(s.Name), JSON: s.JSON})
 		}
 	}
 	all := l.plan.Templates

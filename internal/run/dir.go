@@ -1,0 +1,137 @@
+package run
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/tokentape/tokentape/internal/atomicfile"
+)
+
+// The files of a run directory.
+const (
+	RecordFile  = "run.json"
+	ParquetFile = "requests.parquet"
+	CSVFile     = "requests.csv"
+)
+
+// DefaultDir names a new directory under runs/ for the time.
+func DefaultDir(now time.Time) string {
+	base := filepath.Join("runs", now.Format("2006-01-02T150405"))
+	for n, dir := 2, base; ; n, dir = n+1, fmt.Sprintf("%s-%d", base, n) {
+		if _, err := os.Lstat(dir); err != nil {
+			return dir
+		}
+	}
+}
+
+// Reserve makes sure, before any load is sent, that a run can be written to a
+// directory. Call release if it never is: that removes the directory if it is new.
+func Reserve(dir string, force bool) (release func(), err error) {
+	for _, name := range []string{RecordFile, ParquetFile, CSVFile} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
+			return nil, fmt.Errorf("%s already holds a run; choose another --out, or pass --force to replace it", dir)
+		}
+	}
+	var made []string // deepest first
+	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
+		if _, err := os.Lstat(d); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		made = append(made, d)
+	}
+	trial, err := atomicfile.Create(filepath.Join(dir, RecordFile), true)
+	if err != nil {
+		return nil, err
+	}
+	trial.Abort()
+	return func() {
+		for _, d := range made {
+			_ = os.Remove(d) // fails, as it should, if anything was written there
+		}
+	}, nil
+}
+
+// Write saves a run. run.json comes last, so a directory that has it is whole.
+func Write(dir string, record *Record, rows []*Row) error {
+	if err := os.Remove(filepath.Join(dir, RecordFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := WriteFile(dir, ParquetFile, func(w io.Writer) error { return writeParquet(w, rows) }); err != nil {
+		return err
+	}
+	if err := WriteFile(dir, CSVFile, func(w io.Writer) error { return writeCSV(w, rows) }); err != nil {
+		return err
+	}
+	return WriteFile(dir, RecordFile, func(w io.Writer) error { return WriteJSON(w, record) })
+}
+
+// WriteFile saves one file of a directory, whole or not at all.
+func WriteFile(dir, name string, write func(io.Writer) error) error {
+	f, err := atomicfile.Create(filepath.Join(dir, name), true)
+	if err != nil {
+		return err
+	}
+	defer f.Abort()
+	if err := write(f); err != nil {
+		return fmt.Errorf("writing %s: %w", filepath.Join(dir, name), err)
+	}
+	return f.Commit()
+}
+
+// WriteJSON writes a value as run.json is written.
+func WriteJSON(w io.Writer, value any) error {
+	out := json.NewEncoder(w)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
+
+func writeParquet(w io.Writer, rows []*Row) error {
+	out := parquet.NewGenericWriter[Row](w, parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(10_000))
+	for _, r := range rows {
+		if _, err := out.Write([]Row{*r}); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+// Read opens a run directory, or the run.json in one.
+func Read(path string) (*Record, []*Row, error) {
+	dir := path
+	if filepath.Base(path) == RecordFile {
+		dir = filepath.Dir(path)
+	}
+	text, err := os.ReadFile(filepath.Join(dir, RecordFile))
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
+	}
+	var record Record
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &record); err != nil || record.V == 0 {
+		return nil, nil, fmt.Errorf("%s is damaged, or was not written by tokentape", filepath.Join(dir, RecordFile))
+	}
+	if record.V > Version {
+		return nil, nil, fmt.Errorf("%s has format version %d; upgrade tokentape to read it", dir, record.V)
+	}
+	values, err := parquet.ReadFile[Row](filepath.Join(dir, ParquetFile))
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, ParquetFile), err)
+	}
+	if len(values) != record.Summary.Scheduled {
+		return nil, nil, fmt.Errorf("%s has %d rows, and its %s says %d", dir, len(values), RecordFile, record.Summary.Scheduled)
+	}
+	rows := make([]*Row, len(values))
+	for i := range values {
+		rows[i] = &values[i]
+	}
+	return &record, rows, nil
+}

@@ -1,0 +1,207 @@
+package run
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/stats"
+)
+
+// Objective is a limit such as "ttft.p95<2s", "tok_s.p5>20" or "errors<1%",
+// optionally for one class or model: "class=chat:ttft.p95<2s".
+type Objective struct {
+	text       string
+	scope      string // "class", "model" or empty
+	scopeValue string
+	metric     string
+	percentile float64 // negative for the mean
+	limit      float64 // milliseconds, tokens a second, or a share
+}
+
+var objectiveForm = regexp.MustCompile(`^(?:(class|model)=(.+):)?\s*(ttft|tpot|itl|e2e|tok_s|errors)(?:\.(mean|max|min|p\d+(?:\.\d+)?))?\s*([<>])=?\s*(\S+)$`)
+
+// ParseObjective reads an objective. A value at the limit meets it.
+func ParseObjective(text string) (Objective, error) {
+	text = strings.TrimSpace(text)
+	fail := func(advice string) (Objective, error) { return Objective{}, fmt.Errorf("%q: %s", text, advice) }
+	m := objectiveForm.FindStringSubmatch(text)
+	if m == nil {
+		return fail("write it like 'ttft.p95<2s', in quotes; the metrics are ttft, tpot, itl, e2e, tok_s and errors")
+	}
+	o := Objective{text: text, scope: m[1], scopeValue: m[2], metric: m[3]}
+	statistic, above, value := m[4], m[5] == ">", m[6]
+	if above != (o.metric == "tok_s") {
+		return fail("tok_s takes a floor (>), and the other metrics a ceiling (<)")
+	}
+	if (statistic == "") != (o.metric == "errors") {
+		return fail("errors takes no statistic, and the other metrics need one, such as .p95 or .mean")
+	}
+	var ok bool
+	if o.percentile, ok = ParseStatistic(statistic); !ok && statistic != "" {
+		return fail("a percentile is at most p100; write p99.9 or p999 for the tail")
+	}
+
+	var err error
+	switch o.metric {
+	case "errors":
+		number, percent := strings.CutSuffix(value, "%")
+		if o.limit, err = strconv.ParseFloat(number, 64); percent {
+			o.limit /= 100
+		}
+		if err != nil || !(o.limit >= 0 && o.limit < 1) {
+			return fail("give errors as a share, such as 1%")
+		}
+	case "tok_s":
+		if o.limit, err = strconv.ParseFloat(value, 64); err != nil || !(o.limit > 0) || math.IsInf(o.limit, 0) {
+			return fail("give tok_s as a number of tokens a second")
+		}
+	default:
+		d, err := time.ParseDuration(value)
+		if err != nil || d <= 0 {
+			return fail("give the limit with a unit, such as 200ms or 2s")
+		}
+		o.limit = float64(d) / float64(time.Millisecond)
+	}
+	return o, nil
+}
+
+// ParseStatistic returns the percentile that a name such as "p95" or "max"
+// stands for, and a negative number for "mean".
+func ParseStatistic(name string) (percentile float64, ok bool) {
+	if p, named := map[string]float64{"mean": -1, "min": 0, "max": 100, "p999": 99.9}[name]; named {
+		return p, true
+	}
+	number, isPercentile := strings.CutPrefix(name, "p")
+	p, err := strconv.ParseFloat(number, 64)
+	return p, isPercentile && err == nil && p >= 0 && p <= 100
+}
+
+// String returns the objective as it was written.
+func (o Objective) String() string { return o.text }
+
+// Objectives is the verdict on a run's objectives.
+type Objectives struct {
+	Met bool `json:"met"`
+	// Attainment is the share of requests that each met every limit by
+	// themselves, and Goodput is how many did so a second.
+	Attainment *float64  `json:"attainment"`
+	Goodput    *float64  `json:"goodput"`
+	Each       []Verdict `json:"each"`
+}
+
+// Verdict is how one objective fared.
+type Verdict struct {
+	Objective string  `json:"objective"`
+	Metric    string  `json:"metric"`
+	Met       bool    `json:"met"`
+	Limit     float64 `json:"limit"`
+	// Value is null if it covers no request, or if failures decide it.
+	Value      *float64 `json:"value"`
+	Covered    int      `json:"covered"`
+	Attainment *float64 `json:"attainment"`
+}
+
+// Judge returns nil if there are no objectives. A failure is a miss. A request
+// that was skipped, or cancelled as recorded, is not counted.
+func Judge(objectives []Objective, rows []*Row, seconds float64) *Objectives {
+	if len(objectives) == 0 {
+		return nil
+	}
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Result == Skipped || r.Error == ReasonAsRecorded })
+	all := &Objectives{Met: true}
+	missed := make([]bool, len(rows))
+	for _, o := range objectives {
+		v := o.judge(rows, missed)
+		all.Met, all.Each = all.Met && v.Met, append(all.Each, v)
+	}
+	good := 0
+	for i, r := range rows {
+		if r.Result == Completed && !missed[i] {
+			good++
+		}
+	}
+	all.Attainment, all.Goodput = stats.Ratio(good, len(rows)), stats.Ratio(float64(good), seconds)
+	return all
+}
+
+func (o Objective) judge(rows []*Row, missed []bool) Verdict {
+	v := Verdict{Objective: o.text, Metric: o.metric, Limit: o.limit}
+	var all stats.Sample
+	good := 0
+	for i, r := range rows {
+		if o.scope == "class" && r.Class != o.scopeValue || o.scope == "model" && r.Model != o.scopeValue {
+			continue
+		}
+		own := o.values(r)
+		if len(own) == 0 {
+			continue
+		}
+		v.Covered, all = v.Covered+1, append(all, own...)
+		if o.meets(o.statistic(own)) {
+			good++
+		} else {
+			missed[i] = true
+		}
+	}
+	if v.Covered == 0 {
+		return v // nothing shows that it was met
+	}
+	value := o.statistic(all)
+	v.Met, v.Attainment = o.meets(value), stats.Ratio(good, v.Covered)
+	if !math.IsInf(value, 0) {
+		v.Value = &value
+	}
+	return v
+}
+
+// values are a request's samples of the metric; the worst possible if it failed.
+func (o Objective) values(r *Row) (s stats.Sample) {
+	failed := r.Result != Completed
+	switch {
+	case o.metric == "errors" && failed:
+		s = append(s, 1)
+	case o.metric == "errors":
+		s = append(s, 0)
+	case o.metric != "e2e" && !r.Stream:
+	case o.metric == "tok_s" && failed:
+		s = append(s, 0)
+	case o.metric == "itl" && failed:
+		// It weighs as much as the gaps that it should have had.
+		s = slices.Repeat([]float64{math.Inf(1)}, max(1, r.PlannedOutput-1))
+	case failed:
+		s = append(s, math.Inf(1))
+	case o.metric == "ttft":
+		s.Add(r.FromSchedule(r.TTFT))
+	case o.metric == "e2e":
+		s.Add(r.FromSchedule(r.E2E))
+	case o.metric == "tpot":
+		s.Add(r.TPOT)
+	case o.metric == "tok_s":
+		s.Add(r.TokensPerSecond())
+	default:
+		for _, gap := range r.Gaps {
+			s = append(s, float64(gap))
+		}
+	}
+	return s
+}
+
+func (o Objective) statistic(s stats.Sample) float64 {
+	if o.percentile < 0 || o.metric == "errors" {
+		return s.Sum() / float64(len(s))
+	}
+	slices.Sort(s)
+	return stats.Percentile(s, o.percentile)
+}
+
+func (o Objective) meets(value float64) bool {
+	if o.metric == "tok_s" {
+		return value >= o.limit
+	}
+	return value <= o.limit
+}

@@ -1,0 +1,147 @@
+package run
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Version is the run directory's format version.
+const Version = 1
+
+// Record is run.json.
+type Record struct {
+	V              int      `json:"v"`
+	Valid          bool     `json:"valid"`
+	InvalidReasons []string `json:"invalid_reasons"`
+	// Partial is set if the run ended before its schedule did.
+	Partial  bool     `json:"partial"`
+	Warnings []string `json:"warnings"`
+
+	Contract   Contract    `json:"contract"`
+	Summary    Summary     `json:"summary"`
+	Fidelity   Fidelity    `json:"fidelity"`
+	Objectives *Objectives `json:"objectives"`
+}
+
+// Passed reports whether the run is valid and met its objectives, if it had any.
+func (r *Record) Passed() bool { return r.Valid && (r.Objectives == nil || r.Objectives.Met) }
+
+// Contract is everything that must be equal for two runs to be comparable.
+type Contract struct {
+	Question   string     `json:"question"`
+	Workload   Workload   `json:"workload"`
+	Deployment Deployment `json:"deployment"`
+	Load       Load       `json:"load"`
+	Output     Output     `json:"output"`
+}
+
+// Workload identifies the trace and what was taken from it.
+type Workload struct {
+	Hash      string    `json:"hash"`
+	Records   int       `json:"records"`
+	Dropped   int       `json:"dropped"`
+	Modes     []string  `json:"modes"`
+	APIs      []string  `json:"apis"`
+	Selection Selection `json:"selection"`
+}
+
+// Selection lists every change to the trace; what was not asked for is left out.
+type Selection struct {
+	Models  []string `json:"models,omitempty"`
+	APIs    []string `json:"apis,omitempty"`
+	Classes []string `json:"classes,omitempty"`
+	Sources []string `json:"sources,omitempty"`
+
+	From   float64 `json:"from_s,omitempty"`
+	To     float64 `json:"to_s,omitempty"`
+	Peak   float64 `json:"peak_s,omitempty"`
+	PeakBy string  `json:"peak_by,omitempty"`
+
+	Sample   float64 `json:"sample,omitempty"`
+	Replicas string  `json:"replicas,omitempty"`
+	MaxGap   float64 `json:"max_gap_s,omitempty"`
+	Limit    int     `json:"limit,omitempty"`
+	Duration float64 `json:"duration_s,omitempty"`
+	Loop     bool    `json:"loop,omitempty"`
+	TooLong  string  `json:"too_long,omitempty"`
+}
+
+// Deployment is the server under test, as far as it told.
+type Deployment struct {
+	Target        string   `json:"target"`
+	Simulated     bool     `json:"simulated"`
+	Engine        *string  `json:"engine"`
+	Version       *string  `json:"version"`
+	Models        []string `json:"models"`
+	ContextLength *int     `json:"context_length"`
+	BlockSize     *int     `json:"block_size"`
+}
+
+// Arrival kinds.
+const (
+	ArrivalsRecorded = "recorded"
+	ArrivalsRate     = "rate"
+	ArrivalsRamp     = "ramp"
+	ArrivalsAtOnce   = "all_at_once"
+	ArrivalsClosed   = "closed_loop"
+)
+
+// Load is how the requests were sent.
+type Load struct {
+	Arrivals       string  `json:"arrivals"`
+	Speed          float64 `json:"speed,omitempty"`
+	Pacing         string  `json:"pacing,omitempty"`
+	Rate           float64 `json:"rate,omitempty"`
+	Burstiness     string  `json:"burstiness,omitempty"` // a number, or "inf"
+	RampUpStrategy string  `json:"ramp_up_strategy,omitempty"`
+	RampUpStart    float64 `json:"ramp_up_start_rps,omitempty"`
+	RampUpEnd      float64 `json:"ramp_up_end_rps,omitempty"`
+	Concurrency    int     `json:"concurrency,omitempty"`
+	MaxConcurrency int     `json:"max_concurrency,omitempty"`
+	MaxErrorRate   float64 `json:"max_error_rate,omitempty"`
+	Users          float64 `json:"users"`
+
+	Cache       string `json:"cache"`
+	SessionMode string `json:"session_mode"`
+	Salt        string `json:"salt"`
+	Salting     string `json:"salting"`
+	Reset       string `json:"reset,omitempty"`
+	Primed      int    `json:"primed"`
+
+	OutputLength string `json:"output_length"`
+	History      string `json:"history"`
+	Warmup       int    `json:"warmup"`
+	Seed         uint64 `json:"seed"`
+}
+
+// Output says where the run was written and how to repeat it.
+type Output struct {
+	Dir     string    `json:"dir"`
+	Started time.Time `json:"started"`
+	Command string    `json:"command"`
+}
+
+// String describes the load in a few words.
+func (l Load) String() string {
+	var words []string
+	add := func(when bool, format string, args ...any) {
+		if when {
+			words = append(words, fmt.Sprintf(format, args...))
+		}
+	}
+	add(l.Arrivals == ArrivalsRecorded, "recorded timing at %.4gx", l.Speed)
+	add(l.Pacing == "causal", "causal pacing")
+	add(l.Arrivals == ArrivalsRate, "%.4g requests/s", l.Rate)
+	add(l.Arrivals == ArrivalsRamp, "%s ramp from %.4g to %.4g requests/s", l.RampUpStrategy, l.RampUpStart, l.RampUpEnd)
+	add(l.Burstiness != "" && l.Burstiness != "1", "burstiness %s", l.Burstiness)
+	add(l.Arrivals == ArrivalsAtOnce, "all at once")
+	add(l.Arrivals == ArrivalsClosed, "%d at a time", l.Concurrency)
+	add(l.MaxConcurrency > 0, "at most %d open", l.MaxConcurrency)
+	add(l.Users != 1, "%.4gx users", l.Users)
+	add(l.Cache != "keep", "%s cache", l.Cache)
+	add(l.Cache == "keep", "cache as found")
+	add(l.SessionMode != "recorded", "%s sessions", l.SessionMode)
+	add(l.OutputLength != "recorded", "%s reply lengths", l.OutputLength)
+	return strings.Join(words, ", ")
+}

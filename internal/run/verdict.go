@@ -1,0 +1,131 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+)
+
+const (
+	// MaxGeneratorLag is the p99 lag, in milliseconds, above which a run measures
+	// the load generator and not the server.
+	MaxGeneratorLag = 100
+	// DefaultBlockSize is vLLM's on a GPU, assumed for a server that does not tell.
+	DefaultBlockSize = 16
+)
+
+// Evidence is what a run saw beside its rows.
+type Evidence struct {
+	Counters *CacheCounters
+	Warnings []string
+	Invalid  []string
+}
+
+// Evaluate computes a run's record.
+func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evidence) *Record {
+	block := DefaultBlockSize
+	if size := contract.Deployment.BlockSize; size != nil {
+		block = *size
+	}
+	r := &Record{
+		V:              Version,
+		InvalidReasons: append([]string{}, seen.Invalid...),
+		Warnings:       append([]string{}, seen.Warnings...),
+		Contract:       contract,
+		Summary:        Summarize(rows),
+		Fidelity:       compareWithRecording(rows, block),
+	}
+	r.Fidelity.Cache.Metrics = seen.Counters
+	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
+	r.checkEnding()
+	r.checkGenerator()
+	r.checkCache(rows)
+	r.checkTokens()
+	r.Valid = len(r.InvalidReasons) == 0
+	return r
+}
+
+func (r *Record) invalidf(format string, args ...any) {
+	r.InvalidReasons = append(r.InvalidReasons, fmt.Sprintf(format, args...))
+}
+
+func (r *Record) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+func (r *Record) checkEnding() {
+	s := &r.Summary
+	cut := func(reason string) int { return s.Skips[reason] + s.Cancels[reason] }
+	r.Partial = cut(ReasonInterrupt)+cut(ReasonErrorRate)+cut(ReasonDuration) > 0
+	if n := cut(ReasonInterrupt); n > 0 {
+		r.invalidf("it was interrupted with %d of %d requests unfinished", n, s.Scheduled)
+	}
+	if cut(ReasonErrorRate) > 0 {
+		r.invalidf("it was stopped after %d failures, more than --max-error-rate allows", s.Failed)
+	}
+	if n := s.Cancels[ReasonDuration]; n > 0 {
+		r.invalidf("%d requests were still open when --grace ran out, so the slowest are missing from the figures", n)
+	}
+	if s.Completed == 0 {
+		r.invalidf("no request completed")
+	} else if s.Failed > 0 {
+		r.warnf("%d of %d requests failed (%.1f%%); latencies cover only the %d that completed",
+			s.Failed, s.Failed+s.Completed, 100*float64(s.Failed)/float64(s.Failed+s.Completed), s.Completed)
+	}
+}
+
+func (r *Record) checkGenerator() {
+	if n := r.Summary.Skips[ReasonOverload]; n > 0 {
+		r.invalidf("%d requests were not sent because too many were open already; lower the load or set --max-concurrency", n)
+	}
+	// Requests that are all due at once cannot all be on time.
+	lag := r.Fidelity.Arrivals.GeneratorLag.P99
+	if lag != nil && *lag > MaxGeneratorLag && r.Contract.Load.Arrivals != ArrivalsAtOnce {
+		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own", *lag, MaxGeneratorLag)
+	}
+}
+
+func (r *Record) checkCache(rows []*Row) {
+	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache
+	if c.ExcessRequests > 0 {
+		r.invalidf("%d requests hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",
+			c.ExcessRequests, c.ExcessTokens, state)
+	}
+	if c.LostRequests > 0 {
+		r.warnf("%d requests missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
+			c.LostRequests, c.LostTokens)
+	}
+	if c.Observed == r.Summary.Completed {
+		return
+	}
+	r.warnf("%d of %d replies did not say how much was cached; start vLLM with --enable-prompt-tokens-details (SGLang: --enable-cache-report)",
+		r.Summary.Completed-c.Observed, r.Summary.Completed)
+
+	// The server's totals can stand in, if they hold no one else's traffic.
+	var sent, allowed int
+	for _, row := range rows {
+		if row.Status == nil || *row.Status != 200 {
+			continue
+		}
+		if row.AllowedCached == nil {
+			return
+		}
+		sent, allowed = sent+row.PlannedPrompt, allowed+*row.AllowedCached
+	}
+	if m := c.Metrics; m != nil && m.HitTokens-max(0, m.QueriedTokens-sent) > allowed && c.ExcessRequests == 0 {
+		r.invalidf("the server counted %d cached tokens and --cache %s can explain %d, so it was warmer than declared", m.HitTokens, state, allowed)
+	}
+}
+
+func (r *Record) checkTokens() {
+	if n := r.Summary.WithoutUsage; n > 0 {
+		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
+	}
+	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
+		r.warnf("prompt lengths are %.0f%% off the recording at p95", 100**f.Error.P95)
+	}
+	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" {
+		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)
+	}
+}

@@ -1,0 +1,101 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// What makes a window busy.
+const (
+	ByTokens   = "tokens"
+	ByRequests = "requests"
+)
+
+// Filter takes part of a trace and changes nothing in it. Its zero value takes all.
+type Filter struct {
+	OnlyModels, OnlyAPIs, OnlyClasses, OnlySources []string
+
+	From, To time.Duration // counted from the trace's first request
+	Peak     time.Duration // take the busiest window of this length
+	PeakBy   string        // "tokens" (the default) or "requests"
+}
+
+// ErrNothingSelected means that no request passes the selection.
+var ErrNothingSelected = errors.New("no request of the trace is in the selection; 'tokentape inspect' shows its length, sessions, models, classes and sources")
+
+// Check names the flag at fault if a filter makes no sense.
+func Check(f Filter) error {
+	switch {
+	case f.From < 0 || f.To < 0 || f.Peak < 0:
+		return errors.New("--from, --to and --peak cannot be negative")
+	case f.To > 0 && f.To <= f.From:
+		return errors.New("--to must be later than --from")
+	case f.Peak > 0 && f.From > 0:
+		return errors.New("--peak and --from cannot be combined: each chooses the window")
+	case f.Peak > 0 && f.To > 0:
+		return errors.New("--peak and --to cannot be combined: each chooses the window")
+	case f.PeakBy != "" && f.PeakBy != ByTokens && f.PeakBy != ByRequests:
+		return fmt.Errorf("--peak-by cannot be %q; choose from tokens, requests", f.PeakBy)
+	case f.PeakBy != "" && f.Peak == 0:
+		return errors.New("--peak-by needs --peak")
+	}
+	for _, name := range f.OnlyAPIs {
+		if api.ByName(name) == nil {
+			return fmt.Errorf("--only-api cannot be %q; choose from %s", name, strings.Join(api.Names(), ", "))
+		}
+	}
+	return nil
+}
+
+// apply returns the requests that pass, and the window, which Peak may have chosen.
+func (f Filter) apply(requests []*workload.Request) (kept []*workload.Request, from, to time.Duration) {
+	allows := func(wanted []string, value string) bool { return len(wanted) == 0 || slices.Contains(wanted, value) }
+	for _, r := range requests {
+		if allows(f.OnlyModels, r.Model) && allows(f.OnlyAPIs, r.APIName()) && allows(f.OnlyClasses, r.Class) && allows(f.OnlySources, r.Source) {
+			kept = append(kept, r)
+		}
+	}
+	if len(kept) == 0 {
+		return nil, f.From, f.To
+	}
+	origin := requests[0].Arrival
+	from, to = f.From, f.To
+	if f.Peak > 0 {
+		from = Busiest(kept, f.Peak, f.PeakBy).Start - origin
+		to = from + f.Peak
+	}
+	return slices.DeleteFunc(kept, func(r *workload.Request) bool {
+		offset := r.Arrival - origin
+		return offset < from || to > 0 && offset >= to
+	}), from, to
+}
+
+// Cut writes the records that pass a filter, at most limit of them if that is
+// set, and returns how many requests they were. The gap records that touch the
+// window go with them, so that the cut does not look more complete than it is.
+func Cut(plan *workload.Plan, f Filter, limit int, write func(*format.Record) error) (int, error) {
+	kept, from, to := f.apply(plan.Requests)
+	if len(kept) == 0 {
+		return 0, ErrNothingSelected
+	}
+	origin := plan.Requests[0].Arrival
+	if limit > 0 && limit < len(kept) {
+		kept, to = kept[:limit], kept[limit].Arrival-origin
+	}
+	return len(kept), plan.Records(kept, func(record *format.Record) error {
+		if gap := record.Gap; gap != nil {
+			first, last := time.Duration(gap.From)*time.Microsecond-origin, time.Duration(gap.To)*time.Microsecond-origin
+			if from > 0 && last < from || to > 0 && first >= to {
+				return nil
+			}
+		}
+		return write(record)
+	})
+}

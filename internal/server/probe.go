@@ -1,0 +1,149 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// Prober learns how a server treats one model, with one-token requests.
+type Prober struct {
+	Client *Client
+	API    *api.API
+	Model  Model
+	Block  int // the cache's block size, if known
+}
+
+// ErrNoUsage means that the server does not count tokens.
+var ErrNoUsage = errors.New("the target reports no token counts")
+
+// send returns workload.ErrRefused for a request that the server finds malformed.
+// The server's own words are never repeated: they can quote a key or a header.
+func (p Prober) send(ctx context.Context, request *api.Request, fields api.Fields) (api.Usage, error) {
+	request.Model, request.MaxTokens = p.Model.Name, 1
+	c := p.Client
+	a := c.Send(ctx, Call{API: request.API, Body: fields.Apply(request.Encode()), Phase: PhaseProbe})
+	switch {
+	case ctx.Err() != nil:
+		return a.Usage, ctx.Err()
+	case a.Outcome == trace.OK:
+		return a.Usage, nil
+	case a.Outcome == trace.Unreachable:
+		return a.Usage, c.unreachable(a.Cause)
+	case a.Status == http.StatusUnauthorized, a.Status == http.StatusForbidden:
+		return a.Usage, c.unauthorized(a.Status)
+	case a.Status == http.StatusNotFound, a.Status == http.StatusMethodNotAllowed:
+		return a.Usage, fmt.Errorf("%s has no %s for model %q (HTTP %d); check --target and --model", c.Endpoint, request.API.Path, p.Model.Name, a.Status)
+	case a.ErrorClass == api.ErrorToolChoice:
+		return a.Usage, fmt.Errorf("the trace has tools and %s does not accept them; start vLLM with --enable-auto-tool-choice and --tool-call-parser", c.Endpoint)
+	case a.Status == http.StatusBadRequest, a.Status == http.StatusUnprocessableEntity, a.Status == http.StatusInternalServerError:
+		// llama.cpp answers 500 when a chat template raises an error.
+		return a.Usage, fmt.Errorf("%w (HTTP %d)", workload.ErrRefused, a.Status)
+	case a.Outcome == trace.HTTPError:
+		return a.Usage, fmt.Errorf("%s answered a one-token request with HTTP %d; check --target and the server's log", c.Endpoint, a.Status)
+	default:
+		return a.Usage, fmt.Errorf("%s did not answer like an OpenAI-compatible server (%s); check --target", c.Endpoint, a.Outcome)
+	}
+}
+
+func (p Prober) prompt(words int, seed uint64) *api.Request {
+	return &api.Request{API: p.API, Messages: []api.Message{{
+		Role: api.RoleUser, Parts: []api.Part{{Text: api.Text{Value: filler.Text(words, seed)}}},
+	}}}
+}
+
+// Forcing finds how far the server lets us dictate a reply's length. Being the
+// first inference request, it also shows that the URL, key and model are right.
+func (p Prober) Forcing(ctx context.Context) (api.Forcing, error) {
+	for level := api.ForceMinTokens; ; level-- {
+		fields := api.Fields{}
+		fields.SetOutput(1, level)
+		_, err := p.send(ctx, p.prompt(1, 0), fields)
+		if !errors.Is(err, workload.ErrRefused) {
+			return level, err
+		}
+		if level == api.ForceLimit {
+			return level, fmt.Errorf("%s cannot answer a one-word %s request for model %q: %w; check --model and the server's log",
+				p.Client.Endpoint, p.API.Name, p.Model.Name, err)
+		}
+	}
+}
+
+// Count returns the prompt tokens of a request.
+func (p Prober) Count(ctx context.Context, request *api.Request) (int, error) {
+	usage, err := p.send(ctx, request, api.Fields{})
+	if err != nil {
+		return 0, err
+	}
+	if usage.Prompt == nil {
+		return 0, ErrNoUsage
+	}
+	return *usage.Prompt, nil
+}
+
+// Cache is how a server's prefix cache behaved under a probe.
+type Cache struct {
+	Hits       bool // a repeated prompt was reported as cached
+	ToTheToken bool // the cache has no blocks
+	SaltWorks  bool
+}
+
+// canary is a prompt of several cache blocks that no server has seen.
+type canary struct {
+	Prober
+	seed uint64
+}
+
+func (p Prober) newCanary() canary { return canary{p, rand.Uint64()} }
+
+// hit sends the prompt and reports whether most of it was cached. An absent
+// count is a miss, since some releases leave out a zero.
+func (c canary) hit(ctx context.Context, salt string) (bool, api.Usage, error) {
+	// Long enough that a template's own preamble is the lesser part.
+	words := max(160, 4*cmp.Or(c.Block, 128))
+	if c.Model.Context > 0 {
+		words = min(words, c.Model.Context*3/4)
+	}
+	fields := api.Fields{}
+	if salt != "" {
+		fields.SetCacheSalt(salt)
+	}
+	usage, err := c.send(ctx, c.prompt(words, c.seed), fields)
+	return err == nil && usage.Prompt != nil && usage.Cached != nil && *usage.Cached > *usage.Prompt-words/2, usage, err
+}
+
+// Cache sends one prompt under a salt, again, and under another salt. Only miss,
+// hit, miss shows that cache_salt works: servers ignore fields they do not know.
+func (p Prober) Cache(ctx context.Context) (Cache, error) {
+	c := p.newCanary()
+	salts := []string{fmt.Sprintf("%016x", c.seed), fmt.Sprintf("%016x", ^c.seed)}
+	early, _, err := c.hit(ctx, salts[0])
+	if errors.Is(err, workload.ErrRefused) {
+		salts = []string{"", ""}
+		early, _, err = c.hit(ctx, "")
+	}
+	if err != nil {
+		return Cache{}, err
+	}
+	again, usage, err := c.hit(ctx, salts[0])
+	if err != nil || !again {
+		return Cache{}, err
+	}
+	cache := Cache{Hits: true, ToTheToken: *usage.Cached%8 != 0}
+	if salts[1] != "" && !early {
+		leaked, _, err := c.hit(ctx, salts[1])
+		if err != nil {
+			return Cache{}, err
+		}
+		cache.SaltWorks = !leaked
+	}
+	return cache, nil
+}

@@ -1,0 +1,77 @@
+// Package stats summarizes samples.
+package stats
+
+import (
+	"math"
+	"slices"
+)
+
+// Distribution describes a sample. With no values, all but Count are null.
+type Distribution struct {
+	Count int      `json:"count"`
+	Mean  *float64 `json:"mean"`
+	P50   *float64 `json:"p50"`
+	P90   *float64 `json:"p90"`
+	P95   *float64 `json:"p95"`
+	P99   *float64 `json:"p99"`
+	P999  *float64 `json:"p999"`
+	Max   *float64 `json:"max"`
+}
+
+// Sample collects values.
+type Sample []float64
+
+// Add appends a value if it is known.
+func (s *Sample) Add(v *float64) {
+	if v != nil {
+		*s = append(*s, *v)
+	}
+}
+
+// AddCount appends a count if it is known.
+func (s *Sample) AddCount(n *int) {
+	if n != nil {
+		*s = append(*s, float64(*n))
+	}
+}
+
+// Sum adds the values up.
+func (s Sample) Sum() (sum float64) {
+	for _, v := range s {
+		sum += v
+	}
+	return sum
+}
+
+// Describe sorts the sample and describes it.
+func (s Sample) Describe() Distribution {
+	if len(s) == 0 {
+		return Distribution{}
+	}
+	slices.Sort(s)
+	at := func(p float64) *float64 { return new(Percentile(s, p)) }
+	return Distribution{
+		Count: len(s), Mean: new(s.Sum() / float64(len(s))),
+		P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: at(100),
+	}
+}
+
+// Percentile interpolates linearly at rank p/100 × (n − 1) of sorted values, as
+// NumPy and vLLM's benchmark do. An infinite neighbour makes it infinite.
+func Percentile(sorted []float64, p float64) float64 {
+	rank := p / 100 * float64(len(sorted)-1)
+	below := int(rank + 1e-9)
+	weight := rank - float64(below)
+	if weight < 1e-9 || math.IsInf(sorted[below], 0) {
+		return sorted[below]
+	}
+	return sorted[below] + weight*(sorted[below+1]-sorted[below])
+}
+
+// Ratio is a over b, or nil if b is zero.
+func Ratio[T int | float64](a, b T) *float64 {
+	if b == 0 {
+		return nil
+	}
+	return new(float64(a) / float64(b))
+}

@@ -1,0 +1,170 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+const (
+	// Warm-up is for compiled kernels and open connections, which a few tokens reach.
+	warmupOutput = 16
+	// Few enough not to evict what they have just put in the cache.
+	unmeasuredAtOnce = 4
+)
+
+// prepareCache warms the server up and brings its cache to the declared state.
+// The reset comes between the two, so that it leaves nothing but what is primed.
+func (r *replayer) prepareCache(ctx context.Context, jobs []*job) error {
+	warmups := r.warmups(jobs)
+	failures, err := r.sendUnmeasured(ctx, server.PhaseWarmup, warmups)
+	if err != nil {
+		return err
+	}
+	if len(failures) > 0 && len(failures) == len(warmups) {
+		return fmt.Errorf("all %d warm-up requests failed (%s); check the server's log, or pass --warmup 0 to measure it anyway", len(warmups), failures[0])
+	}
+
+	if r.cfg.ResetCache {
+		if r.reset, err = r.target.probers[0].Reset(ctx, r.target.info); err != nil {
+			return err
+		}
+		if r.reset != server.ResetVerified {
+			r.warnf("the cache reset is %s: the target reported no hits to check it by", r.reset)
+		}
+	}
+
+	r.primed = r.primers(jobs)
+	if failures, err = r.sendUnmeasured(ctx, server.PhasePrime, r.primed); len(failures) > 0 {
+		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(
+			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), len(r.primed), failures[0], r.cfg.Cache))
+	}
+	return err
+}
+
+// warmups are the first requests of the run, under a salt of their own.
+func (r *replayer) warmups(jobs []*job) []*job {
+	var warmups []*job
+	for _, j := range jobs {
+		if len(warmups) == r.cfg.Warmup {
+			break
+		}
+		w := &job{Item: j.Item, variant: workload.Variant{Shared: ^r.salt, Private: ^r.salt}}
+		if j.skipped() {
+			continue
+		}
+		if r.fit(w); !w.skipped() {
+			w.output = min(cmp.Or(w.output, warmupOutput), warmupOutput)
+			warmups = append(warmups, w)
+		}
+	}
+	return warmups
+}
+
+// primers are one-token requests that put in the cache what a warm or hot run
+// declares to be there, each prefix once.
+func (r *replayer) primers(jobs []*job) []*job {
+	if r.cfg.Cache != cacheWarm && r.cfg.Cache != cacheHot {
+		return nil
+	}
+	var primers []*job
+	covered := map[uint64]bool{}
+	for _, j := range jobs {
+		if j.skipped() {
+			continue
+		}
+		v := j.variant
+		if r.cfg.Cache == cacheWarm {
+			v = j.SteadyState(v, r.cfg.SessionMode != sessionsUnique, j.parent == nil)
+			if j.variant.Cut {
+				v.Keep = min(v.Keep, j.variant.Keep)
+			}
+			if v.Keep < r.blockSize() || j.Text && !j.Markable {
+				continue
+			}
+		}
+		path := j.Path(v).Kept()
+		if covered[path[len(path)-1].Key] {
+			continue
+		}
+		for _, step := range path {
+			covered[step.Key] = true
+		}
+		primers = append(primers, &job{Item: j.Item, variant: v, output: 1})
+	}
+	return primers
+}
+
+// sendUnmeasured sends jobs a few at a time, and returns the errors of those that failed.
+func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job) (failures []string, err error) {
+	if len(jobs) == 0 {
+		return nil, nil
+	}
+	doing := map[string]string{server.PhaseWarmup: "warming up", server.PhasePrime: "priming the cache"}[phase]
+	r.log.Printf("%s with %d requests", doing, len(jobs))
+	var done atomic.Int64
+	stop := r.log.Follow(func() string { return fmt.Sprintf("%s: %d/%d", doing, done.Load(), len(jobs)) })
+	defer stop()
+
+	var mu sync.Mutex
+	senders, sending := errgroup.WithContext(ctx)
+	senders.SetLimit(min(unmeasuredAtOnce, cmp.Or(r.cfg.Concurrency, r.cfg.MaxConcurrency, unmeasuredAtOnce)))
+	for _, j := range jobs {
+		if sending.Err() != nil {
+			break
+		}
+		senders.Go(func() error {
+			body, err := r.build(j)
+			if err != nil {
+				return err
+			}
+			call := r.call(j, phase, body)
+			if phase == server.PhaseWarmup {
+				call.Session = fmt.Sprintf("%016x", mix.Of(^r.salt, j.Session.Key))
+			}
+			answer := r.target.client.Send(sending, call)
+			done.Add(1)
+			j.record(&answer, answer.Sent)
+			if answer.Outcome != trace.OK {
+				mu.Lock()
+				defer mu.Unlock()
+				failures = append(failures, j.row.Error)
+			}
+			return nil
+		})
+	}
+	return failures, cmp.Or(senders.Wait(), ctx.Err())
+}
+
+func (r *replayer) blockSize() int { return cmp.Or(r.target.block, run.DefaultBlockSize) }
+
+// cacheCounters is how far the server's counters have risen since a scrape.
+func (r *replayer) cacheCounters(ctx context.Context, before server.Metrics) *run.CacheCounters {
+	if before.CacheHits() == nil || before.CacheQueries() == nil {
+		return nil
+	}
+	// An interrupted run still gets its figures, but must not hang for them.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	after := r.target.client.Metrics(ctx)
+	if after.CacheHits() == nil || after.CacheQueries() == nil {
+		return nil
+	}
+	hits, queries := *after.CacheHits()-*before.CacheHits(), *after.CacheQueries()-*before.CacheQueries()
+	if hits < 0 || queries < 0 {
+		return nil // it restarted, or another replica answered
+	}
+	return &run.CacheCounters{HitTokens: int(math.Round(hits)), QueriedTokens: int(math.Round(queries))}
+}

@@ -1,0 +1,128 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+func (r *replayer) contract(started time.Time) run.Contract {
+	return run.Contract{
+		Question:   "expected demand",
+		Workload:   r.workloadContract(),
+		Deployment: r.deploymentContract(),
+		Load:       r.loadContract(),
+		Output:     run.Output{Dir: r.cfg.Out, Started: started.UTC(), Command: r.cfg.Command},
+	}
+}
+
+func (r *replayer) workloadContract() run.Workload {
+	c := &r.cfg
+	w := run.Workload{
+		Hash: r.plan.Hash, Records: len(r.plan.Requests), Dropped: r.plan.Dropped,
+		Selection: run.Selection{
+			Models: c.OnlyModels, APIs: c.OnlyAPIs, Classes: c.OnlyClasses, Sources: c.OnlySources,
+			From: r.schedule.From.Seconds(), To: r.schedule.To.Seconds(), Peak: c.Peak.Seconds(), PeakBy: c.PeakBy,
+			Sample: c.Sample, Replicas: c.Replicas, MaxGap: c.MaxGap.Seconds(),
+			Limit: c.Limit, Duration: c.Duration.Seconds(), Loop: c.Loop, TooLong: c.TooLong,
+		},
+	}
+	for _, item := range r.schedule.Items {
+		if item.Skip != "" {
+			continue
+		}
+		w.Modes, w.APIs = include(w.Modes, item.Mode), include(w.APIs, item.API.Name)
+	}
+	return w
+}
+
+// include adds a value to a sorted set.
+func include(set []string, value string) []string {
+	if i, found := slices.BinarySearch(set, value); !found {
+		return slices.Insert(set, i, value)
+	}
+	return set
+}
+
+func (r *replayer) deploymentContract() run.Deployment {
+	t := r.target
+	d := run.Deployment{
+		Target: t.client.Endpoint.String(), Simulated: t.info.Simulated,
+		Engine: known(t.info.Engine), Version: known(t.info.Version),
+		ContextLength: known(r.contextLength()), BlockSize: known(t.block),
+	}
+	for _, model := range t.models {
+		d.Models = include(d.Models, model.Name)
+	}
+	return d
+}
+
+// known turns a zero value into null.
+func known[T comparable](value T) *T {
+	if value == *new(T) {
+		return nil
+	}
+	return &value
+}
+
+// contextLength is the shortest among the models in use, or zero if none is known.
+func (r *replayer) contextLength() (shortest int) {
+	for _, model := range r.target.models {
+		if model.Context > 0 {
+			shortest = min(cmp.Or(shortest, model.Context), model.Context)
+		}
+	}
+	return shortest
+}
+
+func (r *replayer) loadContract() run.Load {
+	c := &r.cfg
+	l := run.Load{
+		Arrivals: run.ArrivalsRecorded, Speed: c.Speed, Pacing: c.Pacing,
+		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
+		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
+		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: len(r.primed),
+		OutputLength: c.OutputLength, History: c.History, Warmup: c.Warmup, Seed: c.Seed,
+	}
+	switch {
+	case c.Concurrency > 0:
+		l.Arrivals = run.ArrivalsClosed
+	case math.IsInf(c.Rate, 1):
+		l.Arrivals = run.ArrivalsAtOnce
+	case c.Rate > 0:
+		l.Arrivals, l.Rate = run.ArrivalsRate, c.Rate
+	case c.RampUpStrategy != "":
+		l.Arrivals = run.ArrivalsRamp
+	}
+	if l.Arrivals == run.ArrivalsRate || l.Arrivals == run.ArrivalsRamp {
+		if l.Burstiness = "inf"; !math.IsInf(c.Burstiness, 1) {
+			l.Burstiness = strconv.FormatFloat(cmp.Or(c.Burstiness, 1), 'g', -1, 64)
+		}
+	}
+
+	if l.Salting = "none"; r.target != nil && c.Cache != cacheKeep {
+		l.Salt, l.Salting = fmt.Sprintf("%016x", r.salt), "filler"
+		if slices.ContainsFunc(r.plan.Requests, func(q *workload.Request) bool { return q.Text }) {
+			l.Salting = string(r.target.salting)
+		}
+	}
+	return l
+}
+
+// describeLoad is for the line that announces the measurement.
+func (r *replayer) describeLoad(requests int) string {
+	count, span := fmt.Sprintf("%d requests", requests), r.schedule.Items[len(r.schedule.Items)-1].Due
+	if r.cfg.Duration > 0 && (r.schedule.Endless || span > r.cfg.Duration) {
+		count, span = "requests", r.cfg.Duration
+	}
+	if span >= time.Second {
+		count += " over " + span.Round(time.Second).String()
+	}
+	return count + ": " + r.loadContract().String()
+}

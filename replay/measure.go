@@ -1,0 +1,280 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/server"
+)
+
+const (
+	// buildAhead is how many bodies wait, ready, for their deadlines.
+	buildAhead = 256
+	// interruptGrace is how long open requests get after a signal, without --grace.
+	interruptGrace = 5 * time.Second
+	// errorRateFloor is how many requests must finish before their error rate counts.
+	errorRateFloor = 20
+)
+
+// stopReason ends a run early; it is the reason given in the unfinished rows.
+type stopReason string
+
+func (s stopReason) Error() string { return string(s) }
+
+// measurement is the timed part of a run.
+type measurement struct {
+	*replayer
+	start time.Time
+
+	sending  context.Context // ends when no more may be sent
+	stop     context.CancelCauseFunc
+	open     context.Context // ends when those that are open must be abandoned
+	requests sync.WaitGroup
+
+	// slots is nil without a cap. It holds, for each free slot, since when it is free.
+	slots chan time.Time
+
+	inFlight, sent, finished, failed atomic.Int64
+	wasInterrupted                   atomic.Bool // also if the sending had ended already
+}
+
+// measure sends the jobs on schedule and fills in their rows. It returns them
+// all, with those that an endless run added.
+func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
+	m := &measurement{replayer: r}
+	var abandon context.CancelFunc
+	m.sending, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	m.open, abandon = context.WithCancel(context.WithoutCancel(ctx))
+	var helpers sync.WaitGroup
+
+	r.log.Printf("replaying %s", r.describeLoad(len(jobs)))
+	ready, primed := make(chan *job, buildAhead), make(chan struct{})
+	all := jobs
+	helpers.Go(func() { all = m.feed(jobs, ready, primed) })
+	<-primed
+	m.begin()
+	stopProgress := r.log.Follow(func() string { return m.status(len(jobs)) })
+	helpers.Go(func() { m.supervise(ctx, abandon) })
+	m.dispatch(ready)
+	m.requests.Wait()
+	stopProgress()
+
+	// If nothing else stopped the run, whatever is left lay beyond its duration.
+	m.stop(stopReason(run.ReasonDuration))
+	abandon()
+	helpers.Wait()
+	var reason stopReason
+	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
+		return nil, cause
+	}
+	for r.schedule.Endless && len(all) > 0 && all[len(all)-1].row.Sent == nil && reason == run.ReasonDuration {
+		all = all[:len(all)-1] // an endless run has no schedule to fall short of
+	}
+	for _, j := range all {
+		if j.row.Result == "" {
+			j.skip(string(reason))
+		}
+	}
+	return all, nil
+}
+
+// feed builds bodies ahead of the dispatcher, and closes primed once it is as
+// far ahead as it may go.
+func (m *measurement) feed(jobs []*job, ready chan<- *job, primed chan<- struct{}) []*job {
+	defer close(ready)
+	markPrimed := sync.OnceFunc(func() { close(primed) })
+	defer markPrimed()
+	for i := 0; i < len(jobs); i++ {
+		j := jobs[i]
+		if m.schedule.Endless && i == len(jobs)-1 {
+			jobs = append(jobs, m.newJobs(m.schedule.Extend())...)
+		}
+		// Only the parent's goroutine may touch a follower.
+		if m.cfg.Pacing == pacingCausal && j.after != nil || j.skipped() {
+			continue
+		}
+		if !j.liveHistory && !m.prebuild(j) {
+			break
+		}
+		if len(ready) == cap(ready) {
+			markPrimed()
+		}
+		select {
+		case ready <- j:
+		case <-m.sending.Done():
+			return jobs
+		}
+	}
+	return jobs
+}
+
+func (m *measurement) prebuild(j *job) (ok bool) {
+	var err error
+	if j.body, err = m.build(j); err != nil {
+		m.stop(err)
+	}
+	return err == nil
+}
+
+func (m *measurement) begin() {
+	limit := cmp.Or(m.cfg.Concurrency, m.cfg.MaxConcurrency)
+	if math.IsInf(m.cfg.Rate, 1) {
+		limit = cmp.Or(limit, m.cfg.maxOpen) // the rest wait their turn and are not skipped
+	}
+	if limit > 0 {
+		m.slots = make(chan time.Time, limit)
+		for range limit {
+			m.slots <- time.Time{}
+		}
+	}
+	m.start = time.Now()
+}
+
+// supervise ends the sending at a signal or when the time is up, and abandons
+// the open requests when their grace has run out.
+func (m *measurement) supervise(ctx context.Context, abandon func()) {
+	var timeUp, graceOver <-chan time.Time
+	if m.cfg.Duration > 0 {
+		timeUp = time.After(time.Until(m.start.Add(m.cfg.Duration)) + time.Millisecond) // one due just then is sent
+	}
+	interrupted, stopped := ctx.Done(), m.sending.Done()
+	for {
+		select {
+		case <-timeUp:
+			m.stop(stopReason(run.ReasonDuration))
+		case <-stopped:
+			if stopped = nil; m.cfg.Grace > 0 {
+				graceOver = time.After(m.cfg.Grace)
+			}
+		case <-interrupted:
+			grace := cmp.Or(m.cfg.Grace, interruptGrace)
+			m.log.Printf("interrupted; waiting up to %s for %d open requests", grace, m.inFlight.Load())
+			m.stop(stopReason(run.ReasonInterrupt))
+			m.wasInterrupted.Store(true)
+			interrupted, stopped, graceOver = nil, nil, time.After(grace)
+		case <-graceOver:
+			abandon()
+		case <-m.open.Done():
+			return
+		}
+	}
+}
+
+// dispatch sends each job at start + due. Deadlines are absolute, so a late
+// request delays no later one.
+func (m *measurement) dispatch(ready <-chan *job) {
+	for j := range ready {
+		due := m.start.Add(j.Due)
+		if m.cfg.Duration > 0 && j.Due > m.cfg.Duration || !m.sleepUntil(due) {
+			return
+		}
+		m.launch(j, due)
+	}
+}
+
+// sleepUntil reports false if the sending has ended.
+func (m *measurement) sleepUntil(due time.Time) bool {
+	if wait := time.Until(due); wait > 0 {
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-m.sending.Done():
+		}
+	}
+	return m.sending.Err() == nil
+}
+
+// launch sends a job that is due, as soon as the cap allows.
+func (m *measurement) launch(j *job, due time.Time) {
+	if m.slots != nil {
+		var free time.Time
+		select {
+		case free = <-m.slots:
+		case <-m.sending.Done():
+		}
+		if m.sending.Err() != nil {
+			return
+		}
+		if m.cfg.Concurrency == 0 {
+			j.row.Wait = new(millis(max(0, free.Sub(due))))
+		} else if free.After(due) {
+			due = free // in a closed loop a request is due when a slot is
+		}
+	} else if m.inFlight.Load() >= int64(m.cfg.maxOpen) {
+		j.body = nil
+		j.skip(run.ReasonOverload)
+		m.release(j, due)
+		return
+	}
+	j.row.Scheduled = millis(due.Sub(m.start))
+	m.inFlight.Add(1)
+	m.requests.Go(func() { m.send(j) })
+}
+
+func (m *measurement) send(j *job) {
+	if j.body == nil && !m.prebuild(j) {
+		return
+	}
+	call := m.call(j, server.PhaseMeasure, j.body)
+	j.body = nil
+	m.sent.Add(1)
+	answer := m.target.client.Send(m.open, call)
+	ended := answer.Sent.Add(answer.Elapsed)
+
+	j.record(&answer, m.start)
+	if j.row.Result == run.Cancelled && m.open.Err() != nil {
+		j.row.Error = context.Cause(m.sending).Error()
+		if m.wasInterrupted.Load() {
+			j.row.Error = run.ReasonInterrupt
+		}
+	}
+	j.keepReply(&answer)
+	m.count(j)
+	if m.slots != nil {
+		m.slots <- ended
+	}
+	m.release(j, ended)
+}
+
+func (m *measurement) count(j *job) {
+	m.inFlight.Add(-1)
+	finished, failed := m.finished.Add(1), m.failed.Load()
+	if j.row.Result == run.Failed {
+		failed = m.failed.Add(1)
+	}
+	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
+		m.stop(stopReason(run.ReasonErrorRate))
+	}
+}
+
+// release starts the think time of the turns that waited for a job. They go
+// ahead whether or not it succeeded, as the recorded client did.
+func (m *measurement) release(j *job, ended time.Time) {
+	for _, next := range j.followers {
+		m.requests.Go(func() {
+			if due := ended.Add(next.Think); m.prebuild(next) && m.sleepUntil(due) {
+				m.launch(next, due)
+			}
+		})
+	}
+}
+
+func (m *measurement) status(scheduled int) string {
+	of := fmt.Sprintf("/%d", scheduled)
+	if m.schedule.Endless {
+		of = ""
+	}
+	failed := m.failed.Load()
+	return fmt.Sprintf("%s  sent %d%s  open %d  done %d  failed %d",
+		time.Since(m.start).Round(time.Second), m.sent.Load(), of, m.inFlight.Load(), m.finished.Load()-failed, failed)
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,63 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/stats"
+)
+
+// Preview is what a run would send. Its fields are those that
+// "tokentape replay --dry-run --json" prints.
+type Preview = run.Preview
+
+// DryRun plans a replay and contacts no server, so Config.Target may be empty.
+// Requests too long for the target are found only if Config.ContextLength is set.
+func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	cfg = cfg.withDefaults()
+	if cfg.Target != "" {
+		if _, err := newTarget(&cfg); err != nil {
+			return nil, err
+		}
+	}
+	cfg.Log = nil // the warnings are in the preview
+	r, err := load(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer r.trace.Close()
+
+	p := &Preview{Workload: r.workloadContract(), Load: r.loadContract(), Skips: map[string]int{}, Endless: r.schedule.Endless}
+	r.target = &target{models: map[string]server.Model{}}
+	for _, request := range r.plan.Requests {
+		r.target.models[request.Model] = server.Model{Context: cfg.ContextLength}
+	}
+	type conversation struct{ session, copy, pass int }
+	sessions := map[conversation]bool{}
+	jobs := r.newJobs(r.schedule.Items)
+	for _, j := range jobs {
+		if !j.skipped() && cfg.Duration > 0 && j.Due > cfg.Duration {
+			j.skip(run.ReasonDuration)
+		}
+		if p.Scheduled++; j.skipped() {
+			p.Skipped++
+			p.Skips[j.row.Error]++
+			continue
+		}
+		if j.row.Clipped {
+			p.Clipped++
+		}
+		sessions[conversation{j.Session.Index, j.Copy, j.Pass}] = true
+		p.PromptTokens += j.Path(j.variant).Tokens()
+		p.OutputTokens += cmp.Or(j.output, j.OutputTokens) * j.Replies
+		p.Duration = j.Due.Seconds()
+	}
+	p.Sessions, p.Warnings = len(sessions), append([]string{}, r.evidence.Warnings...)
+	p.RequestRate = stats.Ratio(float64(p.Scheduled-p.Skipped-1), p.Duration)
+	return p, nil
+}

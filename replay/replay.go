@@ -1,0 +1,153 @@
+// Package replay sends a trace's requests to a server again, on their recorded
+// schedule or another, and measures the replies. Start with [Run].
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// Result is a run's record. Its fields are those of run.json, which
+// docs/results.md describes.
+type Result = run.Record
+
+// Run replays a trace. A run that was carried out returns no error even if it
+// is invalid: see Result.Valid. Cancelling the context while requests are being
+// measured ends the run early, and still returns and writes its record.
+func Run(ctx context.Context, cfg Config) (*Result, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	cfg = cfg.withDefaults()
+	target, err := newTarget(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer target.close()
+	if cfg.Out != "" {
+		release, err := run.Reserve(cfg.Out, cfg.Force)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	r, err := load(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer r.trace.Close()
+
+	r.target = target
+	record, rows, err := r.execute(ctx)
+	if errors.Is(err, context.Canceled) {
+		return nil, fmt.Errorf("stopped before anything was measured: %w", err)
+	}
+	if err != nil || cfg.Out == "" {
+		return record, err
+	}
+	return record, run.Write(cfg.Out, record, rows)
+}
+
+// replayer holds one run from its plan to its record.
+type replayer struct {
+	cfg      Config
+	log      *progress.Log
+	trace    *source.Trace
+	plan     *workload.Plan
+	schedule *schedule.Schedule
+	target   *target
+	evidence run.Evidence
+
+	salt   uint64 // random whatever the seed, so that no two runs share a prefix
+	reset  string
+	primed []*job
+}
+
+// load reads and schedules the trace. The caller closes r.trace.
+func load(ctx context.Context, cfg Config) (*replayer, error) {
+	r := &replayer{cfg: cfg, log: progress.New(cfg.Log), salt: rand.Uint64() | 1}
+	stop := r.log.Follow(func() string { return "reading the trace" })
+	defer stop()
+	var err error
+	if r.trace, err = source.Open(ctx, cfg.Traces, cfg.Stdin); err != nil {
+		return nil, err
+	}
+	if err := r.planAndSchedule(ctx); err != nil {
+		r.trace.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
+	if r.plan, err = workload.Load(ctx, r.trace); err != nil {
+		return err
+	}
+	if r.plan.Clock == trace.ClockNone && r.cfg.recordedTimes() {
+		return configErrorf("the trace has no arrival times; choose a load with --rate or --concurrency")
+	}
+	r.schedule, err = schedule.New(r.plan, r.cfg.scheduleOptions())
+	if errors.Is(err, schedule.ErrNothingSelected) {
+		return err
+	} else if err != nil {
+		return configError(err.Error())
+	}
+
+	for _, warning := range slices.Concat(r.trace.Warnings(), r.plan.Warnings()) {
+		r.warnf("%s", warning)
+	}
+	if n := len(r.plan.Sources); n > 1 && r.cfg.Replicas == "" && len(r.cfg.OnlySources) == 0 {
+		r.warnf("the trace holds the traffic of %d proxies, and all of it is sent; for one replica's share pass --replicas %d:1", n, n)
+	}
+	switch r.cfg.SessionMode {
+	case sessionsUnique:
+		r.warnf("--session-mode unique is the worst case: sessions do not even share a system prompt")
+	case sessionsShared:
+		r.warnf("--session-mode shared is the flattering case: copies are exact duplicates and hit each other's cache")
+	}
+	return nil
+}
+
+// warnf tells the user now, and keeps the warning for the record.
+func (r *replayer) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.evidence.Warnings, warning) {
+		r.evidence.Warnings = append(r.evidence.Warnings, warning)
+		r.log.Printf("warning: %s", warning)
+	}
+}
+
+func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error) {
+	if err := r.probe(ctx); err != nil {
+		return nil, nil, err
+	}
+	jobs := r.newJobs(r.schedule.Items)
+	if err := r.checkJobs(jobs); err != nil {
+		return nil, nil, err
+	}
+	if err := r.prepareCache(ctx, jobs); err != nil {
+		return nil, nil, err
+	}
+
+	before := r.target.client.Metrics(ctx)
+	started := time.Now()
+	jobs, err := r.measure(ctx, jobs)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.evidence.Counters = r.cacheCounters(ctx, before)
+
+	rows := r.rows(jobs)
+	objectives, _ := r.cfg.objectives() // validated
+	return run.Evaluate(r.contract(started), rows, objectives, r.evidence), rows, nil
+}

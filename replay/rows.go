@@ -1,0 +1,92 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// newRow holds what is known of an item before it is sent.
+func newRow(item *schedule.Item) run.Row {
+	recorded := item.Recorded
+	return run.Row{
+		ID: item.ID, Copy: item.Copy, Pass: item.Pass, Session: item.Session.Index,
+		API: item.APIName(), Class: item.Class, Stream: item.Stream, Scheduled: millis(item.Due),
+		PlannedPrompt: item.PromptTokens, PlannedOutput: item.OutputTokens * item.Replies,
+		OutputEstimated: item.OutputEstimated, Constrained: item.Constrained,
+		RecordedPrompt: recorded.Prompt, RecordedOutput: recorded.Output, RecordedCached: recorded.Cached,
+		RecordedTTFT: recorded.TTFTMillis, RecordedE2E: recorded.E2EMillis,
+	}
+}
+
+// record fills in a job's row from its answer.
+func (j *job) record(a *server.Answer, start time.Time) {
+	row := &j.row
+	row.Sent, row.E2E = new(millis(a.Sent.Sub(start))), new(millis(a.Elapsed))
+	if a.Status != 0 {
+		row.Status = new(a.Status)
+	}
+	switch a.Outcome {
+	case trace.OK:
+		row.Result = run.Completed
+	case trace.Cancelled:
+		row.Result, row.Error = run.Cancelled, run.ReasonAsRecorded
+	case trace.HTTPError:
+		row.Result, row.Error = run.Failed, cmp.Or(a.ErrorClass, fmt.Sprintf("http_%d", a.Status))
+	default:
+		row.Result, row.Error = run.Failed, a.Outcome
+	}
+	row.FinishReason = a.FinishReason
+	row.PromptTokens, row.OutputTokens, row.CachedTokens = a.Usage.Prompt, a.Usage.Output, a.Usage.Cached
+	row.ObservedCache = trace.Marker(a.Usage.Prompt, a.Usage.Cached)
+	if j.output > 0 {
+		row.PlannedOutput = j.output * j.Replies
+	}
+
+	if a.Events == 0 {
+		return
+	}
+	row.TTFT = new(millis(a.FirstOutput))
+	if a.Answered {
+		row.FirstAnswer = new(millis(a.FirstAnswer))
+	}
+	if out := a.Usage.Output; out != nil && *out > j.Replies && a.Events > 1 {
+		// Several replies are generated side by side.
+		row.TPOT = new(millis(a.LastOutput-a.FirstOutput) / (float64(*out)/float64(j.Replies) - 1))
+	}
+	if j.Replies == 1 { // interleaved replies have no gaps of their own
+		row.Gaps = make([]float32, len(a.Gaps))
+		for i, gap := range a.Gaps {
+			row.Gaps[i] = float32(millis(gap))
+		}
+	}
+}
+
+// rows adds what can be known only when all have finished, and returns the rows.
+func (r *replayer) rows(jobs []*job) []*run.Row {
+	r.markCache(jobs)
+	rows := make([]*run.Row, len(jobs))
+	for i, j := range jobs {
+		rows[i] = &j.row
+		if j.row.Sent == nil {
+			continue
+		}
+		if j.after != nil && j.after.row.Sent != nil {
+			j.row.Overlapped = new(*j.row.Sent < *j.after.row.Sent+*j.after.row.E2E-rounding)
+		}
+		if _, fresh := j.variant.Fresh[j.ReplyAt]; fresh {
+			j.row.History = run.HistoryFresh
+		} else if j.ReplyAt > 0 {
+			j.row.History = run.HistoryRecorded
+		}
+	}
+	return rows
+}
+
+// rounding is the error, in milliseconds, of adding two times cut to microseconds.
+const rounding = 0.002

@@ -1,0 +1,202 @@
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+)
+
+// ErrConfig is matched, through errors.Is, by every error that a different
+// Config would have avoided before the target was contacted.
+var ErrConfig = errors.New("bad replay configuration")
+
+type configError string
+
+func (e configError) Error() string      { return string(e) }
+func (configError) Is(target error) bool { return target == ErrConfig }
+
+func configErrorf(format string, args ...any) error { return configError(fmt.Sprintf(format, args...)) }
+
+// validate refuses, by name, any setting that would be wrong or have no effect.
+func (c *Config) validate() error {
+	if len(c.Traces) == 0 {
+		return configErrorf("name a trace: a file, a directory, or - for standard input")
+	}
+	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkConflicts, c.checkCompanions} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	_, err := c.objectives()
+	return err
+}
+
+func (c *Config) objectives() ([]run.Objective, error) {
+	var objectives []run.Objective
+	for _, text := range c.SLO {
+		o, err := run.ParseObjective(text)
+		if err != nil {
+			return nil, configErrorf("--slo %v", err)
+		}
+		objectives = append(objectives, o)
+	}
+	return objectives, nil
+}
+
+func (c *Config) checkChoices() error {
+	for _, ch := range []struct {
+		flag, value string
+		allowed     []string
+	}{
+		{"cache", c.Cache, []string{cacheCold, cacheWarm, cacheHot, cacheKeep}},
+		{"session-mode", c.SessionMode, []string{asRecorded, sessionsUnique, sessionsShared}},
+		{"history", c.History, []string{historyAuto, asRecorded}},
+		{"output-length", c.OutputLength, []string{asRecorded, outputNatural}},
+		{"pacing", c.Pacing, []string{pacingOpen, pacingCausal}},
+		{"too-long", c.TooLong, []string{tooLongSkip, tooLongClip}},
+		{"ramp-up-strategy", c.RampUpStrategy, []string{schedule.Linear, schedule.Exponential}},
+	} {
+		if ch.value != "" && !slices.Contains(ch.allowed, ch.value) {
+			return configErrorf("--%s cannot be %q; choose from %s", ch.flag, ch.value, strings.Join(ch.allowed, ", "))
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkNumbers() error {
+	const finite = math.MaxFloat64
+	for _, n := range []struct {
+		flag        string
+		value, most float64
+	}{
+		{"speed", c.Speed, finite}, {"users", c.Users, finite}, {"sample", c.Sample, 1}, {"max-error-rate", c.MaxErrorRate, 1},
+		{"rate", c.Rate, math.Inf(1)}, {"burstiness", c.Burstiness, math.Inf(1)},
+		{"ramp-up-start-rps", c.RampUpStartRPS, finite}, {"ramp-up-end-rps", c.RampUpEndRPS, finite},
+		{"concurrency", float64(c.Concurrency), 1e6}, {"max-concurrency", float64(c.MaxConcurrency), 1e6},
+		{"limit", float64(c.Limit), finite}, {"warmup", float64(c.Warmup), finite},
+		{"context-length", float64(c.ContextLength), finite}, {"block-size", float64(c.BlockSize), finite},
+		{"duration", float64(c.Duration), finite}, {"max-gap", float64(c.MaxGap), finite}, {"grace", float64(c.Grace), finite},
+		{"first-byte-timeout", float64(c.FirstByteTimeout), finite}, {"idle-timeout", float64(c.IdleTimeout), finite},
+	} {
+		switch {
+		case n.value > n.most && n.most == 1:
+			return configErrorf("--%s is a share: write it like 10%% or 0.1", n.flag)
+		case n.value > n.most:
+			return configErrorf("--%s is too large", n.flag)
+		case !(n.value >= 0): // also NaN
+			return configErrorf("--%s must be above zero", n.flag)
+		}
+	}
+	if _, ok := replicaRatio(c.Replicas); !ok {
+		return configErrorf("write --replicas as RECORDED:REPLAYED, such as 6:1")
+	}
+	if err := schedule.Check(c.Filter); err != nil {
+		return configError(err.Error())
+	}
+	return nil
+}
+
+func replicaRatio(text string) (float64, bool) {
+	if text == "" {
+		return 1, true
+	}
+	before, after, _ := strings.Cut(text, ":")
+	recorded, _ := strconv.Atoi(before)
+	replayed, _ := strconv.Atoi(after)
+	return float64(replayed) / float64(recorded), recorded > 0 && replayed > 0
+}
+
+// checkHeaders never quotes a header, not even its name: a key pasted in the
+// wrong place ends up there.
+func (c *Config) checkHeaders() error {
+	for name, values := range c.Header {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.Join(values, "")) {
+			return configErrorf("a --header is not valid HTTP; write it like 'X-Route: blue'")
+		}
+	}
+	if c.SessionHeader != "" && !httpguts.ValidHeaderFieldName(c.SessionHeader) {
+		return configErrorf("--session-header takes a header's name, such as X-User-Id")
+	}
+	if !httpguts.ValidHeaderFieldValue(c.APIKey) {
+		return configErrorf("the API key holds a line break or another control character")
+	}
+	return nil
+}
+
+// setting is a flag, or a flag and a value, and whether the user gave it.
+type setting struct {
+	name string
+	on   bool
+}
+
+func (c *Config) checkConflicts() error {
+	var (
+		rate        = setting{"--rate", c.Rate > 0}
+		ramp        = setting{"--ramp-up-strategy", c.RampUpStrategy != ""}
+		concurrency = setting{"--concurrency", c.Concurrency > 0}
+		timers      = []setting{rate, ramp, concurrency}
+		endless     = c.Loop && c.Limit == 0
+	)
+	for _, conflict := range []struct {
+		one    setting
+		others []setting
+		why    string
+	}{
+		{rate, []setting{ramp, concurrency}, "each decides when requests are sent"},
+		{ramp, []setting{concurrency}, "each decides when requests are sent"},
+		{setting{"--speed", c.Speed > 0}, timers, "the second ignores the recorded times"},
+		{setting{"--pacing", c.Pacing != ""}, timers, "the second ignores the recorded times"},
+		{setting{"--max-gap", c.MaxGap > 0}, timers, "the second ignores the recorded times"},
+		{concurrency, []setting{{"--max-concurrency", c.MaxConcurrency > 0}}, "a closed loop is its own cap"},
+		{
+			setting{"--rate inf", math.IsInf(c.Rate, 1)},
+			[]setting{{"--burstiness", c.Burstiness > 0}, {"--loop without --limit", endless}},
+			"all requests are sent at once",
+		},
+		{
+			setting{"--cache hot", c.Cache == cacheHot}, []setting{{"--history auto", c.History == historyAuto}},
+			"a prompt cannot be primed before its history is generated",
+		},
+		{
+			setting{"--cache keep", c.Cache == cacheKeep}, []setting{{"--session-mode unique", c.SessionMode == sessionsUnique}},
+			"one means no salt and the other a salt for each session",
+		},
+		{
+			setting{"--cache " + c.Cache, c.Cache == cacheWarm || c.Cache == cacheHot},
+			[]setting{{"--concurrency --loop without --limit", endless && concurrency.on && c.Duration > 0}},
+			"passes of unknown number cannot be primed",
+		},
+	} {
+		for _, other := range conflict.others {
+			if conflict.one.on && other.on {
+				return configErrorf("%s and %s cannot be combined: %s", conflict.one.name, other.name, conflict.why)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkCompanions() error {
+	ramp := setting{"--ramp-up-strategy", c.RampUpStrategy != ""}
+	for _, pair := range [][2]setting{
+		{{"--burstiness", c.Burstiness > 0}, {"--rate or --ramp-up-strategy", c.Rate > 0 || ramp.on}},
+		{ramp, {"--ramp-up-start-rps and --ramp-up-end-rps", c.RampUpStartRPS > 0 && c.RampUpEndRPS > 0}},
+		{{"--ramp-up-start-rps", c.RampUpStartRPS > 0}, ramp},
+		{{"--ramp-up-end-rps", c.RampUpEndRPS > 0}, ramp},
+		{{"--loop", c.Loop}, {"--duration or --limit", c.Duration > 0 || c.Limit > 0}},
+		{{"--session-mode shared", c.SessionMode == sessionsShared}, {"copies to share: --users above 1x", c.copies() > 1}},
+	} {
+		if pair[0].on && !pair[1].on {
+			return configErrorf("%s needs %s", pair[0].name, pair[1].name)
+		}
+	}
+	return nil
+}
