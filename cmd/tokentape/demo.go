@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/capture"
+	"github.com/tokentape/tokentape/internal/demo"
+	"github.com/tokentape/tokentape/internal/inspect"
+	"github.com/tokentape/tokentape/internal/report"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/sanitize"
+)
+
+const demoTrace = "trace.jsonl.zst"
+
+func demoCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "demo",
+		Usage:     "capture and replay traffic against the built-in simulator",
+		UsageText: "tokentape demo [--out FOLDER]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "out", Usage: "`FOLDER` for the trace and the results", DefaultText: "runs/TIME"},
+			forceFlag(), jsonFlag(),
+		},
+		Action: runDemo,
+	}
+}
+
+func runDemo(c *cli.Context) error {
+	if err := noArgs(c); err != nil {
+		return err
+	}
+	dir := cmp.Or(c.String("out"), run.DefaultDir(time.Now()))
+	tracePath := filepath.Join(dir, demoTrace)
+	if _, err := os.Lstat(tracePath); err == nil && !c.Bool("force") {
+		return fmt.Errorf("%s exists; choose another --out, or pass --force to replace it", tracePath)
+	}
+	release, err := run.Reserve(dir, c.Bool("force"))
+	if err != nil {
+		return err
+	}
+	defer release()
+	step := func(format string, args ...any) { fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...) }
+
+	simulator := sim.New(sim.Config{})
+	defer simulator.Close()
+	return whileServing(c.Context, simulator, func(simulatorURL string) error {
+		step("Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
+		if err := captureDemo(c.Context, simulatorURL, dir); err != nil {
+			return err
+		}
+
+		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
+		records, plan, err := openPlan(c, []string{tracePath})
+		if err != nil {
+			return err
+		}
+		defer records.Close()
+		if !c.Bool("json") {
+			if err := report.Profile(c.App.Writer, inspect.Describe(plan, records.Warnings())); err != nil {
+				return err
+			}
+		}
+
+		command := fmt.Sprintf("tokentape replay %s --target %s --speed 2x", shellQuote(tracePath), simulatorURL)
+		step("%s", command)
+		result, err := replay.Run(c.Context, replay.Config{
+			Traces: []string{tracePath}, Target: simulatorURL, Speed: 2, Warmup: defaultWarmup,
+			Out: dir, Force: c.Bool("force"), Command: command, Log: c.App.ErrWriter,
+		})
+		return showRun(c, result, err)
+	})
+}
+
+// captureDemo leaves the trace in dir under fixed names.
+func captureDemo(ctx context.Context, upstream, dir string) error {
+	segments, err := os.MkdirTemp(dir, ".capture")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(segments)
+	proxy, err := capture.New(capture.Config{
+		Upstream: upstream, Out: segments, Source: "demo", Key: sanitize.NewKey(), Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return err
+	}
+	err = whileServing(ctx, proxy, func(url string) error { return demo.Chat(ctx, url, sim.DefaultModel) })
+	if err := cmp.Or(err, proxy.Close()); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(segments)
+	for _, f := range files {
+		name := demoTrace
+		if strings.HasSuffix(f.Name(), ".parquet") {
+			name = "trace.parquet"
+		}
+		err = cmp.Or(err, os.Rename(filepath.Join(segments, f.Name()), filepath.Join(dir, name)))
+	}
+	return err
+}
+
+// whileServing serves a handler on loopback for as long as use runs.
+func whileServing(ctx context.Context, handler http.Handler, use func(url string) error) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	served := make(chan error, 1)
+	go func() { served <- serve(ctx, listener, handler) }()
+	err = use("http://" + listener.Addr().String())
+	stop()
+	return cmp.Or(err, <-served)
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/sim"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"tokentape": main})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: filepath.Join("..", "..", "testdata", "script"),
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("HOME", env.WorkDir)
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"simulator": startSimulator, "closedport": closedPort, "exits": exits, "json": checkJSON,
+		},
+	})
+}
+
+// simulator VAR [CONFIG] serves a simulator until the script ends, and puts its
+// URL in VAR. CONFIG is a sim.Config in JSON.
+func startSimulator(ts *testscript.TestScript, _ bool, args []string) {
+	cfg := sim.Config{Instant: true}
+	if len(args) > 1 {
+		ts.Check(json.Unmarshal([]byte(args[1]), &cfg))
+	}
+	simulator := sim.New(cfg)
+	server := httptest.NewServer(simulator)
+	ts.Defer(server.Close)
+	ts.Defer(simulator.Close)
+	ts.Setenv(args[0], server.URL)
+}
+
+// closedport VAR puts in VAR a loopback address where nothing listens.
+func closedPort(ts *testscript.TestScript, _ bool, args []string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	ts.Setenv(args[0], listener.Addr().String())
+	ts.Check(listener.Close())
+}
+
+// exits CODE ARGS... runs tokentape and checks its exit code. Codes 1 and 2 must
+// come with one line on stderr and nothing on stdout.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	if exit, ok := errors.AsType[*exec.ExitError](ts.Exec("tokentape", args[1:]...)); ok {
+		code = exit.ExitCode()
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+	if (code == exitFailed || code == exitUsage) && (strings.Count(ts.ReadFile("stderr"), "\n") != 1 || ts.ReadFile("stdout") != "") {
+		ts.Fatalf("want one line on stderr and nothing on stdout")
+	}
+}
+
+// json FILE PATH VALUE checks the JSON at a gjson path; json FILE PATH LEAST MOST
+// checks that a number is in a range.
+func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
+	text := ts.ReadFile(args[0])
+	if !json.Valid([]byte(text)) {
+		ts.Fatalf("%s is not one JSON value", args[0])
+	}
+	got := gjson.Get(text, args[1]+"|@ugly")
+	if len(args) == 3 {
+		if got.Raw != args[2] {
+			ts.Fatalf("%s is %s, want %s", args[1], got.Raw, args[2])
+		}
+	} else if got.Type != gjson.Number || got.Num < gjson.Parse(args[2]).Num || got.Num > gjson.Parse(args[3]).Num {
+		ts.Fatalf("%s is %s, want %s to %s", args[1], got.Raw, args[2], args[3])
+	}
+}

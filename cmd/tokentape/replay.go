@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/internal/report"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay"
+)
+
+const defaultWarmup = 10
+
+func replayCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "replay",
+		Usage:     "send a trace to a server again, and measure it",
+		UsageText: "tokentape replay TRACE... --target URL [--speed 2x] [options]",
+		Flags: append(flagsOf(replaySections(&replay.Config{})),
+			&cli.StringFlag{Name: "out", Usage: "`FOLDER` for the results", DefaultText: "runs/TIME"},
+			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
+			forceFlag(), jsonFlag()),
+		Action: runReplay,
+	}
+}
+
+func runReplay(c *cli.Context) error {
+	cfg := replay.Config{Warmup: defaultWarmup}
+	if err := readReplayConfig(c, &cfg, replaySections(&cfg)); err != nil {
+		return err
+	}
+	if c.Bool("dry-run") {
+		preview, err := replay.DryRun(c.Context, cfg)
+		if err != nil {
+			return err
+		}
+		return show(c, preview, report.Preview)
+	}
+	result, err := replay.Run(c.Context, cfg)
+	return showRun(c, result, err)
+}
+
+// showRun prints a run's figures, even if they could not be saved.
+func showRun(c *cli.Context, result *replay.Result, err error) error {
+	if result == nil {
+		return err
+	}
+	return cmp.Or(show(c, result, report.Text), err, checkRun(result))
+}
+
+func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (err error) {
+	cfg.Stdin, cfg.Log = c.App.Reader, c.App.ErrWriter
+	cfg.Out, cfg.Force = cmp.Or(c.String("out"), run.DefaultDir(time.Now())), c.Bool("force")
+	cfg.APIKey = cmp.Or(os.Getenv("TOKENTAPE_API_KEY"), os.Getenv("VLLM_API_KEY"))
+	if err := readOptions(c, sections); err != nil {
+		return err
+	}
+	cfg.Command = repeatCommand(c, sections)
+	cfg.Traces, err = traceArgs(c)
+	return err
+}
+
+func checkRun(r *replay.Result) error {
+	switch {
+	case !r.Valid:
+		return exitError{errors.New("the run is invalid: " + r.InvalidReasons[0]), exitCheckFailed}
+	case !r.Passed():
+		return exitError{errors.New("the run missed its objectives"), exitCheckFailed}
+	}
+	return nil
+}

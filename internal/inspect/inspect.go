@@ -1,0 +1,174 @@
+// Package inspect describes what a trace holds.
+package inspect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// Profile is what "tokentape inspect --json" prints. Token counts are the
+// server's own; what it did not count is null or left out, never estimated.
+type Profile struct {
+	Requests int        `json:"requests"`
+	Sessions int        `json:"sessions"`
+	Dropped  int        `json:"dropped"`
+	Start    *time.Time `json:"start"`
+	// Duration runs from the first arrival to the last.
+	Duration    *float64 `json:"duration_s"`
+	RequestRate *float64 `json:"request_rate"`
+	// PeakOpen is the most requests that were open at once.
+	PeakOpen *int   `json:"peak_open"`
+	Peaks    []Peak `json:"peaks"`
+
+	PromptTokens *int `json:"prompt_tokens"`
+	OutputTokens *int `json:"output_tokens"`
+	WithoutUsage int  `json:"without_usage"`
+
+	// PrefixReuse is what an unlimited cache would have held, and CachedShare
+	// what the server did.
+	PrefixReuse *float64       `json:"prefix_reuse"`
+	CachedShare *float64       `json:"cached_share"`
+	Cache       map[string]int `json:"cache"`
+
+	Prompt stats.Distribution `json:"prompt_length"`
+	Output stats.Distribution `json:"output_length"`
+	Turns  stats.Distribution `json:"session_requests"`
+	TTFT   stats.Distribution `json:"ttft_ms"`
+	E2E    stats.Distribution `json:"e2e_ms"`
+
+	Modes    map[string]int `json:"modes"`
+	APIs     map[string]int `json:"apis"`
+	Models   map[string]int `json:"models"`
+	Classes  map[string]int `json:"classes"`
+	Sources  map[string]int `json:"sources"`
+	Outcomes map[string]int `json:"outcomes"`
+	// Skips counts, by reason, the requests that cannot be replayed.
+	Skips map[string]int `json:"skip_reasons"`
+
+	Hash     string   `json:"hash"`
+	Warnings []string `json:"warnings"`
+}
+
+// Peak is the busiest window of one length, as "replay --peak" would choose it.
+type Peak struct {
+	Length   float64 `json:"length_s"`
+	By       string  `json:"by"`
+	From     float64 `json:"from_s"`
+	Requests int     `json:"requests"`
+	Tokens   int     `json:"tokens"`
+}
+
+var peakLengths = []time.Duration{10 * time.Second, time.Minute, 15 * time.Minute, time.Hour}
+
+// Describe profiles a plan.
+func Describe(plan *workload.Plan, warnings []string) *Profile {
+	p := &Profile{
+		Requests: len(plan.Requests), Sessions: plan.Sessions, Dropped: plan.Dropped, Hash: plan.Hash,
+		PrefixReuse: plan.Reuse(), Peaks: []Peak{},
+		Warnings: append(append([]string{}, warnings...), plan.Warnings()...),
+	}
+	p.countKinds(plan)
+	p.addLengths(plan)
+	if len(plan.Requests) > 0 && plan.Clock != trace.ClockNone {
+		p.addTiming(plan)
+	}
+	return p
+}
+
+func (p *Profile) countKinds(plan *workload.Plan) {
+	tally := func(value func(*workload.Request) string) map[string]int {
+		counts := map[string]int{}
+		for _, r := range plan.Requests {
+			counts[value(r)]++
+		}
+		delete(counts, "")
+		return counts
+	}
+	p.Modes = tally(func(r *workload.Request) string { return r.Mode })
+	p.APIs = tally((*workload.Request).APIName)
+	p.Models = tally(func(r *workload.Request) string { return r.Model })
+	p.Classes = tally(func(r *workload.Request) string { return r.Class })
+	p.Sources = tally(func(r *workload.Request) string { return r.Source })
+	p.Outcomes = tally(func(r *workload.Request) string { return r.Recorded.Outcome })
+	p.Skips = tally(func(r *workload.Request) string { return r.Skip })
+	p.Cache = tally(func(r *workload.Request) string {
+		return cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), run.UnknownCache)
+	})
+}
+
+func (p *Profile) addLengths(plan *workload.Plan) {
+	var prompt, output, ttft, e2e stats.Sample
+	var hits, looked int
+	turns := make(stats.Sample, plan.Sessions)
+	for _, r := range plan.Requests {
+		recorded := r.Recorded
+		turns[r.Session.Index]++
+		prompt.AddCount(recorded.Prompt)
+		output.AddCount(recorded.Output)
+		if recorded.Prompt == nil {
+			p.WithoutUsage++
+		} else if recorded.Cached != nil {
+			hits, looked = hits+*recorded.Cached, looked+*recorded.Prompt
+		}
+		if recorded.Outcome == trace.OK {
+			ttft.Add(recorded.TTFTMillis)
+			e2e.Add(recorded.E2EMillis)
+		}
+	}
+	if len(prompt) > 0 {
+		p.PromptTokens = new(int(prompt.Sum()))
+	}
+	if len(output) > 0 {
+		p.OutputTokens = new(int(output.Sum()))
+	}
+	p.CachedShare = stats.Ratio(hits, looked)
+	p.Prompt, p.Output, p.Turns, p.TTFT, p.E2E = prompt.Describe(), output.Describe(), turns.Describe(), ttft.Describe(), e2e.Describe()
+}
+
+func (p *Profile) addTiming(plan *workload.Plan) {
+	requests := plan.Requests
+	origin := requests[0].Arrival
+	span := requests[len(requests)-1].Arrival - origin
+	if plan.Clock == trace.ClockUTC {
+		p.Start = new(time.UnixMicro(origin.Microseconds()).UTC())
+	}
+	p.Duration, p.RequestRate = new(span.Seconds()), stats.Ratio(float64(len(requests)-1), span.Seconds())
+	p.PeakOpen = peakOpen(requests)
+	for _, length := range peakLengths {
+		if length >= span {
+			break
+		}
+		for _, by := range []string{schedule.ByTokens, schedule.ByRequests} {
+			w := schedule.Busiest(requests, length, by)
+			p.Peaks = append(p.Peaks, Peak{length.Seconds(), by, (w.Start - origin).Seconds(), w.Requests, w.Tokens})
+		}
+	}
+}
+
+func peakOpen(requests []*workload.Request) *int {
+	var starts, ends []time.Duration
+	for _, r := range requests {
+		if r.Duration() > 0 {
+			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
+		}
+	}
+	if len(starts) == 0 {
+		return nil
+	}
+	slices.Sort(ends)
+	most, ended := 0, 0
+	for i, start := range starts {
+		for ends[ended] <= start {
+			ended++
+		}
+		most = max(most, i+1-ended)
+	}
+	return &most
+}

@@ -1,0 +1,107 @@
+// Package synth makes traces for those who have captured nothing yet.
+package synth
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// FollowUpTokens is what each later turn adds beside the previous reply: the
+// user's message and the template's tokens around both.
+const FollowUpTokens = 48
+
+// Spec describes a trace. Sessions take turns, and arrive as a Poisson process.
+type Spec struct {
+	API          *api.API
+	Requests     int // in all, over all sessions
+	Turns        int
+	Context      int // tokens in a session's first prompt
+	SharedPrefix int // of those, how many every session has in common
+	MaxTokens    int
+	Prompt       string // if set, every request sends this text
+	Rate         float64
+	Seed         uint64
+}
+
+// Write makes the trace's records, in arrival order.
+func (s Spec) Write(write func(*format.Record) error) error {
+	// Traces of different specs must not be taken for each other's duplicates.
+	s.Seed = mix.Of(s.Seed, mix.String(fmt.Sprint(s.API.Name, s.Requests, s.Turns, s.Context, s.SharedPrefix, s.MaxTokens, s.Prompt, s.Rate)))
+	sessions := (s.Requests + s.Turns - 1) / s.Turns
+	times := schedule.Arrivals{Rate: s.Rate}.Times(s.Requests, s.Seed)
+	for i, at := range times {
+		record := s.record(uint64(i%sessions), i/sessions)
+		record.ID, record.Arrival = s.id(i), (at - times[0]).Microseconds()
+		if err := write(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// id is a UUIDv7 whose time field is the request's number.
+func (s Spec) id(n int) (id uuid.UUID) {
+	binary.BigEndian.PutUint64(id[:], uint64(n)<<16|0x7000)
+	binary.BigEndian.PutUint64(id[8:], mix.Of(s.Seed, uint64(n))>>2|1<<63)
+	return id
+}
+
+func (s Spec) record(session uint64, turn int) *format.Record {
+	own := mix.Of(s.Seed, session)
+	record := &format.Record{
+		Kind: trace.KindRequest, Clock: trace.ClockRelative, API: s.API.Name, Path: s.API.Path, Stream: new(true),
+		Mode: trace.ModeShape, Session: fmt.Sprintf("%016x", own), BodyState: trace.BodyComplete,
+		OutputTokens: new(s.MaxTokens),
+	}
+	request := &api.Request{API: s.API, Stream: true, MaxTokens: s.MaxTokens}
+	say := func(role, text string) api.Message {
+		return api.Message{Role: role, Parts: []api.Part{{Text: api.Text{Value: text}}}}
+	}
+	reply := func(turn int) api.Message {
+		return say(api.RoleAssistant, text(s.MaxTokens, 0, 0, mix.Of(own, uint64(turn), 1)))
+	}
+
+	switch {
+	case s.Prompt != "":
+		record.Mode, request.Messages = trace.ModeRaw, []api.Message{say(api.RoleUser, s.Prompt)}
+	case s.API == api.Completions || s.SharedPrefix == 0 || s.SharedPrefix == s.Context:
+		request.Messages = []api.Message{say(api.RoleUser, text(s.Context, s.SharedPrefix, s.Seed, own))}
+	default:
+		request.Messages = []api.Message{
+			say(api.RoleSystem, text(s.SharedPrefix, 0, 0, s.Seed)),
+			say(api.RoleUser, text(s.Context-s.SharedPrefix, 0, 0, own)),
+		}
+	}
+	for earlier := range turn {
+		request.Messages = append(request.Messages, reply(earlier), say(api.RoleUser, text(FollowUpTokens, 0, 0, mix.Of(own, uint64(earlier), 2))))
+	}
+	if s.Prompt == "" {
+		record.PromptTokens = new(s.Context + turn*(s.MaxTokens+FollowUpTokens))
+		record.Reply = api.EncodeReply([]api.Message{reply(turn)})
+	}
+	record.Body = request.Encode()
+	return record
+}
+
+// text is a shaped text whose blocks follow from one seed as far as the shared
+// tokens reach, and from another after that.
+func text(tokens, shared int, sharedSeed, ownSeed uint64) string {
+	t := shape.Text{Tokens: tokens}
+	for n := 0; shape.BlockStart(n) < tokens; n++ {
+		seed := ownSeed
+		if min(shape.BlockStart(n+1), tokens) <= shared {
+			seed = sharedSeed
+		}
+		t.Blocks = append(t.Blocks, mix.Of(seed, 3, uint64(n)))
+	}
+	return t.String()
+}
