@@ -46,50 +46,35 @@ func (x *exchange) newReply(resp *http.Response, asked bool) *reply {
 // WriteTo relays the body, and leaves in the exchange how it ended.
 func (b *reply) WriteTo(w io.Writer) (int64, error) {
 	x := b.x
-	client := &clientWriter{w: w, control: http.NewResponseController(x.ResponseWriter)}
-	size := bulkBuffer
+	client := &clientWriter{w: w, control: http.NewResponseController(x.ResponseWriter), filter: b.filter, guard: x.seen.guard}
+	size, present := bulkBuffer, true
 	if b.stream {
-		size = streamBuffer
-		client.send(nil) // the headers
+		size, present = streamBuffer, client.relay(nil) // the headers
 	}
 	buf := make([]byte, size)
-	for client.err == nil {
+	for present {
 		n, err := b.Read(buf)
 		at := time.Since(x.arrived)
 		if n > 0 {
 			x.watchdog.Pause() // a slow client is not a silent server
-			if client.send(b.filtered(buf[:n])); client.err == nil && x.seen != nil {
+			if present = client.relay(buf[:n]); present && x.seen != nil {
 				x.seen.feed(buf[:n], at)
 			}
 			x.watchdog.Heard()
 		}
-		if err != nil && client.err == nil {
-			b.end(client, err)
-			return client.sent, nil
+		if err != nil && present {
+			return b.end(client, err), nil
 		}
 	}
 	x.ending = api.EndCancelled
-	return client.sent, client.err
+	return client.close()
 }
 
-func (b *reply) filtered(p []byte) []byte {
-	if b.filter != nil && !b.x.seen.guard(func() { p = b.filter.Filter(p) }) {
-		b.filter = nil
-	}
-	return p
-}
-
-func (b *reply) end(client *clientWriter, err error) {
+func (b *reply) end(client *clientWriter, err error) (sent int64) {
 	x := b.x
 	if !errors.Is(err, io.EOF) {
 		x.ending = x.blame()
-	}
-	var rest []byte
-	if b.filter != nil {
-		rest = b.filter.Rest()
-	}
-	if len(rest) > 0 || x.ending != api.EndClean {
-		client.send(rest) // an aborted handler's buffer is discarded
+		client.relay(nil) // an aborted handler's buffer is discarded
 	}
 	switch x.ending {
 	case api.EndBroken:
@@ -97,24 +82,6 @@ func (b *reply) end(client *clientWriter, err error) {
 	case api.EndTimeout:
 		x.proxy.notices.often("the upstream fell silent during a reply")
 	}
-}
-
-// clientWriter flushes every write, and remembers a failure.
-type clientWriter struct {
-	w       io.Writer
-	control *http.ResponseController
-	sent    int64
-	err     error
-}
-
-func (c *clientWriter) send(p []byte) {
-	if len(p) > 0 {
-		n, err := c.w.Write(p)
-		if c.sent, c.err = c.sent+int64(n), err; err != nil {
-			return
-		}
-	}
-	if err := c.control.Flush(); !errors.Is(err, http.ErrNotSupported) {
-		c.err = err
-	}
+	sent, _ = client.close() // the reply is over, whether or not the client stayed
+	return sent
 }

@@ -68,9 +68,50 @@ func TestFilterRemovesOnlyTheAddedEventHoweverItIsCut(t *testing.T) {
 	}
 }
 
-func TestFilterHoldsBackNoWholeEventAndNoLongLine(t *testing.T) {
+func TestFilterHoldsBackNoOutputEventAndNoLongLine(t *testing.T) {
 	var f UsageFilter
-	for _, piece := range []string{"data: " + word + "\n\n", "data: " + strings.Repeat("x", maxUsageLine), "y", "\n\n", "data: a\r\r"} {
+	for _, piece := range []string{
+		"data: " + word + "\n\n", `data: {"choices":[{"text":"\"finish_reason\":\"a","finish_reason":""}]}` + "\n\n",
+		"data: " + strings.Repeat("x", maxUsageLine), "y", "\n\n", "data: a\r\r",
+	} {
 		same(t, "passed on", string(f.Filter([]byte(piece))), piece)
+	}
+}
+
+func TestFilterRestoresMovedMembersAndNothingElse(t *testing.T) {
+	const (
+		finish = `data: {"choices":[{"finish_reason": "stop"}]`
+		usage  = `data: {"choices":[],"usage":{"prompt_tokens":1},"metrics":1,"system_fingerprint":"\u0061","timings":{"n": 1.0}}` + "\n\n"
+		moved  = `,"system_fingerprint":"\u0061","timings":{"n": 1.0}`
+		end    = "}\n\n"
+	)
+	for name, c := range map[string][2]string{
+		"both":        {finish + end + usage, finish + moved + end},
+		"already has": {finish + `,"system_fingerprint":null` + end + usage, finish + `,"system_fingerprint":null,"timings":{"n": 1.0}` + end},
+		"two choices": {finish + end + finish + end + usage, finish + end + finish + moved + end},
+		"ping first":  {finish + end + ": ping\n\n" + usage, finish + end + ": ping\n\n"},
+		"malformed":   {finish + "\n\n" + usage, finish + "\n\n"},
+		"no usage":    {finish + end + "data: [DO", finish + end + "data: [DO"},
+	} {
+		for _, lineEnd := range []string{"\n", "\r\n"} {
+			for _, pieces := range cuts(strings.ReplaceAll(c[0], "\n", lineEnd)) {
+				if got, want := filter(pieces...), strings.ReplaceAll(c[1], "\n", lineEnd); got != want {
+					t.Fatalf("%s, cut at %d: got %q, want %q", name, len(pieces[0]), got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestReleaseAtAnyPointKeepsTheStreamWhole(t *testing.T) {
+	const finish = `data: {"choices":[{"finish_reason":"stop"}]}` + "\n\n"
+	const usage = `data: {"choices":[],"usage":{"prompt_tokens":1},"timings":{}}` + "\n"
+	stream := finish + usage + "\ndata: [DONE]\n\n"
+	for at := len(finish) - 1; at < len(finish+usage); at++ {
+		var f UsageFilter
+		same(t, "passed on at once", string(f.Filter([]byte(stream[:at]))), "")
+		released := string(f.Release())
+		same(t, "released", released, finish[:min(at, len(finish))])
+		same(t, "stream", released+string(f.Filter([]byte(stream[at:]))), finish+"data: [DONE]\n\n")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -154,10 +155,29 @@ func TestMeterReadsRealServers(t *testing.T) {
 	})
 }
 
-func TestFilterRemovesTheUsageEventOfRealServers(t *testing.T) {
+// varying matches the ids, times and timing values that differ between two answers.
+var varying = regexp.MustCompile(`("(?:id|created|\w+_ms|\w+_per_second)":)("[^"]*"|[\d.]+)`)
+
+func TestFilteredStreamsEqualThoseOfRealServersThatWereNotAsked(t *testing.T) {
+	for _, stem := range []string{"vllm/chat", "vllm/completions", "llamacpp/chat", "llamacpp/completions"} {
+		body := func(suffix string) string {
+			_, text, _ := strings.Cut(string(readFile(t, "../../testdata/wire/"+stem+suffix+".response.http")), "\r\n\r\n")
+			return text
+		}
+		asked := body("_stream_usage")
+		whole := filter(asked)
+		same(t, stem, varying.ReplaceAllString(whole, "$1"), varying.ReplaceAllString(body("_stream"), "$1"))
+		for _, pieces := range cuts(asked) {
+			if filter(pieces...) != whole {
+				t.Fatalf("%s differs when cut at %d", stem, len(pieces[0]))
+			}
+		}
+	}
+}
+
+func TestFilterMovesTheTailOfEachRealUsageEventToTheEventBefore(t *testing.T) {
+	usageEvent := regexp.MustCompile(`}\n\ndata: .*"choices":\[\].*_details":{[^}]*}}(.*)\n`)
 	eachRecording(t, func(t *testing.T, _ string, rec recording) {
-		events := strings.SplitAfter(string(rec.body), "\n\n")
-		events = slices.DeleteFunc(events, func(e string) bool { return strings.Contains(e, `"choices":[]`) })
-		same(t, "stream", filter(cuts(string(rec.body))[0]...), strings.Join(events, ""))
+		same(t, "stream", filter(string(rec.body)), usageEvent.ReplaceAllString(string(rec.body), "$1\n"))
 	})
 }
