@@ -144,9 +144,10 @@ serve_llama() {
   need llama
   need gguf
   mkdir -p "$root/slots"
+  # This build converts float16 in software, so a float32 cache is faster.
   exec "$root/llama/bin/llama-server" --model "$root/model.gguf" --alias "$model" --host 127.0.0.1 --port "$1" \
     --ctx-size 4096 -np 1 -sps 0 --metrics --jinja --slot-save-path "$root/slots" \
-    --threads "${OMP_NUM_THREADS:-1}" --offline "${@:2}"
+    --flash-attn on --cache-type-k f32 --cache-type-v f32 --threads "${OMP_NUM_THREADS:-1}" --offline "${@:2}"
 }
 
 verb=${1:-}

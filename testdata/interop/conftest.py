@@ -1,0 +1,104 @@
+"""Builds tokentape, owns the servers, and prints the figures that the tests measure."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("product")
+
+from engines import HERE, launch  # noqa: E402
+from product import Tokentape  # noqa: E402
+
+# A test that takes `engine` runs on the first two, unless it names its own.
+SERVERS = {
+    "llama": ("llama", []),
+    "vllm": ("vllm", []),
+    "llama-no-ram": ("llama", ["--cache-ram", "0"]),
+    "llama-key": ("llama", ["--api-key", "right-key"]),
+    "llama-tools": ("llama", ["--chat-template-file", str(HERE / "tools.jinja"), "--reasoning", "off"]),
+    "vllm-tools": ("vllm", ["--chat-template", str(HERE / "tools.jinja")]),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="use larger workloads, and run the slow variants too")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on(*servers, full=[]): the servers to run on, and those that --full adds")
+    # The SDK deprecates text completions, which both servers still serve.
+    config.addinivalue_line("filterwarnings", "ignore:deprecated$:DeprecationWarning")
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames:
+        on = metafunc.definition.get_closest_marker("on") or pytest.mark.on("llama", "vllm").mark
+        more = on.kwargs.get("full", []) if metafunc.config.getoption("full") else []
+        metafunc.parametrize("engine", [*on.args, *more], indirect=True)
+
+
+def server_of(item):
+    return item.callspec.params.get("engine", "") if hasattr(item, "callspec") else ""
+
+
+def pytest_collection_modifyitems(items):
+    """vLLM's tests come last, so that it starts while the others run."""
+    items.sort(key=lambda item: server_of(item).startswith("vllm"))
+
+
+@pytest.fixture(scope="session")
+def servers(request, tmp_path_factory):
+    """Returns a server by name, starting it on first use."""
+    folder, started = tmp_path_factory.mktemp("servers"), {}
+    with contextlib.ExitStack() as stack:
+
+        def start(name):
+            if name not in started:
+                kind, flags = SERVERS[name]
+                started[name] = stack.enter_context(launch(kind, folder, flags))
+            return started[name]
+
+        if any(server_of(item) == "vllm" for item in request.session.items):
+            start("vllm")
+        yield start
+
+
+@pytest.fixture
+def engine(request, servers):
+    return servers(request.param).ready()
+
+
+@pytest.fixture(scope="session")
+def tokentape(tmp_path_factory):
+    return Tokentape(tmp_path_factory.mktemp("tokentape"))
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    return request.config.getoption("full")
+
+
+@pytest.fixture(scope="session")
+def taubench():
+    folder, name = os.environ.get("TOKENTAPE_TEST_DATA"), "taubench_airline_gpt4o_first50.json"
+    if not folder:
+        pytest.skip(f"set TOKENTAPE_TEST_DATA to the absolute path of a folder that holds {name}")
+    return Path(folder, name)
+
+
+@pytest.fixture
+def figure(request):
+    """Notes a line for the end of the report."""
+    return lambda line: request.node.user_properties.append(("figure", line))
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    terminalreporter.section("figures")
+    for report in sorted(reports, key=lambda report: report.nodeid):
+        if report.user_properties:
+            terminalreporter.line(report.nodeid)
+        for _, line in report.user_properties:
+            terminalreporter.line("    " + line)
