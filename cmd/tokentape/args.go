@@ -12,39 +12,56 @@ import (
 )
 
 // flagsFirst moves a command's flags ahead of its arguments, because urfave/cli
-// silently takes everything after the first argument for more arguments.
-func flagsFirst(app *cli.App, args []string) []string {
+// silently takes everything after the first argument for more arguments. It also
+// refuses what that library would misread without a word.
+func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	if len(args) < 3 || app.Command(args[1]) == nil {
-		return args
+		return args, nil
 	}
 	command := app.Command(args[1])
 	ordered, operands := slices.Clone(args[:2]), []string{"--"}
-	for rest := args[2:]; len(rest) > 0; {
-		width := 1
-		switch arg := rest[0]; {
+	seen := map[cli.Flag]bool{}
+	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
+		arg := rest[0]
+		switch {
 		case arg == "--":
-			return slices.Concat(ordered, operands, rest[1:])
+			return slices.Concat(ordered, operands, rest[1:]), nil
 		case arg == "-h", arg == "--help":
-			return append(ordered[:2], arg)
+			return append(ordered[:2], arg), nil
 		case arg == "-", !strings.HasPrefix(arg, "-"):
 			operands = append(operands, arg)
-		case !takesValue(command, strings.TrimLeft(arg, "-")):
-			ordered = append(ordered, arg)
-		case len(rest) == 1:
-			return append(ordered, arg) // so that the parser reports the missing value
-		default:
-			ordered, width = append(ordered, arg, rest[1]), 2
+			continue
 		}
-		rest = rest[width:]
+		flag := findFlag(command, arg)
+		if flag == nil {
+			return nil, usageErrorf("unknown flag %s; see '%s %s --help'", flagName.FindString(arg), app.Name, command.Name)
+		}
+		if _, repeatable := flag.(*cli.StringSliceFlag); seen[flag] && !repeatable {
+			return nil, usageErrorf("--%s is given twice; keep one", strings.Join(flag.Names(), " or --"))
+		}
+		seen[flag], ordered = true, append(ordered, arg)
+		if _, isSwitch := flag.(*cli.BoolFlag); isSwitch || strings.Contains(arg, "=") {
+			continue
+		}
+		if rest = rest[1:]; len(rest) == 0 || strings.HasPrefix(rest[0], "--") {
+			return nil, usageErrorf("%s needs a value", arg)
+		}
+		ordered = append(ordered, rest[0])
 	}
-	return append(ordered, operands...)
+	return append(ordered, operands...), nil
 }
 
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(f cli.Flag) bool {
-		described, ok := f.(cli.DocGenerationFlag)
-		return ok && described.TakesValue() && slices.Contains(f.Names(), name)
-	})
+// flagName stops short of a value, which can be a secret.
+var flagName = regexp.MustCompile(`^-[\w-]*`)
+
+func findFlag(command *cli.Command, arg string) cli.Flag {
+	name, _, _ := strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	for _, f := range command.Flags {
+		if slices.Contains(f.Names(), name) {
+			return f
+		}
+	}
+	return nil
 }
 
 var oneDashFlag = regexp.MustCompile(` -([a-z][a-z0-9-]+)`)
@@ -71,10 +88,18 @@ func switchFlag(name, category, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Category: category, Usage: usage, DisableDefaultText: true}
 }
 
+const traceHelp = "TRACE is a file, a directory, or - for standard input. A record met twice counts once."
+
 // traceArgs returns the traces that a command was given.
 func traceArgs(c *cli.Context) ([]string, error) {
 	if !c.Args().Present() {
 		return nil, usageErrorf("name a trace: a file, a directory, or - for standard input")
+	}
+	for _, arg := range c.Args().Slice() {
+		if strings.HasPrefix(arg, "http://") || strings.HasPrefix(arg, "https://") {
+			// Not repeated, since a URL can hold a password.
+			return nil, usageErrorf("a trace cannot be a URL; download it first, or if it names a server, put it after replay's --target")
+		}
 	}
 	return c.Args().Slice(), nil
 }

@@ -300,17 +300,18 @@ func TestCaptureRefusesBadUsageInOneLine(t *testing.T) {
 	}{
 		{args: "--upstream=", want: "name the inference server", code: exitUsage},
 		{args: "--upstream ftp://u:hunter2@127.0.0.1", want: "not an http", code: exitUsage},
-		{args: "extra", want: "takes no arguments", code: exitUsage},
-		{args: "--mode fuzzy", want: "shape or raw", code: exitUsage},
-		{args: "--format csv", want: "--format must be", code: exitUsage},
-		{args: "--compress gzip", want: "zstd or none", code: exitUsage},
+		{args: "extra", want: "takes flags only", code: exitUsage},
+		{args: "--mode fuzzy", want: "shape, raw", code: exitUsage},
+		{args: "--format csv", want: "--format cannot be", code: exitUsage},
+		{args: "--compress gzip", want: "zstd, none", code: exitUsage},
 		{args: "--format parquet --compress none", want: "JSONL only", code: exitUsage},
 		{args: "--listen 8080", want: "host and a port", code: exitUsage},
-		{args: "--idle-timeout -1s", want: "negative", code: exitUsage},
+		{args: "--idle-timeout -1s", want: "0 for no limit", code: exitUsage},
 		{args: "--class-header Authorization", want: "credential", code: exitUsage},
 		{args: "--key-file traces/keys/key", want: "inside --out", code: exitUsage},
 		{args: "--out out --key-file link/key", want: "inside --out", code: exitUsage},
 		{args: "--out .", want: "inside --out", code: exitUsage},
+		{env: "TOKENTAPE_PASSIVE=maybe", want: "TOKENTAPE_PASSIVE cannot be", code: exitUsage},
 		{env: "TOKENTAPE_KEY=hunter2", want: "TOKENTAPE_KEY", code: exitUsage},
 		{args: "--listen 127.0.0.1:" + port + " --upstream localhost:" + port, want: "own address", code: exitUsage},
 		{args: "--listen " + strings.TrimPrefix(upstream, "http://"), want: "--listen", code: exitFailed},
@@ -321,15 +322,6 @@ func TestCaptureRefusesBadUsageInOneLine(t *testing.T) {
 		line := string(output)
 		if cmd.ProcessState.ExitCode() != c.code || !strings.Contains(line, c.want) || strings.Count(line, "\n") != 1 || strings.Contains(line, "hunter2") {
 			t.Errorf("%s%s: exit code %d, %q; want %d, %q", c.env, c.args, cmd.ProcessState.ExitCode(), line, c.code, c.want)
-		}
-	}
-}
-
-func TestListenerOnEveryAddressIsItsOwnUpstreamOnLoopback(t *testing.T) {
-	everywhere := &net.TCPAddr{IP: net.IPv6unspecified, Port: 8080}
-	for address, want := range map[string]bool{"127.0.0.1:8080": true, "[::1]:8080": true, "127.0.0.1:8000": false, "192.0.2.77:8080": false} {
-		if got := isOwnAddress(t.Context(), address, everywhere); got != want {
-			t.Errorf("%s: got %v", address, got)
 		}
 	}
 }

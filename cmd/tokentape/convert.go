@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -26,10 +27,14 @@ func convertSections(c *conversion) []section {
 		name: "to", repeatable: true,
 		usage: "`FORMAT` (jsonl, zstd or parquet), if the extension does not tell; or the time after the first request at which to end",
 		set: func(s string) error {
-			if s != "" && s[0] >= '0' && s[0] <= '9' {
+			switch isTime := s != "" && s[0] >= '0' && s[0] <= '9'; {
+			case isTime && c.To != 0, !isTime && c.format != "":
+				return errors.New("it is given twice; keep at most one format and one time")
+			case isTime:
 				return toDuration(&c.To)(s)
+			default:
+				return toChoice(&c.format, "jsonl", "zstd", "parquet")(s)
 			}
-			return toText(&c.format)(s)
 		},
 	}
 	return []section{{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"})}}
@@ -37,11 +42,12 @@ func convertSections(c *conversion) []section {
 
 func convertCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "convert",
-		Usage:     "merge traces, cut them, or change their format",
-		UsageText: "tokentape convert TRACE... --out FILE [options]",
-		Flags:     append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(convertSections(&conversion{}))...),
-		Action:    runConvert,
+		Name:        "convert",
+		Usage:       "merge traces, cut them, or change their format",
+		UsageText:   "tokentape convert TRACE... --out FILE [options]",
+		Description: traceHelp,
+		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(convertSections(&conversion{}))...),
+		Action:      runConvert,
 	}
 }
 

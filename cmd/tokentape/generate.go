@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -11,8 +12,11 @@ import (
 	"github.com/tokentape/tokentape/internal/synth"
 )
 
-// maxContextTokens is above any model's context.
-const maxContextTokens = 1 << 24
+const (
+	maxContextTokens = 1 << 24 // above any model's context
+	maxRequests      = 10_000_000
+	maxSpan          = 10 * 365 * 24 * time.Hour
+)
 
 func generateSections(s *synth.Spec, promptFile *string) []section {
 	toAPI := func(name string) error {
@@ -76,6 +80,10 @@ func checkSpec(c *cli.Context, s synth.Spec) error {
 		}
 	}
 	switch longest := float64(s.Context) + float64(s.Turns)*(float64(s.MaxTokens)+synth.FollowUpTokens); {
+	case s.Requests > maxRequests:
+		return usageErrorf("--requests cannot be more than %d; replay --loop repeats a shorter trace", maxRequests)
+	case float64(s.Requests)/s.Rate > maxSpan.Seconds():
+		return usageErrorf("--rate is too low: the trace would last over ten years")
 	case s.SharedPrefix > s.Context:
 		return usageErrorf("--shared-prefix-tokens cannot be more than --context-tokens (%d), which includes it", s.Context)
 	case s.Turns > s.Requests:

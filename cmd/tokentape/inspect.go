@@ -12,10 +12,11 @@ import (
 
 func inspectCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "inspect",
-		Usage:     "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
-		UsageText: "tokentape inspect TRACE... [--json]",
-		Flags:     []cli.Flag{jsonFlag()},
+		Name:        "inspect",
+		Usage:       "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
+		UsageText:   "tokentape inspect TRACE... [--json]",
+		Description: traceHelp,
+		Flags:       []cli.Flag{jsonFlag()},
 		Action: func(c *cli.Context) error {
 			paths, err := traceArgs(c)
 			if err != nil {

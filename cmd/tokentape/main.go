@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -37,22 +38,41 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	app := newApp()
-	err := app.RunContext(ctx, flagsFirst(app, os.Args))
+	args, err := flagsFirst(app, os.Args)
 	if err == nil {
-		return
+		err = app.RunContext(ctx, args)
 	}
-	fmt.Fprintln(os.Stderr, "tokentape:", err)
-	exit := exitError{code: exitFailed}
-	if errors.As(err, &exit); errors.Is(err, replay.ErrConfig) {
-		exit.code = exitUsage
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "tokentape:", err)
+		os.Exit(exitCode(err))
 	}
-	os.Exit(exit.code)
+}
+
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	if _, fromParser := errors.AsType[cli.ExitCoder](err); fromParser || errors.Is(err, replay.ErrConfig) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
 }
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:  "tokentape",
-		Usage: "record sanitized traffic in front of vLLM, and replay it",
+		Name:      "tokentape",
+		Usage:     "record sanitized traffic in front of vLLM, and replay it",
+		UsageText: "tokentape COMMAND [options]",
+		Description: "Start with 'tokentape demo', which needs no server. 'tokentape COMMAND --help' lists a command's flags.\n" +
+			"Exit codes: 0 fine; 1 could not do the job; 2 bad usage; 3 ran, and a check failed.",
+		Version: version(),
 		Commands: []*cli.Command{
 			demoCommand(), captureCommand(), inspectCommand(), replayCommand(), convertCommand(), generateCommand(), simCommand(),
 		},

@@ -1,16 +1,23 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/tidwall/gjson"
 
@@ -31,19 +38,29 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"simulator": startSimulator, "closedport": closedPort, "exits": exits, "json": checkJSON,
+			"await": await, "parquet": printParquet,
 		},
 	})
 }
 
 // simulator VAR [CONFIG] serves a simulator until the script ends, and puts its
-// URL in VAR. CONFIG is a sim.Config in JSON.
+// URL in VAR. CONFIG is a sim.Config in JSON. The file VAR.log gets a line for each
+// request: its phase, path, headers and body.
 func startSimulator(ts *testscript.TestScript, _ bool, args []string) {
 	cfg := sim.Config{Instant: true}
 	if len(args) > 1 {
 		ts.Check(json.Unmarshal([]byte(args[1]), &cfg))
 	}
 	simulator := sim.New(cfg)
-	server := httptest.NewServer(simulator)
+	seen, err := os.OpenFile(ts.MkAbs(args[0]+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	ts.Check(err)
+	ts.Defer(func() { seen.Close() })
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintln(seen, r.Header.Get("X-Tokentape-Phase"), r.URL, r.Header, string(body))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		simulator.ServeHTTP(w, r)
+	}))
 	ts.Defer(server.Close)
 	ts.Defer(simulator.Close)
 	ts.Setenv(args[0], server.URL)
@@ -86,5 +103,27 @@ func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	} else if got.Type != gjson.Number || got.Num < gjson.Parse(args[2]).Num || got.Num > gjson.Parse(args[3]).Num {
 		ts.Fatalf("%s is %s, want %s to %s", args[1], got.Raw, args[2], args[3])
+	}
+}
+
+// await FILE TEXT waits for a file to hold a text.
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(30 * time.Second); !strings.Contains(ts.ReadFile(args[0]), args[1]); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("%s never held %q", args[0], args[1])
+		}
+	}
+}
+
+// parquet FILE prints a file's decoded rows.
+func printParquet(ts *testscript.TestScript, _ bool, args []string) {
+	reader := parquet.NewReader(strings.NewReader(ts.ReadFile(args[0])))
+	defer reader.Close()
+	rows := make([]parquet.Row, reader.NumRows())
+	if n, err := reader.ReadRows(rows); n < len(rows) {
+		ts.Fatalf("read %d of %d rows: %v", n, len(rows), err)
+	}
+	for _, row := range rows {
+		fmt.Fprintln(ts.Stdout(), row)
 	}
 }

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"errors"
-	"math"
-	"strconv"
+	"os"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 )
@@ -16,6 +13,7 @@ type option struct {
 	name, alias string
 	usage       string
 	fallback    string // the default, for help
+	variable    string // read if the flag is absent; not by the library, which shows values in help
 	repeatable  bool
 	isSwitch    bool
 	secret      bool // never repeated in a message or a stored command
@@ -26,6 +24,16 @@ type option struct {
 type section struct {
 	title   string
 	options []option
+}
+
+// withVariables lets TOKENTAPE_KEY_FILE stand for --key-file, and so on.
+func withVariables(options []option) []option {
+	for i := range options {
+		o := &options[i]
+		o.variable = "TOKENTAPE_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
+		o.usage += " [$" + o.variable + "]"
+	}
+	return options
 }
 
 func flagsOf(sections []section) []cli.Flag {
@@ -52,7 +60,9 @@ func flagsOf(sections []section) []cli.Flag {
 // given returns the values that the user gave an option.
 func (o option) given(c *cli.Context) []string {
 	switch {
-	case !c.IsSet(o.name):
+	case !c.IsSet(o.name) && os.Getenv(o.variable) != "":
+		return []string{os.Getenv(o.variable)}
+	case !c.IsSet(o.name), o.variable != "" && c.String(o.name) == "": // as from an unfilled template
 		return nil
 	case o.repeatable:
 		return c.StringSlice(o.name)
@@ -65,103 +75,20 @@ func (o option) given(c *cli.Context) []string {
 func readOptions(c *cli.Context, sections []section) error {
 	for _, s := range sections {
 		for _, o := range s.options {
+			origin := "--" + o.name
+			if !c.IsSet(o.name) {
+				origin = o.variable
+			}
 			for _, value := range o.given(c) {
 				err := o.set(value)
 				switch {
 				case err != nil && o.secret:
-					return usageErrorf("--%s: %w", o.name, err)
+					return usageErrorf("%s: %w", origin, err)
 				case err != nil:
-					return usageErrorf("--%s cannot be %q: %w", o.name, value, err)
+					return usageErrorf("%s cannot be %q: %w", origin, value, err)
 				}
 			}
 		}
 	}
 	return nil
-}
-
-func toText(into *string) func(string) error {
-	return func(s string) error {
-		if *into = s; s == "" {
-			return errors.New("give it a value, or leave it out")
-		}
-		return nil
-	}
-}
-
-func toList(into *[]string) func(string) error {
-	return func(s string) error {
-		*into = append(*into, s)
-		return nil
-	}
-}
-
-func toSwitch(into *bool) func(string) error {
-	return func(s string) (err error) {
-		*into, err = strconv.ParseBool(s)
-		return err
-	}
-}
-
-func toCount(into *int, least int) func(string) error {
-	return func(s string) (err error) {
-		if *into, err = strconv.Atoi(s); err != nil || *into < least {
-			return errors.New("give a whole number, " + strconv.Itoa(least) + " or more")
-		}
-		return nil
-	}
-}
-
-func toSeed(into *uint64) func(string) error {
-	return func(s string) (err error) {
-		if *into, err = strconv.ParseUint(s, 10, 64); err != nil {
-			return errors.New("give a whole number, 0 or more")
-		}
-		return nil
-	}
-}
-
-// toFactor reads 2, 2x and 200% alike.
-func toFactor(into *float64, example string) func(string) error {
-	return func(s string) (err error) {
-		number, percent := strings.CutSuffix(strings.ToLower(s), "%")
-		if !percent {
-			number = strings.TrimSuffix(number, "x")
-		}
-		if *into, err = strconv.ParseFloat(number, 64); percent {
-			*into /= 100
-		}
-		if err != nil || !(*into > 0) || math.IsInf(*into, 0) {
-			return errors.New("give a number above zero, such as " + example)
-		}
-		return nil
-	}
-}
-
-// toRate reads a number above zero, which may be "inf".
-func toRate(into *float64) func(string) error {
-	return func(s string) (err error) {
-		if *into, err = strconv.ParseFloat(s, 64); err != nil || !(*into > 0) {
-			return errors.New("give a number above zero")
-		}
-		return nil
-	}
-}
-
-func toDuration(into *time.Duration) func(string) error {
-	return func(s string) error {
-		if err := toOffset(into)(s); err != nil || *into == 0 {
-			return errors.New("give a time above zero, with a unit, such as 90s or 15m")
-		}
-		return nil
-	}
-}
-
-// toOffset is toDuration, but allows zero.
-func toOffset(into *time.Duration) func(string) error {
-	return func(s string) (err error) {
-		if *into, err = time.ParseDuration(s); err != nil || *into < 0 {
-			return errors.New("give the time since the trace's first request, such as 90s or 1h15m")
-		}
-		return nil
-	}
 }

@@ -17,9 +17,10 @@ const defaultWarmup = 10
 
 func replayCommand() *cli.Command {
 	return &cli.Command{
-		Name:      "replay",
-		Usage:     "send a trace to a server again, and measure it",
-		UsageText: "tokentape replay TRACE... --target URL [--speed 2x] [options]",
+		Name:        "replay",
+		Usage:       "send a trace to a server again, and measure it",
+		UsageText:   "tokentape replay TRACE... --target URL [--speed 2x] [options]",
+		Description: traceHelp + "\nThe exit code is 3 if the run is invalid or misses an --slo.",
 		Flags: append(flagsOf(replaySections(&replay.Config{})),
 			&cli.StringFlag{Name: "out", Usage: "`FOLDER` for the results", DefaultText: "runs/TIME"},
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),

@@ -82,8 +82,8 @@ func filterOptions(c *replay.Filter) []option {
 func toHeader(into *http.Header) func(string) error {
 	return func(s string) error {
 		name, value, found := strings.Cut(s, ":")
-		if !found {
-			return errors.New("write it like 'X-Route: blue'")
+		if !found || strings.TrimSpace(value) == "" { // unquoted, its value would be taken for a trace
+			return errors.New("write it in quotes, like 'X-Route: blue'")
 		}
 		if *into == nil {
 			*into = http.Header{}

@@ -10,6 +10,14 @@ import (
 	"time"
 )
 
+func listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	return listener, nil
+}
+
 // serve answers requests until ctx ends, then closes the listener and waits for
 // the open ones to finish, however long they stream.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {

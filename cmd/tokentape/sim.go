@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"sync"
 
 	"github.com/urfave/cli/v2"
@@ -14,7 +13,7 @@ import (
 
 func simSections(address *string, c *sim.Config) []section {
 	return []section{{"", []option{
-		{name: "listen", set: toText(address), fallback: "127.0.0.1:8000", usage: "`HOST:PORT`; port 0 picks a free one"},
+		{name: "listen", set: toAddress(address), fallback: "127.0.0.1:8000", usage: "`HOST:PORT`; port 0 picks a free one"},
 		{name: "model", set: toText(&c.Model), fallback: sim.DefaultModel, usage: "`NAME` of the model served"},
 		{name: "max-model-len", set: toCount(&c.MaxModelLen, 2), fallback: "32768", usage: "`TOKENS` of prompt and reply that fit"},
 		{name: "block-size", set: toCount(&c.BlockSize, 1), fallback: "16", usage: "`TOKENS` in a cache block"},
@@ -35,9 +34,9 @@ func simCommand() *cli.Command {
 			if err := cmp.Or(noArgs(c), readOptions(c, simSections(&address, &cfg))); err != nil {
 				return err
 			}
-			listener, err := net.Listen("tcp", address)
+			listener, err := listen(address)
 			if err != nil {
-				return fmt.Errorf("%w; choose another address with --listen", err)
+				return err
 			}
 			server := sim.New(cfg)
 			closeServer := sync.OnceFunc(server.Close)

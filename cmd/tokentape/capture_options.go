@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/capture"
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/transport"
+)
+
+type captureJob struct {
+	capture.Config
+	upstream                   *transport.Endpoint
+	address, keyFile, compress string
+}
+
+func captureSections(j *captureJob) []section {
+	toUpstream := func(s string) (err error) {
+		j.Upstream = s
+		j.upstream, err = transport.ParseEndpoint(s)
+		return err
+	}
+	return []section{{"", withVariables([]option{
+		{name: "upstream", secret: true, set: toUpstream, usage: "`URL` of the inference server (required)"},
+		{name: "listen", set: toAddress(&j.address), fallback: "127.0.0.1:8080", usage: "`HOST:PORT` for clients; port 0 picks a free one"},
+		{name: "out", set: toText(&j.Out), fallback: "traces", usage: "`FOLDER` for trace files"},
+		{name: "mode", set: toChoice(&j.Mode, trace.ModeShape, trace.ModeRaw), fallback: trace.ModeShape, usage: "`MODE`: shape keeps no text; raw keeps prompts and replies"},
+		{name: "format", set: toEncodings(&j.Encodings), fallback: "jsonl,parquet", usage: "`LIST` of files to write"},
+		{name: "compress", set: toChoice(&j.compress, "zstd", "none"), fallback: "zstd", usage: "`METHOD` for JSONL: zstd or none"},
+		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
+		{name: "source", set: toText(&j.Source), fallback: "the host name", usage: "`NAME` of this proxy in its records"},
+		{name: "passive", isSwitch: true, set: toSwitch(&j.Passive), usage: "never change a request, even to ask for a stream's token counts"},
+		{name: "session-header", set: toText(&j.SessionHeader), usage: "`HEADER` that holds a conversation's id, besides the well-known ones"},
+		{name: "class-header", set: toText(&j.ClassHeader), usage: "`HEADER` that holds a traffic class, which is stored readable"},
+		{name: "first-byte-timeout", set: toLimit(&j.FirstByteTimeout), fallback: "none", usage: "longest `TIME` to wait for a reply to begin, such as 10m"},
+		{name: "idle-timeout", set: toLimit(&j.IdleTimeout), fallback: "none", usage: "longest `TIME` of silence within a reply"},
+	})}}
+}
+
+func readCaptureJob(c *cli.Context) (*captureJob, error) {
+	j := &captureJob{address: "127.0.0.1:8080"}
+	j.Out, j.Mode, j.Encodings = "traces", trace.ModeShape, []format.Encoding{format.Zstd, format.Parquet}
+	if err := cmp.Or(noArgs(c), readOptions(c, captureSections(j))); err != nil {
+		return nil, err
+	}
+	if j.upstream == nil {
+		return nil, usageErrorf("name the inference server, like --upstream http://127.0.0.1:8000")
+	}
+	if j.compress == "none" {
+		lines := slices.Index(j.Encodings, format.Zstd)
+		if lines < 0 {
+			return nil, usageErrorf("--compress applies to JSONL only; add jsonl to --format, or leave it out")
+		}
+		j.Encodings[lines] = format.JSONL
+	}
+	return j, nil
+}
+
+func toEncodings(into *[]format.Encoding) func(string) error {
+	return func(s string) error {
+		*into = nil
+		for name := range strings.SplitSeq(s, ",") {
+			encoding, known := map[string]format.Encoding{"jsonl": format.Zstd, "parquet": format.Parquet}[strings.TrimSpace(name)]
+			if !known || slices.Contains(*into, encoding) {
+				return errors.New("give jsonl, parquet or jsonl,parquet")
+			}
+			*into = append(*into, encoding)
+		}
+		return nil
+	}
+}

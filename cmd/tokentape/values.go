@@ -1,0 +1,132 @@
+package main
+
+import (
+	"errors"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Each function here makes the setter of one kind of option.
+
+func toText(into *string) func(string) error {
+	return func(s string) error {
+		if *into = s; s == "" {
+			return errors.New("give it a value, or leave it out")
+		}
+		return nil
+	}
+}
+
+func toChoice(into *string, choices ...string) func(string) error {
+	return func(s string) error {
+		if *into = s; !slices.Contains(choices, s) {
+			return errors.New("choose from " + strings.Join(choices, ", "))
+		}
+		return nil
+	}
+}
+
+func toAddress(into *string) func(string) error {
+	return func(s string) error {
+		*into = s
+		_, port, _ := net.SplitHostPort(s)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return errors.New("give a host and a port, like 127.0.0.1:8080")
+		}
+		return nil
+	}
+}
+
+func toList(into *[]string) func(string) error {
+	return func(s string) error {
+		*into = append(*into, s)
+		return nil
+	}
+}
+
+func toSwitch(into *bool) func(string) error {
+	return func(s string) (err error) {
+		if *into, err = strconv.ParseBool(s); err != nil {
+			return errors.New("give true or false")
+		}
+		return nil
+	}
+}
+
+func toCount(into *int, least int) func(string) error {
+	return func(s string) (err error) {
+		if *into, err = strconv.Atoi(s); err != nil || *into < least {
+			return errors.New("give a whole number, " + strconv.Itoa(least) + " or more")
+		}
+		return nil
+	}
+}
+
+func toSeed(into *uint64) func(string) error {
+	return func(s string) (err error) {
+		if *into, err = strconv.ParseUint(s, 10, 64); err != nil {
+			return errors.New("give a whole number, 0 or more")
+		}
+		return nil
+	}
+}
+
+// toFactor reads 2, 2x and 200% alike.
+func toFactor(into *float64, example string) func(string) error {
+	return func(s string) (err error) {
+		number, percent := strings.CutSuffix(strings.ToLower(s), "%")
+		if !percent {
+			number = strings.TrimSuffix(number, "x")
+		}
+		if *into, err = strconv.ParseFloat(number, 64); percent {
+			*into /= 100
+		}
+		if err != nil || !(*into > 0) || math.IsInf(*into, 0) {
+			return errors.New("give a number above zero, such as " + example)
+		}
+		return nil
+	}
+}
+
+// toRate reads a number above zero, which may be "inf".
+func toRate(into *float64) func(string) error {
+	return func(s string) (err error) {
+		if *into, err = strconv.ParseFloat(s, 64); err != nil || !(*into > 0) {
+			return errors.New("give a number above zero")
+		}
+		return nil
+	}
+}
+
+func toDuration(into *time.Duration) func(string) error {
+	return func(s string) error {
+		if err := toOffset(into)(s); err != nil || *into == 0 {
+			return errors.New("give a time above zero, with a unit, such as 90s or 15m")
+		}
+		return nil
+	}
+}
+
+// toLimit is toDuration, with zero for no limit.
+func toLimit(into *time.Duration) func(string) error {
+	return func(s string) error {
+		if toOffset(into)(s) != nil {
+			return errors.New("give a time with a unit, such as 90s or 15m, or 0 for no limit")
+		}
+		return nil
+	}
+}
+
+// toOffset is toDuration, but allows zero.
+func toOffset(into *time.Duration) func(string) error {
+	return func(s string) (err error) {
+		if *into, err = time.ParseDuration(s); err != nil || *into < 0 {
+			return errors.New("give the time since the trace's first request, such as 90s or 1h15m")
+		}
+		return nil
+	}
+}
