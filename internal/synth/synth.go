@@ -4,6 +4,7 @@ package synth
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/google/uuid"
 
@@ -95,6 +96,16 @@ func (s Spec) record(session uint64, turn int) *format.Record {
 // text is a shaped text whose blocks follow from one seed as far as the shared
 // tokens reach, and from another after that.
 func text(tokens, shared int, sharedSeed, ownSeed uint64) string {
+	if 0 < shared && shared < tokens {
+		// Only whole blocks are shared. Stretch the text until the shared part ends
+		// with one: a plan scales it back to the record's token count.
+		n := 0
+		for shape.BlockStart(n) < shared {
+			n++
+		}
+		boundary := shape.BlockStart(n)
+		tokens, shared = int(math.Round(float64(tokens)*float64(boundary)/float64(shared))), boundary
+	}
 	t := shape.Text{Tokens: tokens}
 	for n := 0; shape.BlockStart(n) < tokens; n++ {
 		seed := ownSeed
