@@ -54,7 +54,8 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) error {
 	return err
 }
 
-// warmups are the first requests of the run, under a salt of their own.
+// warmups are the first requests of the run, under a salt of their own. A short
+// run's are repeated.
 func (r *replayer) warmups(jobs []*job) []*job {
 	var warmups []*job
 	for _, j := range jobs {
@@ -70,6 +71,10 @@ func (r *replayer) warmups(jobs []*job) []*job {
 			warmups = append(warmups, w)
 		}
 	}
+	for i := 0; i < len(warmups) && len(warmups) < r.cfg.Warmup; i++ {
+		w := warmups[i]
+		warmups = append(warmups, &job{Item: w.Item, variant: w.variant, output: w.output})
+	}
 	return warmups
 }
 
@@ -82,7 +87,8 @@ func (r *replayer) primers(jobs []*job) []*job {
 	var primers []*job
 	covered := map[uint64]bool{}
 	for _, j := range jobs {
-		if j.skipped() {
+		// Under causal pacing a turn can leave before its recorded time.
+		if j.skipped() || r.cfg.Duration > 0 && j.Due > r.cfg.Duration && r.cfg.Pacing != pacingCausal {
 			continue
 		}
 		v := j.variant
@@ -163,7 +169,7 @@ func (r *replayer) cacheCounters(ctx context.Context, before server.Metrics) *ru
 		return nil
 	}
 	hits, queries := *after.CacheHits()-*before.CacheHits(), *after.CacheQueries()-*before.CacheQueries()
-	if hits < 0 || queries < 0 {
+	if !(hits >= 0 && queries >= 0) {
 		return nil // it restarted, or another replica answered
 	}
 	return &run.CacheCounters{HitTokens: int(math.Round(hits)), QueriedTokens: int(math.Round(queries))}

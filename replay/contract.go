@@ -106,7 +106,10 @@ func (r *replayer) loadContract() run.Load {
 		}
 	}
 
-	if l.Salting = "none"; r.target != nil && c.Cache != cacheKeep {
+	switch {
+	case c.Cache == cacheKeep:
+		l.Salting = "none"
+	case r.target != nil: // a dry run cannot tell
 		l.Salt, l.Salting = fmt.Sprintf("%016x", r.salt), "filler"
 		if slices.ContainsFunc(r.plan.Requests, func(q *workload.Request) bool { return q.Text }) {
 			l.Salting = string(r.target.salting)

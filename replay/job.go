@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/mix"
@@ -27,8 +28,9 @@ type job struct {
 	row     run.Row
 	body    []byte // built ahead of the deadline where that is possible
 
-	parent, after *job   // see schedule.Item
-	followers     []*job // under causal pacing, those that wait for this one
+	parent, after *job          // see schedule.Item
+	think         time.Duration // from the end of after, which is never a skipped job
+	followers     []*job        // under causal pacing, those that wait for this one
 
 	// Under --history auto:
 	wantsReply  bool // a later job may send this one's reply back
@@ -50,7 +52,9 @@ func (r *replayer) newJobs(items []*schedule.Item) []*job {
 			j.row.Model = r.target.models[item.Model].Name
 			r.fit(j)
 		}
-		for j.after != nil && j.after.skipped() {
+		if j.think = item.Think; j.after != nil && j.after.skipped() {
+			// The time that a skipped turn took still passes.
+			j.think += j.after.think + time.Duration(float64(j.after.Duration())/cmp.Or(r.cfg.Speed, 1))
 			j.after = j.after.after
 		}
 		if j.skipped() {
@@ -78,7 +82,7 @@ func (r *replayer) salts(item *schedule.Item) workload.Variant {
 		salt = 0
 	}
 	if item.Pass > 0 {
-		salt = mix.Of(salt, uint64(item.Pass))
+		salt = mix.Of(r.salt, uint64(item.Pass))
 	}
 	v := workload.Variant{Shared: salt, Private: salt}
 	switch {
@@ -111,7 +115,7 @@ func (r *replayer) fit(j *job) {
 		prompt += workload.MarkerTokens
 	}
 	if j.API == api.Completions {
-		prompt /= j.Messages // each prompt of a list has the context to itself
+		prompt /= max(j.Messages, 1) // each prompt of a list has the context to itself
 	}
 	if room == 0 || prompt+max(output, 1) <= room {
 		return

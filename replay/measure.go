@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,8 @@ type measurement struct {
 	open     context.Context // ends when those that are open must be abandoned
 	requests sync.WaitGroup
 
+	dispatched chan struct{} // closed when the schedule holds nothing more to send
+
 	// slots is nil without a cap. It holds, for each free slot, since when it is free.
 	slots chan time.Time
 
@@ -48,14 +51,14 @@ type measurement struct {
 // measure sends the jobs on schedule and fills in their rows. It returns them
 // all, with those that an endless run added.
 func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
-	m := &measurement{replayer: r}
+	m := &measurement{replayer: r, dispatched: make(chan struct{})}
 	var abandon context.CancelFunc
 	m.sending, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.open, abandon = context.WithCancel(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
 
 	r.log.Printf("replaying %s", r.describeLoad(len(jobs)))
-	ready, primed := make(chan *job, buildAhead), make(chan struct{})
+	ready, primed := make(chan *job, max(buildAhead, r.openingBurst())), make(chan struct{})
 	all := jobs
 	helpers.Go(func() { all = m.feed(jobs, ready, primed) })
 	<-primed
@@ -63,6 +66,7 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 	stopProgress := r.log.Follow(func() string { return m.status(len(jobs)) })
 	helpers.Go(func() { m.supervise(ctx, abandon) })
 	m.dispatch(ready)
+	close(m.dispatched)
 	m.requests.Wait()
 	stopProgress()
 
@@ -74,8 +78,8 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
 		return nil, cause
 	}
-	for r.schedule.Endless && len(all) > 0 && all[len(all)-1].row.Sent == nil && reason == run.ReasonDuration {
-		all = all[:len(all)-1] // an endless run has no schedule to fall short of
+	if r.schedule.Endless {
+		all = trimEndless(all, reason)
 	}
 	for _, j := range all {
 		if j.row.Result == "" {
@@ -83,6 +87,28 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 		}
 	}
 	return all, nil
+}
+
+// openingBurst is how many requests a closed loop or --rate inf sends at the start.
+func (r *replayer) openingBurst() int {
+	if math.IsInf(r.cfg.Rate, 1) {
+		return cmp.Or(r.cfg.MaxConcurrency, r.cfg.maxOpen)
+	}
+	return r.cfg.Concurrency
+}
+
+// trimEndless drops the jobs that were only built ahead. A run that lasted its
+// time fell short of nothing; one that was stopped, of the pass under way.
+func trimEndless(jobs []*job, reason stopReason) []*job {
+	next := slices.IndexFunc(jobs, func(j *job) bool { return j.row.Result == "" })
+	if next < 0 {
+		return jobs
+	}
+	if reason == run.ReasonDuration {
+		return jobs[:next]
+	}
+	pass := jobs[next].Pass
+	return slices.DeleteFunc(jobs, func(j *job) bool { return j.Pass > pass })
 }
 
 // feed builds bodies ahead of the dispatcher, and closes primed once it is as
@@ -124,11 +150,8 @@ func (m *measurement) prebuild(j *job) (ok bool) {
 }
 
 func (m *measurement) begin() {
-	limit := cmp.Or(m.cfg.Concurrency, m.cfg.MaxConcurrency)
-	if math.IsInf(m.cfg.Rate, 1) {
-		limit = cmp.Or(limit, m.cfg.maxOpen) // the rest wait their turn and are not skipped
-	}
-	if limit > 0 {
+	// Under --rate inf the rest wait their turn and are not skipped.
+	if limit := cmp.Or(m.openingBurst(), m.cfg.MaxConcurrency); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}
@@ -145,9 +168,17 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 		timeUp = time.After(time.Until(m.start.Add(m.cfg.Duration)) + time.Millisecond) // one due just then is sent
 	}
 	interrupted, stopped := ctx.Done(), m.sending.Done()
+	var dispatched <-chan struct{}
 	for {
 		select {
 		case <-timeUp:
+			if m.slots == nil {
+				dispatched = m.dispatched // a request that was due in time is late, not skipped
+				continue
+			}
+			m.stop(stopReason(run.ReasonDuration))
+		case <-dispatched:
+			dispatched = nil
 			m.stop(stopReason(run.ReasonDuration))
 		case <-stopped:
 			if stopped = nil; m.cfg.Grace > 0 {
@@ -260,7 +291,7 @@ func (m *measurement) count(j *job) {
 func (m *measurement) release(j *job, ended time.Time) {
 	for _, next := range j.followers {
 		m.requests.Go(func() {
-			if due := ended.Add(next.Think); m.prebuild(next) && m.sleepUntil(due) {
+			if due := ended.Add(next.think); m.prebuild(next) && m.sleepUntil(due) {
 				m.launch(next, due)
 			}
 		})

@@ -58,6 +58,10 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 		p.Duration = j.Due.Seconds()
 	}
 	p.Sessions, p.Warnings = len(sessions), append([]string{}, r.evidence.Warnings...)
-	p.RequestRate = stats.Ratio(float64(p.Scheduled-p.Skipped-1), p.Duration)
+	gaps := p.Scheduled - p.Skipped // a generated arrival has one before it, even the first
+	if cfg.recordedTimes() {
+		gaps--
+	}
+	p.RequestRate = stats.Ratio(float64(gaps), p.Duration)
 	return p, nil
 }

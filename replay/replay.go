@@ -26,37 +26,42 @@ type Result = run.Record
 // is invalid: see Result.Valid. Cancelling the context while requests are being
 // measured ends the run early, and still returns and writes its record.
 func Run(ctx context.Context, cfg Config) (*Result, error) {
+	record, _, err := runWithRows(ctx, cfg)
+	return record, err
+}
+
+func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 	if err := cfg.validate(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cfg = cfg.withDefaults()
 	target, err := newTarget(&cfg)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer target.close()
 	if cfg.Out != "" {
 		release, err := run.Reserve(cfg.Out, cfg.Force)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		defer release()
 	}
 	r, err := load(ctx, cfg)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer r.trace.Close()
 
 	r.target = target
 	record, rows, err := r.execute(ctx)
 	if errors.Is(err, context.Canceled) {
-		return nil, fmt.Errorf("stopped before anything was measured: %w", err)
+		return nil, nil, fmt.Errorf("stopped before anything was measured: %w", err)
 	}
 	if err != nil || cfg.Out == "" {
-		return record, err
+		return record, rows, err
 	}
-	return record, run.Write(cfg.Out, record, rows)
+	return record, rows, run.Write(cfg.Out, record, rows)
 }
 
 // replayer holds one run from its plan to its record.

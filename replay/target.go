@@ -89,7 +89,11 @@ func (r *replayer) chooseModel(recorded string) error {
 	}
 	name, offered := cmp.Or(r.cfg.Model, recorded), t.info.Models
 	if r.cfg.Model == "" && !readable(recorded) {
-		if name = r.soleModel(); name == "" {
+		switch name = r.soleModel(); {
+		case name != "":
+		case t.info.NoListing:
+			return fmt.Errorf("%s has no /v1/models (HTTP 404); check --target, or if it is right, pass --model", t.client.Endpoint)
+		default:
 			return fmt.Errorf("the trace does not name the model of some requests; pass --model%s", listModels(offered, ", one of "))
 		}
 	}

@@ -81,7 +81,7 @@ func (c *Config) checkNumbers() error {
 		{"rate", c.Rate, math.Inf(1)}, {"burstiness", c.Burstiness, math.Inf(1)},
 		{"ramp-up-start-rps", c.RampUpStartRPS, finite}, {"ramp-up-end-rps", c.RampUpEndRPS, finite},
 		{"concurrency", float64(c.Concurrency), 1e6}, {"max-concurrency", float64(c.MaxConcurrency), 1e6},
-		{"limit", float64(c.Limit), finite}, {"warmup", float64(c.Warmup), finite},
+		{"limit", float64(c.Limit), finite}, {"warmup", float64(c.Warmup), 1e6},
 		{"context-length", float64(c.ContextLength), finite}, {"block-size", float64(c.BlockSize), finite},
 		{"duration", float64(c.Duration), finite}, {"max-gap", float64(c.MaxGap), finite}, {"grace", float64(c.Grace), finite},
 		{"first-byte-timeout", float64(c.FirstByteTimeout), finite}, {"idle-timeout", float64(c.IdleTimeout), finite},

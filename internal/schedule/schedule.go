@@ -13,6 +13,9 @@ import (
 // maxItems keeps a slip of the finger from filling the memory.
 const maxItems = 20_000_000
 
+// maxSeconds is well short of where a time.Duration wraps round to the past.
+const maxSeconds = 20 * 365 * 24 * 3600
+
 // Options are everything that decides a schedule.
 type Options struct {
 	Selection
@@ -51,13 +54,13 @@ func New(plan *workload.Plan, o Options) (*Schedule, error) {
 	// The next pass begins one average gap after the last request.
 	span := s.pass[len(s.pass)-1].Due
 	s.period = cmp.Or(span+span/time.Duration(max(len(s.pass)-1, 1)), time.Second)
-	if float64(s.period)/cmp.Or(o.Speed, 1) > math.MaxInt64/4 {
-		return nil, errors.New("at that speed the run would take decades")
-	}
 
 	count := s.count()
 	if count > maxItems {
 		return nil, errTooMany
+	}
+	if s.length(count) > maxSeconds {
+		return nil, errors.New("at that speed or rate the run would take decades")
 	}
 	for len(s.Items) < int(count) {
 		s.Extend()
@@ -75,6 +78,18 @@ func New(plan *workload.Plan, o Options) (*Schedule, error) {
 }
 
 var errTooMany = fmt.Errorf("that is more than %d requests; select fewer", maxItems)
+
+// length is about how many seconds the last of count items is due after the start.
+func (s *Schedule) length(count float64) float64 {
+	switch o := s.options; {
+	case o.generated():
+		return count / min(o.rateAt(0), o.rateAt(1))
+	case o.Closed:
+		return 0
+	default:
+		return math.Ceil(count/float64(len(s.pass))) * s.period.Seconds() / cmp.Or(o.Speed, 1)
+	}
+}
 
 // count is how many items to make at the start.
 func (s *Schedule) count() float64 {

@@ -25,7 +25,8 @@ type Info struct {
 	Simulated bool
 	Models    []Model
 	BlockSize int
-	Slots     int // llama.cpp's
+	Slots     int  // llama.cpp's
+	NoListing bool // /v1/models is a 404: a wrong URL, or a gateway that hides it
 }
 
 // Model is one that a server offers.
@@ -47,6 +48,7 @@ func (c *Client) Discover(ctx context.Context) (*Info, error) {
 		return nil, c.unauthorized(listing.status)
 	}
 	info := &Info{Simulated: listing.header.Get("X-Tokentape-Simulated") == "true"}
+	info.NoListing = listing.status == http.StatusNotFound
 	if listing.status == http.StatusOK {
 		for _, m := range gjson.GetBytes(listing.body, "data").Array() {
 			// An adapter lists no length; it has its base model's, which comes first.

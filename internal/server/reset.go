@@ -92,6 +92,8 @@ func (c *Client) post(ctx context.Context, path string) (string, error) {
 	p, err := c.fetch(ctx, http.MethodPost, path)
 	success := gjson.GetBytes(p.body, "success")
 	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
 	case err != nil:
 		return "", c.unreachable(transport.Cause(err))
 	case p.status == http.StatusNotFound, p.status == http.StatusMethodNotAllowed, p.status == http.StatusNotImplemented:

@@ -1,0 +1,17 @@
+package run
+
+import "testing"
+
+func TestTheServersCountersInvalidateARunOnlyForItsOwnHits(t *testing.T) {
+	row := completed(1)
+	row.CachedTokens, row.PlannedPrompt, row.AllowedCached = nil, 100, new(32)
+	for counters, valid := range map[CacheCounters]bool{
+		{HitTokens: 32, QueriedTokens: 100}:   true,
+		{HitTokens: 96, QueriedTokens: 100}:   false,
+		{HitTokens: 900, QueriedTokens: 1100}: true, // another client's traffic could hold them
+	} {
+		if r := Evaluate(Contract{}, []*Row{row}, nil, Evidence{Counters: &counters}); r.Valid != valid {
+			t.Errorf("%+v: valid is %v: %q", counters, r.Valid, r.InvalidReasons)
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package schedule
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// conversations take turns, a second apart.
+func conversations(n, turns int) (requests []*workload.Request) {
+	for i := range n * turns {
+		r := &workload.Request{Arrival: time.Duration(i) * time.Second, Replies: 1, PromptTokens: 10}
+		if i < n {
+			r.Session = &workload.Session{Index: i, Key: uint64(i)}
+			r.Session.Root = r.Session
+		} else {
+			r.Parent, r.After, r.Session = requests[i-n], requests[i-n], requests[i-n].Session
+		}
+		requests = append(requests, r)
+	}
+	return requests
+}
+
+func items(t *testing.T, requests []*workload.Request, o Options) []*Item {
+	t.Helper()
+	s, err := New(&workload.Plan{Requests: requests}, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.Items
+}
+
+func TestASampleIsWholeSessionsChosenByTheSeed(t *testing.T) {
+	sample := func(seed uint64) map[int]int {
+		turns := map[int]int{}
+		for _, item := range items(t, conversations(100, 3), Options{Selection: Selection{Sample: 0.1, Seed: seed}}) {
+			turns[item.Session.Index]++
+		}
+		return turns
+	}
+	chosen := sample(1)
+	for session, turns := range chosen {
+		if turns != 3 {
+			t.Errorf("session %d kept %d of its 3 turns", session, turns)
+		}
+	}
+	if len(chosen) != 10 || !maps.Equal(chosen, sample(1)) || maps.Equal(chosen, sample(2)) {
+		t.Errorf("want the same 10 sessions from one seed and others from another; got %v, %v and %v", chosen, sample(1), sample(2))
+	}
+}
+
+func TestCopiesAreShiftedAndKeepTheirOwnPaceAndParents(t *testing.T) {
+	all := items(t, conversations(10, 3), Options{Selection: Selection{Users: 2.5}, Loop: true, Limit: 150})
+	for i, item := range all {
+		if i > 0 && item.Due <= all[i-1].Due {
+			t.Errorf("item %d is due at %v, and the one before it at %v", i, item.Due, all[i-1].Due)
+		}
+		if item.Pass != i/75 {
+			t.Errorf("item %d is in pass %d; a pass has 75", i, item.Pass)
+		}
+		if p := item.ParentItem; item.Parent != nil && (p.Copy != item.Copy || p.Pass != item.Pass || item.Due-p.Due != 10*time.Second) {
+			t.Errorf("item %d does not follow its own copy's turn by 10s", i)
+		}
+	}
+}
+
+func TestThePeakIsByTokensOrByRequests(t *testing.T) {
+	requests := conversations(6, 1)
+	requests[1].PromptTokens, requests[4].Arrival = 100, 3500*time.Millisecond
+	for by, want := range map[string]Window{ByTokens: {time.Second, 1, 100}, ByRequests: {3 * time.Second, 2, 20}} {
+		if got := Busiest(requests, time.Second, by); got != want {
+			t.Errorf("by %s: got %+v, want %+v", by, got, want)
+		}
+	}
+}
