@@ -39,6 +39,11 @@ func New(key Key, mode string) (*Sanitizer, error) {
 	}, nil
 }
 
+// Format prints the mode and the key's id, and never the keys.
+func (s Sanitizer) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "sanitizer(%s, key %s)", s.mode, s.keyID)
+}
+
 // Record returns a sanitized copy of a record whose body, reply and ids are as
 // they were sent. Its Model is kept, so leave that empty unless the server
 // confirmed the name. A body that is not understood is dropped, in every mode.
