@@ -139,15 +139,34 @@ func (r *Request) Clip(v Variant, limit int) (Variant, bool) {
 		case r.template.dropped[p.kind] || p.end == nil && p.kind != kindCaller:
 		case r.verbatim(p.kind):
 			fixed += total(p.appendSpans(nil))
+		case p.kind == kindCaller: // a fresh reply can give it a text
+			fixed += max(0, r.template.cost[kindPreface]-r.template.cost[kindCaller])
 		default:
 			fixed++ // its stub
 		}
 	}
-	v.Cut, v.Keep = true, limit-fixed
+	room := limit - fixed
 	if r.Text {
-		v.Keep = v.Keep * 4 / 5 // where a token falls in real text is only estimated
+		room = room * 4 / 5 // where a token falls in real text is only estimated
 	}
-	return v, v.Keep > 0 && (r.Markable || !r.Text)
+	v.Cut, v.Keep = true, room+r.verbatimWithin(room)
+	return v, room > 0 && (r.Markable || !r.Text)
+}
+
+// verbatimWithin counts the verbatim tokens among the first so many others.
+// Clip has set room aside for them, and Keep covers them too.
+func (r *Request) verbatimWithin(others int) (tokens int) {
+	for _, p := range r.parts() {
+		switch size := total(p.appendSpans(nil)); {
+		case others <= 0:
+			return tokens
+		case r.verbatim(p.kind) && !r.template.dropped[p.kind]:
+			tokens += size
+		case !r.verbatim(p.kind):
+			others -= size
+		}
+	}
+	return tokens
 }
 
 // SteadyState returns the variant that sends what a server under this traffic

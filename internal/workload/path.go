@@ -66,6 +66,9 @@ func (r *Request) Path(v Variant) Path {
 			add()
 			continue
 		}
+		if p.kind == kindPrompt {
+			at.Key, at.Loose = 0, 0 // each prompt of a list stands alone
+		}
 		if at.Key = mix.Of(at.Key, uint64(p.kind)); len(p.pieces) == 0 || r.template.dropped[p.kind] {
 			at.words = 0
 			add()
@@ -114,14 +117,13 @@ func (p *Plan) Reuse() *float64 {
 		if r.last == nil || !r.Served() {
 			continue
 		}
-		path, hit := r.Path(Variant{}), 0
-		for _, s := range path {
-			if seen[s.Key] {
-				hit = s.End
+		for _, s := range r.Path(Variant{}) {
+			tokens := s.cost + s.words
+			if sent += tokens; seen[s.Key] {
+				reused += tokens
 			}
 			seen[s.Key] = true
 		}
-		reused, sent = reused+hit, sent+path.Tokens()
 	}
 	if sent == 0 {
 		return nil

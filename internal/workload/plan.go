@@ -153,32 +153,41 @@ func (l *loader) hash(record *format.Record) {
 		return strconv.Itoa(*n)
 	}
 	fmt.Fprintln(l.content, record.ID, record.Arrival, record.API, record.Model, record.Session, record.Outcome,
-		known(record.PromptTokens), known(record.OutputTokens), len(record.Body))
+		known(record.PromptTokens), known(record.OutputTokens), known(record.CachedTokens), len(record.Body), len(record.Reply))
 	l.content.Write(record.Body)
+	l.content.Write(record.Reply)
 }
 
 // index adds a request's texts to the span tree, and its outline to the parts.
 func (l *loader) index(r *Request, body *api.Request) {
 	var messages, tools *span // the end of each chain so far
+	forked := r.Parent != nil // anchors has no use for a later turn's fork
 	for _, s := range outline(body) {
 		text := s.shaped() // checked by read
-		var end *span
+		var end, known *span
 		switch {
 		case len(text.Blocks) == 0:
 		case s.kind.isTool():
-			end, _ = l.plan.spans.add(tools, text, r.Session)
+			end, known = l.plan.spans.add(tools, text, r.Session)
 			tools = end
 		case s.kind.isReasoning():
 			end, _ = l.plan.spans.add(messages, text, r.Session)
 		default:
-			var known *span
 			if s.kind == kindPrompt {
 				messages = nil
 			}
-			if end, known = l.plan.spans.add(messages, text, r.Session); known != nil {
-				r.fork = known
+			end, known = l.plan.spans.add(messages, text, r.Session)
+			messages, end.media = end, s.media
+		}
+		if end != nil && !s.kind.isReasoning() {
+			if !forked && known != nil {
+				r.fork = fork{r.last, known}
 			}
-			messages = end
+			// Templates order tools and system messages differently, so only a fork
+			// that comes after both has a known place.
+			if forked = forked || known != end; forked && s.kind.isTool() {
+				r.fork = fork{}
+			}
 		}
 		r.template.used[s.kind] = true
 		next := part{previous: r.last, kind: s.kind, message: s.message, end: end}
@@ -192,9 +201,6 @@ func (l *loader) index(r *Request, body *api.Request) {
 	}
 	if messages != nil {
 		messages.endsRequest = true
-	}
-	if tools != nil || r.Parent != nil {
-		r.fork = nil // see anchors
 	}
 }
 

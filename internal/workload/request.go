@@ -59,7 +59,7 @@ type Request struct {
 	hasMedia   bool
 	template   *Template
 	last       *part
-	fork       *span // the deepest span that an earlier request had sent
+	fork       fork
 }
 
 // Recorded is what happened the first time; nil is unknown.
@@ -86,8 +86,8 @@ func newRequest(index int, record *format.Record) *Request {
 		Replies: 1,
 		Recorded: Recorded{
 			Outcome: intern(record.Outcome),
-			Prompt:  record.PromptTokens, Output: record.OutputTokens, Cached: record.CachedTokens,
-			Events: record.OutputEvents, TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
+			Prompt:  credible(record.PromptTokens, 1), Output: credible(record.OutputTokens, 0), Cached: credible(record.CachedTokens, 0),
+			Events: credible(record.OutputEvents, 0), TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
 		},
 		index: index,
 	}
@@ -101,6 +101,18 @@ func newRequest(index int, record *format.Record) *Request {
 	return r
 }
 
+// maxCount is beyond any context, and keeps an edited count from filling memory with filler.
+const maxCount = 1 << 24
+
+// credible makes an impossible count unknown. Some gateways report a prompt of
+// zero tokens when they have not counted it.
+func credible(count *int, least int) *int {
+	if count == nil || *count < least || *count > maxCount {
+		return nil
+	}
+	return count
+}
+
 func (r *Request) describe(body *api.Request) {
 	r.Stream, r.Salted = body.Stream, r.Text && body.CacheSalt != ""
 	r.Messages, r.Limit = len(body.Messages), body.MaxTokens
@@ -108,6 +120,7 @@ func (r *Request) describe(body *api.Request) {
 	r.Markable = true
 	for _, m := range body.Messages {
 		for _, p := range m.Parts {
+			r.hasMedia = r.hasMedia || p.Media != ""
 			switch {
 			case p.Media == "":
 				r.Markable = r.Markable && (p.Text.Editable() || p.Text.Value == "")
@@ -116,8 +129,6 @@ func (r *Request) describe(body *api.Request) {
 				r.Skip = SkipRemote
 			case !r.Text:
 				r.Skip = SkipMedia
-			default:
-				r.hasMedia = true
 			}
 		}
 	}

@@ -35,6 +35,7 @@ type turn struct {
 	replies   []uint64 // the history that sending each reply back would give
 	plain     bool     // its one reply had no reasoning
 	continued bool
+	echoed    bool // a later request sent its reply back
 	retried   bool
 }
 
@@ -111,7 +112,7 @@ func (l *linker) linkHistory(r *Request, id string, body *api.Request, replies [
 		parent.continued = true
 		r.Session, r.Parent, r.After = parent.Session, parent.Request, parent.Request
 		if slices.Contains(parent.replies, history[n+1]) {
-			r.ReplyAt = n
+			r.ReplyAt, parent.echoed = n, true
 			r.plainReply = parent.plain && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
 		}
 	}
@@ -164,10 +165,14 @@ func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bo
 		if !nextIsReply && t.succeeded() {
 			continue // its reply would come next
 		}
+		sendsReply := slices.Contains(t.replies, withNext)
+		if t.echoed && !sendsReply && t.Parent == nil {
+			continue // the same opening and another answer: someone else's conversation
+		}
 		recent := r.Arrival-t.Arrival-t.Duration() <= thinkWindow
 		score := 0
 		for _, evidence := range []bool{ // strongest first
-			slices.Contains(t.replies, withNext), t.endedBy(r), !t.retried, !t.continued, recent,
+			sendsReply, t.endedBy(r), !t.retried, !t.continued, recent,
 		} {
 			if score *= 2; evidence {
 				score++

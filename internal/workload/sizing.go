@@ -42,20 +42,15 @@ func (p *Plan) meet(demands []demand) {
 	slices.SortStableFunc(demands, func(a, b demand) int { return cmp.Compare(a.tokens, b.tokens) })
 	var estimated, counted int
 	for _, d := range demands {
-		spans = d.request.appendRendered(spans[:0], d.through)
-		rest := d.tokens
-		spans = slices.DeleteFunc(spans, func(s *span) bool {
-			if s.sized {
-				rest -= s.tokens
-			}
-			return s.sized
-		})
-		share(spans, rest)
-		for _, s := range spans {
-			if !d.request.hasMedia {
-				estimated, counted = estimated+s.estimate, counted+s.tokens
-			}
+		if d.request.hasMedia {
+			continue
 		}
+		open, rest := d.open(spans[:0])
+		share(open, rest)
+		for _, s := range open {
+			estimated, counted = estimated+s.estimate, counted+s.tokens
+		}
+		spans = open
 	}
 
 	// What no count covers gets its estimate, corrected by how the others fared.
@@ -63,6 +58,25 @@ func (p *Plan) meet(demands []demand) {
 	if estimated > 0 {
 		correction = float64(counted) / float64(estimated)
 	}
+	guess := func(s *span) {
+		if !s.sized {
+			s.tokens, s.sized = max(1, int(min(math.Round(float64(s.estimate)*correction), maxCount))), true
+		}
+	}
+
+	// An image can be any number of tokens, so it takes what the text leaves.
+	for _, d := range demands {
+		if !d.request.hasMedia {
+			continue
+		}
+		for _, s := range d.request.appendRendered(spans[:0], nil) {
+			if !s.media {
+				guess(s)
+			}
+		}
+		share(d.open(spans[:0]))
+	}
+
 	for _, r := range p.Requests {
 		if r.last == nil {
 			continue
@@ -70,12 +84,22 @@ func (p *Plan) meet(demands []demand) {
 		r.PromptTokens = r.overhead()
 		spans = r.appendRendered(spans[:0], nil)
 		for _, s := range spans {
-			if !s.sized {
-				s.tokens, s.sized = max(1, int(math.Round(float64(s.estimate)*correction))), true
-			}
+			guess(s)
 			r.PromptTokens += s.tokens
 		}
 	}
+}
+
+// open returns the demand's spans that have no size yet, and the tokens left for them.
+func (d demand) open(buffer []*span) (spans []*span, tokens int) {
+	tokens = d.tokens
+	spans = slices.DeleteFunc(d.request.appendRendered(buffer, d.through), func(s *span) bool {
+		if s.sized {
+			tokens -= s.tokens
+		}
+		return s.sized
+	})
+	return spans, tokens
 }
 
 // share divides tokens among spans in proportion to their estimates. Each gets
@@ -84,22 +108,30 @@ func (p *Plan) meet(demands []demand) {
 func share(spans []*span, tokens int) {
 	enough := tokens >= len(spans)
 	weight := 0
+	uses := make(map[*span]int, len(spans)) // the prompts of a list can hold a span many times
+	var distinct []*span
 	for _, s := range spans {
+		if uses[s]++; uses[s] == 1 {
+			distinct = append(distinct, s)
+		}
 		s.tokens, s.sized = 0, true
 		if enough || s.firstBlock == 0 {
 			s.tokens = 1
 		}
-		tokens, weight = tokens-s.tokens, weight+max(1, s.estimate-1)
+		tokens, weight = tokens-s.tokens, weight+s.weight()
 	}
-	for _, s := range spans {
+	// Those used once come last, since they can take up any remainder.
+	slices.SortStableFunc(distinct, func(a, b *span) int { return cmp.Compare(uses[b], uses[a]) })
+	for _, s := range distinct {
 		if tokens <= 0 {
 			return
 		}
-		w := max(1, s.estimate-1)
-		n := (tokens*w + weight/2) / weight
-		s.tokens, tokens, weight = s.tokens+n, tokens-n, weight-w
+		n := (tokens*s.weight() + weight/2) / weight
+		s.tokens, tokens, weight = s.tokens+n, tokens-n*uses[s], weight-s.weight()*uses[s]
 	}
 }
+
+func (s *span) weight() int { return max(1, s.estimate-1) }
 
 // overhead is the tokens that the template adds to the request.
 func (r *Request) overhead() int {

@@ -11,6 +11,7 @@ type span struct {
 	estimate   int
 	tokens     int
 	sized      bool
+	media      bool // an image or the like, whose tokens have no estimate
 
 	sibling  uint64 // its number among the spans that follow previous
 	children uint64
