@@ -1,0 +1,269 @@
+package redact
+
+import (
+	"net/netip"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+var startsPersonal = setOf(digitChars + "@:")
+
+// findPersonal passes over the text once, and stops only where a value could be.
+func findPersonal(found []Finding, text string, lower []byte) []Finding {
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if !startsPersonal[c] {
+			continue
+		}
+		var f Finding
+		next := i + 1
+		switch {
+		case c == '@':
+			f = emailAt(text, i)
+		case c == ':' && strings.HasPrefix(text[i:], "://"):
+			f = urlPasswordAt(text, i)
+		case c == ':':
+			f, next = ipv6At(text, i)
+		default:
+			found, next = numbersAt(found, text, lower, i)
+		}
+		if f.End > f.Start {
+			found = append(found, f)
+		}
+		i = next - 1
+	}
+	return found
+}
+
+var (
+	mailboxSet = setOf(letterChars + digitChars + "._%+-'")
+	domainSet  = setOf(letterChars + digitChars + ".-")
+)
+
+// inAddress admits the accented letters of a name or domain, but not the
+// scripts that run words together, where a sentence would pass for a mailbox.
+func inAddress(r rune, ascii *byteSet) bool {
+	if r < utf8.RuneSelf {
+		return ascii[r]
+	}
+	return unicode.In(r, unicode.Latin, unicode.Cyrillic, unicode.Greek, unicode.Mn)
+}
+
+func emailAt(text string, at int) Finding {
+	start, end := at, at+1
+	for at-start < 128 {
+		r, n := utf8.DecodeLastRuneInString(text[:start])
+		if !inAddress(r, &mailboxSet) {
+			break
+		}
+		start -= n
+	}
+	start = at - len(strings.TrimLeft(text[start:at], "._%+-'"))
+	for end-at < 256 {
+		r, n := utf8.DecodeRuneInString(text[end:])
+		if !inAddress(r, &domainSet) {
+			break
+		}
+		end += n
+	}
+	// The domain ends with its last label of letters, whatever follows.
+	domain := text[at+1 : end]
+	for start < at {
+		dot := strings.LastIndexByte(domain, '.')
+		if dot <= 0 {
+			break
+		}
+		top := domain[dot+1:]
+		if i := strings.IndexAny(top, "-"+digitChars); i >= 0 && !strings.HasPrefix(top, "xn--") {
+			top = top[:i]
+		}
+		if len(top) >= 2 {
+			if notMail(text[start:at], top) {
+				break
+			}
+			return Finding{Email, start, at + 1 + dot + 1 + len(top)}
+		}
+		domain = domain[:dot]
+	}
+	return Finding{}
+}
+
+// notMail knows icon@2x.png and git@github.com.
+func notMail(mailbox, top string) bool {
+	switch top {
+	case "png", "jpg", "jpeg", "gif", "svg", "webp":
+		return true
+	}
+	return mailbox == "git"
+}
+
+// urlPasswordAt finds the password in scheme://user:password@host, or the token
+// that stands there alone.
+func urlPasswordAt(text string, colon int) Finding {
+	start := colon + len("://")
+	authority := text[start:min(len(text), start+512)]
+	if end := strings.IndexAny(authority, " \t\r\n\"<>`"); end >= 0 {
+		authority = authority[:end]
+	}
+	// People leave a slash in a password unescaped, so only a port rules one out.
+	user := strings.IndexAny(authority, ":/?#")
+	first := strings.IndexByte(authority, '@')
+	if first < 0 {
+		return Finding{}
+	}
+	host := authority[first:]
+	if end := strings.IndexAny(host, "/?#,;"); end >= 0 {
+		host = host[:end]
+	}
+	at := first + strings.LastIndexByte(host, '@')
+	switch {
+	case user < 0 || user > at:
+		if at >= 16 {
+			return Finding{Secret, start, start + at}
+		}
+	case authority[user] == ':' && authority[0] != '[':
+		password := authority[user+1 : at]
+		port := digits.after(password, 0)
+		if (port == 0 || strings.IndexByte("/?#", byteAt(password, port)) < 0) && !isPlaceholder(password) {
+			return Finding{Secret, start + user + 1, start + at}
+		}
+	}
+	return Finding{}
+}
+
+var ipv6Set = setOf(digitChars + "abcdefABCDEF:")
+
+// ipv6At also returns where to look next.
+func ipv6At(text string, colon int) (Finding, int) {
+	start, end := ipv6Set.before(text, colon, 4), colon
+	for ipv6Set.at(text, end) && end-start < 48 {
+		end++
+	}
+	if alnum.at(text, start-1) { // the end of a label, as in "addr:2001:…"
+		return Finding{}, colon + 1
+	}
+	candidate := text[start:end]
+	if !strings.HasSuffix(candidate, "::") {
+		candidate = strings.TrimSuffix(candidate, ":")
+	}
+	// Slices such as [1::2] and names such as Face::Add are addresses to a parser.
+	if len(candidate) < 7 || alnum.at(text, start+len(candidate)) || strings.Count(candidate, ":") < 2 ||
+		!ipv6Set.all(candidate[:4]) || strings.Contains(candidate[:4], ":") || !strings.ContainsAny(candidate, digitChars) {
+		return Finding{}, colon + 1
+	}
+	address, err := netip.ParseAddr(candidate)
+	if err != nil || address.As16()[0]&0xe0 != 0x20 && address.As16()[0] < 0xfc ||
+		digits.all(strings.Replace(candidate, "::", "", 1)) && byteAt(text, start-1) == '[' {
+		return Finding{}, colon + 1
+	}
+	return Finding{IP, start, start + len(candidate)}, start + len(candidate)
+}
+
+// ipv4At reads a dotted address, and returns an end of zero if there is none.
+func ipv4At(text string, start int) (address [4]byte, end int) {
+	if byteAt(text, start-1) == '.' && digits.at(text, start-2) {
+		return address, 0
+	}
+	end = start
+	for i := range address {
+		if i > 0 {
+			if byteAt(text, end) != '.' {
+				return address, 0
+			}
+			end++
+		}
+		n, first := 0, end
+		for ; digits.at(text, end) && end-first < 4; end++ {
+			n = n*10 + int(text[end]-'0')
+		}
+		if end == first || end-first > 3 || n > 255 {
+			return address, 0
+		}
+		address[i] = byte(n)
+	}
+	if byteAt(text, end) == '.' && digits.at(text, end+1) {
+		return address, 0
+	}
+	return address, end
+}
+
+// namesAHost leaves out loopback, masks and the like, and what is labelled as a
+// version or a section.
+func namesAHost(address [4]byte, text string, lower []byte, start int) bool {
+	if address[0] == 0 || address[0] == 127 || address[0] == 255 {
+		return false
+	}
+	before := strings.TrimRight(string(lower[max(0, start-12):start]), ` :="'`)
+	for _, label := range []string{"version", "section", "§"} {
+		if strings.HasSuffix(before, label) {
+			return false
+		}
+	}
+	return byteAt(text, start-1)|0x20 != 'v' && !strings.HasSuffix(text[:start], "==")
+}
+
+// The lengths that the standard allows; Norway's is the shortest.
+const minIBAN, maxIBAN = 15, 34
+
+// ibanAt returns the end of the IBAN that starts there, or zero.
+func ibanAt(text string, start int) int {
+	if !letters.at(text, start) || !letters.at(text, start+1) || !digits.at(text, start+3) || alnum.at(text, start-1) {
+		return 0
+	}
+	end := alnum.after(text, start)
+	if end-start != 4 {
+		// One hash in 97 passes the check, but none starts with a country in lower case hex.
+		if n := end - start; n >= minIBAN && n <= maxIBAN && !lowerHex.all(text[start:end]) && isIBAN(text[start:end]) {
+			return end
+		}
+		return 0
+	}
+	longest := 0
+	for size := 4; size == 4 && (byteAt(text, end) == ' ' || byteAt(text, end) == '-') && end-start < 2*maxIBAN; {
+		if size = alnum.after(text, end+1) - end - 1; size == 0 || size > 4 {
+			break
+		}
+		end += 1 + size
+		if iban := alnum.only(text[start:end]); len(iban) >= minIBAN && len(iban) <= maxIBAN && isIBAN(iban) {
+			// A short word may follow a whole IBAN, and pass the check by chance.
+			if longest == 0 || !letters.all(text[end-size:end]) {
+				longest = end
+			}
+		}
+	}
+	return longest
+}
+
+func isIBAN(s string) bool {
+	upper := strings.ToUpper(s)
+	oneCase := s == upper || s == strings.ToLower(s)
+	return oneCase && len(digits.only(s))*2 > len(s) && mod97(upper) == 1
+}
+
+func mod97(iban string) int {
+	rest := 0
+	for _, c := range iban[4:] + iban[:4] {
+		if c <= '9' {
+			rest = (rest*10 + int(c-'0')) % 97
+		} else {
+			rest = (rest*100 + int(c-'A'+10)) % 97
+		}
+	}
+	return rest
+}
+
+// luhn is zero for a number whose check digit is right.
+func luhn(number string) int {
+	sum := 0
+	for i := range len(number) {
+		d := int(number[len(number)-1-i] - '0')
+		if i%2 == 1 {
+			d = d*2%10 + d/5
+		}
+		sum += d
+	}
+	return sum % 10
+}
+
+func luhnValid(number string) bool { return luhn(number) == 0 }

@@ -1,0 +1,180 @@
+package redact
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+	"sync"
+
+	"github.com/coregx/ahocorasick"
+)
+
+// secretRule is a regular expression that runs only around its keywords.
+type secretRule struct {
+	id       string
+	pattern  string
+	keywords []string
+	anchored bool    // a match starts at the keyword
+	labelled bool    // a match is mostly label, so its group is the secret however short
+	group    int     // or zero for the first that matched
+	entropy  float64 // bits a character, below which it is an example
+	accept   func(match, secret string) bool
+
+	// Most rules never see their keyword, so each is compiled on first use.
+	once sync.Once
+	re   *regexp.Regexp
+	gate run
+}
+
+func (r *secretRule) compile() {
+	r.once.Do(func() {
+		pattern := r.pattern
+		if r.anchored {
+			pattern = `\A(?:` + pattern + `)`
+		}
+		// A test compiles every rule, so neither can fail.
+		r.re = regexp.MustCompile(pattern)
+		tree, _ := syntax.Parse(pattern, syntax.Perl)
+		r.gate = requiredRun(tree)
+	})
+}
+
+type secretRules struct {
+	all       []*secretRule
+	keywords  *ahocorasick.Automaton
+	byKeyword [][]int
+}
+
+var loadSecretRules = sync.OnceValues(func() (*secretRules, error) {
+	maintained, err := gitleaksRules()
+	if err != nil {
+		return nil, fmt.Errorf("the built-in secret rules: %w", err)
+	}
+	s := &secretRules{all: append(ownRules(), maintained...)}
+	builder, ids := ahocorasick.NewBuilder(), map[string]int{}
+	for i, rule := range s.all {
+		for _, keyword := range rule.keywords {
+			if _, known := ids[keyword]; !known {
+				ids[keyword] = len(s.byKeyword)
+				s.byKeyword = append(s.byKeyword, nil)
+				builder.AddPattern([]byte(keyword))
+			}
+			s.byKeyword[ids[keyword]] = append(s.byKeyword[ids[keyword]], i)
+		}
+	}
+	s.keywords, err = builder.Build()
+	return s, err
+})
+
+// How far around a keyword a rule looks. The window grows to hold a whole token.
+const (
+	windowBefore = 64
+	windowAfter  = 256
+	labelReach   = 48 // from a label to its value
+	maxSecret    = 16 << 10
+)
+
+var tokenSet = setOf(letterChars + digitChars + "+/=_.~-")
+
+func (s *secretRules) find(text string, lower []byte) []Finding {
+	found := findPrivateKeys(text)
+	var searched map[int]int // by rule: a keyword before this has had its window
+	for _, hit := range s.keywords.FindAllOverlapping(lower) {
+		for _, i := range s.byKeyword[hit.PatternID] {
+			rule := s.all[i]
+			rule.compile()
+			if hit.Start < searched[i] {
+				continue
+			}
+			var done int
+			if rule.anchored {
+				found, done = rule.findAt(found, text, hit)
+			} else {
+				found, done = rule.findAround(found, text, hit)
+			}
+			if done > 0 {
+				if searched == nil {
+					searched = map[int]int{}
+				}
+				searched[i] = done
+			}
+		}
+	}
+	return found
+}
+
+func (r *secretRule) findAt(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
+	if r.labelled && !couldAssign(text, hit.End) || !r.gate.in(text[hit.Start:min(len(text), hit.End+labelReach+r.gate.length)]) {
+		return found, 0
+	}
+	window := text[hit.Start:min(len(text), hit.Start+maxSecret)]
+	m := r.re.FindStringSubmatchIndex(window)
+	if m == nil {
+		return found, 0
+	}
+	// Only a long match is passed over, since a short one that was refused may hold another.
+	return r.judge(found, text, hit.Start, m), hit.Start + max(0, m[1]-windowAfter)
+}
+
+// couldAssign spares the expression the many labels that have no value after them.
+func couldAssign(text string, from int) bool {
+	near := text[from:min(len(text), from+24)]
+	return strings.ContainsAny(near, "=:>,|") || strings.Contains(near, " is ") || strings.Contains(near, " was ")
+}
+
+func (r *secretRule) findAround(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
+	start := tokenSet.before(text, max(0, hit.Start-windowBefore), windowAfter)
+	end := min(len(text), hit.End+windowAfter)
+	if !r.gate.in(text[start:min(len(text), end+r.gate.length)]) {
+		return found, 0
+	}
+	// Twice the reach, so that the keywords in the first half need no window of their own.
+	end = tokenSet.after(text, min(len(text), end+windowAfter))
+	for _, m := range r.re.FindAllStringSubmatchIndex(text[start:end], -1) {
+		found = r.judge(found, text, start, m)
+	}
+	if end == len(text) {
+		return found, end
+	}
+	return found, end - windowAfter
+}
+
+// judge adds the secret of a match, whose indexes count from offset.
+func (r *secretRule) judge(found []Finding, text string, offset int, m []int) []Finding {
+	start, end := m[0], m[1]
+	for g := max(1, r.group); 2*g < len(m); g++ {
+		if size := m[2*g+1] - m[2*g]; size > 0 {
+			// Some rules use a group only to repeat a part of the secret.
+			if r.labelled || 2*size >= end-start {
+				start, end = m[2*g], m[2*g+1]
+			}
+			break
+		}
+	}
+	// A full stop ends the sentence, and a secret needs one stand-in wherever it is.
+	secret := strings.TrimRight(text[offset+start:offset+end], ".")
+	floor := r.entropy
+	if len(secret) >= 24 {
+		floor = min(floor, 3) // random hex often has less than 3.5
+	}
+	if secret == "" || entropy(secret) < floor || r.accept != nil && !r.accept(text[offset+m[0]:offset+m[1]], secret) {
+		return found
+	}
+	return append(found, Finding{Secret, offset + start, offset + start + len(secret)})
+}
+
+func entropy(s string) (bits float64) {
+	var counts [256]int
+	for i := range len(s) {
+		counts[s[i]]++
+	}
+	for _, n := range counts {
+		if n > 0 {
+			p := float64(n) / float64(len(s))
+			bits -= p * math.Log2(p)
+		}
+	}
+	return bits
+}

@@ -1,0 +1,207 @@
+package redact
+
+import (
+	"sort"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A view is a text with its escapes undone, however many times over it was
+// quoted. Rules run on the view, and what they find is replaced in the source:
+// a finding never splits an escape, so JSON stays JSON at every depth.
+type view struct {
+	text  string
+	marks []mark
+}
+
+// mark is the end of an escape, in the view and in the source.
+type mark struct{ view, source int }
+
+func (v view) differs() bool { return len(v.marks) > 0 }
+
+// Spellings that would hide an address or the groups of a number.
+var respellings = map[string]rune{
+	"%40": '@', "%2B": '+', "\u00a0": ' ', "\u2007": ' ', "\u2009": ' ', "\u202f": ' ',
+	"\u2010": '-', "\u2011": '-', "\u2012": '-',
+}
+
+var startsEscape = setOf("\\%\xc2\xe2")
+
+func decode(source string) view {
+	var out []byte
+	var marks []mark
+	done := 0
+	for i := 0; i < len(source); i++ {
+		if !startsEscape[source[i]] {
+			continue
+		}
+		r, n := unescape(source[i:])
+		if n == 0 {
+			continue
+		}
+		if out == nil {
+			out = make([]byte, 0, len(source))
+		}
+		out = utf8.AppendRune(append(out, source[done:i]...), r)
+		done = i + n
+		marks = append(marks, mark{len(out), done})
+		i = done - 1
+	}
+	if marks == nil {
+		return view{text: source}
+	}
+	return view{string(append(out, source[done:]...)), marks}
+}
+
+// unescape returns the character that starts s and its length, or a length of
+// zero if it stands for itself.
+func unescape(s string) (rune, int) {
+	if s[0] != '\\' {
+		n := min(3, len(s))
+		if s[0] == 0xc2 {
+			n = min(2, n)
+		}
+		if r, ok := respellings[s[:n]]; ok {
+			return r, n
+		}
+		return 0, 0
+	}
+	n := len(s) - len(strings.TrimLeft(s, `\`))
+	if n == len(s) {
+		return '\\', n
+	}
+	if i := strings.IndexByte(`"/bfnrt`, s[n]); i >= 0 {
+		return rune("\"/\b\f\n\r\t"[i]), n + 1
+	}
+	if s[n] == 'u' && n+5 <= len(s) {
+		if code, err := strconv.ParseUint(s[n+1:n+5], 16, 16); err == nil {
+			if r, ok := respellings[string(rune(code))]; ok {
+				return r, n + 5
+			}
+			return rune(code), n + 5
+		}
+	}
+	return '\\', n
+}
+
+func (v view) toSource(found []Finding) []Finding {
+	return v.move(found, func(m mark) (int, int) { return m.view, m.source })
+}
+
+func (v view) toView(found []Finding) []Finding {
+	return v.move(found, func(m mark) (int, int) { return m.source, m.view })
+}
+
+func (v view) move(found []Finding, sides func(mark) (from, to int)) []Finding {
+	if !v.differs() || len(found) == 0 {
+		return found
+	}
+	at := func(offset int) int {
+		i := sort.Search(len(v.marks), func(i int) bool { from, _ := sides(v.marks[i]); return from > offset })
+		if i == 0 {
+			return offset
+		}
+		from, to := sides(v.marks[i-1])
+		return to + offset - from
+	}
+	moved := make([]Finding, len(found))
+	for i, f := range found {
+		moved[i] = Finding{f.Type, at(f.Start), at(f.End)}
+	}
+	return moved
+}
+
+var folded = func() (table [256]byte) {
+	for c := range table {
+		table[c] = byte(c)
+	}
+	for c := 'A'; c <= 'Z'; c++ {
+		table[c] += 'a' - 'A'
+	}
+	table['\n'], table['\r'], table['\t'] = ' ', ' ', ' '
+	return table
+}()
+
+// fold lowers letters and turns line breaks into spaces. Every byte keeps its place.
+func fold(text string) []byte {
+	out := make([]byte, len(text))
+	var bits byte
+	for i := range out {
+		out[i] = folded[text[i]]
+		bits |= text[i]
+	}
+	if bits < utf8.RuneSelf {
+		return out
+	}
+	for i, r := range text {
+		if r >= utf8.RuneSelf {
+			if lower := unicode.ToLower(r); lower != r && utf8.RuneLen(lower) == utf8.RuneLen(r) {
+				utf8.EncodeRune(out[i:], lower)
+			}
+		}
+	}
+	return out
+}
+
+type byteSet [256]bool
+
+const (
+	digitChars  = "0123456789"
+	upperChars  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	letterChars = upperChars + "abcdefghijklmnopqrstuvwxyz"
+)
+
+var (
+	digits  = setOf(digitChars)
+	letters = setOf(letterChars)
+	alnum   = setOf(digitChars + letterChars)
+)
+
+func setOf(chars string) (set byteSet) {
+	for i := range len(chars) {
+		set[chars[i]] = true
+	}
+	return set
+}
+
+// at reports whether text has a byte of the set at i, which may be out of range.
+func (s *byteSet) at(text string, i int) bool { return i >= 0 && i < len(text) && s[text[i]] }
+
+// after returns the end of the run that starts at i.
+func (s *byteSet) after(text string, i int) int {
+	for i < len(text) && s[text[i]] {
+		i++
+	}
+	return i
+}
+
+// before returns the start of the run that ends at i, going back no more than limit.
+func (s *byteSet) before(text string, i, limit int) int {
+	for stop := max(0, i-limit); i > stop && s[text[i-1]]; {
+		i--
+	}
+	return i
+}
+
+func (s *byteSet) all(text string) bool { return s.after(text, 0) == len(text) }
+
+// only returns the bytes of text that are in the set.
+func (s *byteSet) only(text string) string {
+	kept := make([]byte, 0, len(text))
+	for i := range len(text) {
+		if s[text[i]] {
+			kept = append(kept, text[i])
+		}
+	}
+	return string(kept)
+}
+
+// byteAt is text[i], or zero out of range.
+func byteAt(text string, i int) byte {
+	if i < 0 || i >= len(text) {
+		return 0
+	}
+	return text[i]
+}
