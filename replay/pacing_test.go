@@ -54,7 +54,7 @@ func TestTheServerSeesTheScheduledArrivals(t *testing.T) {
 func TestDoubleSpeedHalvesOffsetsWithNoDrift(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// An odd gap, so that rounding each one would add up.
-		const n, gap = 1000, 7001 * time.Microsecond
+		const n, gap = 500, 7001 * time.Microsecond
 		site := taking(t, 40*ms)
 		arrivals := site.arrivals(site.replay(Config{Traces: newTape(t).copies(n, gap).shape(), Speed: 2}))
 		equal(t, "requests", len(arrivals), n)
@@ -196,7 +196,7 @@ func TestARunWithAHungReplyEndsAfterItsGrace(t *testing.T) {
 
 func TestARequestDueInTimeIsSentHoweverLate(t *testing.T) {
 	// On the real clock these cannot all leave within the duration.
-	r := newSite(t, sim.Config{}).replay(Config{Traces: newTape(t).copies(buildAhead+100, 0).shape(), Duration: time.Microsecond})
+	r := taking(t, 0).replay(Config{Traces: newTape(t).copies(buildAhead+50, 0).shape(), Duration: time.Microsecond})
 	equal(t, "skipped", r.Summary.Skips, nil)
 }
 

@@ -31,6 +31,8 @@ type site struct {
 	sim *sim.Server
 	url string // empty unless it listens on a socket
 
+	fullMetrics bool // the simulator's own page, which is slow to make and parse
+
 	measure   func(n int, s stream)                         // answers the nth measured request
 	intercept func(http.ResponseWriter, *http.Request) bool // true if it has answered
 
@@ -48,7 +50,7 @@ type received struct {
 
 // newSite is reached in memory, so that it works on a fake clock.
 func newSite(t *testing.T, cfg sim.Config) *site {
-	s := &site{t: t}
+	s := &site{t: t, fullMetrics: cfg.NoCacheDetails || cfg.BlockSize > 0}
 	cfg.Instant = cfg.Speed == 0
 	cfg.Observe = func(r sim.Request) {
 		s.mu.Lock()
@@ -95,6 +97,8 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 	switch {
 	case s.intercept != nil && s.intercept(w, r):
+	case r.URL.Path == "/metrics" && !s.fullMetrics:
+		fmt.Fprintln(w, `vllm:cache_config_info{block_size="16"} 1`)
 	case s.measure != nil && measured:
 		w.Header().Set("Content-Type", "text/event-stream")
 		s.measure(n, stream{w, r, arrived})
@@ -292,7 +296,10 @@ func mentions(t *testing.T, lines []string, want string) {
 
 // timed runs a subtest on a fake clock.
 func timed(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, test)
+	})
 }
 
 func millisOf(values ...float64) (times []time.Duration) {
