@@ -53,6 +53,7 @@ var workloads = []struct {
 	{name: "DNA tails", send: longTails(writer.dna, 0), share: 1},
 	{name: "DNA tails after tools", send: longTails(writer.dna, 4), share: 1},
 	{name: "DNA tails of one length", send: evenTails, share: 1, blindShare: 25},
+	{name: "DNA tails and a cache without blocks", send: longTails(writer.dna, 0), server: sim.Config{BlockSize: 1}, share: 1},
 	{name: "mixed tails", send: mixedTails, share: 1},
 }
 

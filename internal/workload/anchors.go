@@ -43,8 +43,8 @@ func (p *Plan) anchors() []demand {
 		tokens, known := planned, true
 		if hit, agreed := consensus(votes[f]); !agreed {
 			tokens, known = extrapolate(votes[f], planned)
-		} else if match := overhead + planned; match < hit || match >= hit+block {
-			tokens = hit + min(block, usualBlockSize)/2 - overhead
+		} else {
+			tokens = nearest(overhead+planned, hit, block) - overhead
 		}
 		// A size that is right already is pinned too, or another anchor could move it.
 		if known && maxCorrection*tokens > planned && tokens < maxCorrection*planned {
@@ -56,6 +56,19 @@ func (p *Plan) anchors() []demand {
 		return nil
 	}
 	return anchors
+}
+
+// nearest moves a planned match into the block that follows a hit. The further
+// off it was, the less it says about where in that block the prefix ends.
+func nearest(match, hit, block int) int {
+	margin, last := min(block, usualBlockSize)/2, hit+block-1
+	switch {
+	case match < hit:
+		return hit + min(margin, hit-match)
+	case match > last:
+		return last - min(margin, match-last)
+	}
+	return match
 }
 
 // maxCorrection is the factor beyond which evidence is taken to be about something else.
