@@ -196,7 +196,7 @@ func TestARunWithAHungReplyEndsAfterItsGrace(t *testing.T) {
 
 func TestARequestDueInTimeIsSentHoweverLate(t *testing.T) {
 	// On the real clock these cannot all leave within the duration.
-	r := taking(t, 0).replay(Config{Traces: newTape(t).copies(buildAhead+50, 0).shape(), Duration: time.Microsecond})
+	r := taking(t, 0).replay(Config{Traces: newTape(t).copies(3*buildAhead, 0).shape(), Duration: time.Microsecond})
 	equal(t, "skipped", r.Summary.Skips, nil)
 }
 
