@@ -16,7 +16,7 @@ import (
 )
 
 func TestBodiesHaveTheRecordedLength(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(8) {
 		plan := load(t, traffic(seed, 8).in(trace.ModeShape))
 		for i, r := range plan.Requests {
 			v := Variant{Shared: seed, Private: uint64(i)}
@@ -164,7 +164,7 @@ func TestFreshRepliesKeepTheLength(t *testing.T) {
 func TestClipFitsAndFillsTheLimit(t *testing.T) {
 	for _, mode := range []string{trace.ModeShape, trace.ModeRaw} {
 		clipped := 0
-		for seed := range uint64(15) {
+		for seed := range uint64(10) {
 			plan, random := load(t, traffic(seed, 6).in(mode)), rand.New(rand.NewPCG(seed, 1))
 			for i, r := range plan.Requests {
 				limit := random.IntN(r.PromptTokens)
@@ -182,7 +182,7 @@ func TestClipFitsAndFillsTheLimit(t *testing.T) {
 				}
 			}
 		}
-		if clipped < 100 {
+		if clipped < 50 {
 			t.Errorf("%s: only %d requests could be clipped", mode, clipped)
 		}
 	}

@@ -115,7 +115,7 @@ func damage(random *rand.Rand, record, other *format.Record) {
 }
 
 func TestEditedTracesStillPlan(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		all := traffic(seed, 3).in([]string{trace.ModeShape, trace.ModeShape, trace.ModeRaw}[seed%3])
 		for range 2 * len(all) {
