@@ -3,6 +3,7 @@ package api
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -30,4 +31,16 @@ func IsVocabulary(field, value string) bool {
 // such as a schema, so that its keys are the client's text too.
 func HoldsDocument(field string) bool {
 	return slices.Contains([]string{"parameters", "schema", "guided_json", "json", "arguments", "metadata"}, field)
+}
+
+var fieldNames = strings.Fields(`model messages prompt role content type text name reasoning reasoning_content
+	tool_calls tool_call_id id function arguments tools description parameters strict tool_choice choices
+	stream stream_options include_usage max_tokens max_completion_tokens n seed stop suffix user metadata cache_salt
+	response_format json_schema schema structured_outputs json regex choice grammar
+	guided_json guided_regex guided_choice guided_grammar image_url url enable_thinking thinking`)
+
+// IsField reports whether a key is one of the APIs' own. Any other is the client's text.
+func IsField(key string) bool {
+	_, setting := settingRules[key]
+	return setting || slices.Contains(fieldNames, key)
 }

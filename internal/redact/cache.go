@@ -9,7 +9,6 @@ import (
 
 const (
 	generation = 1 << 16 // entries and findings; two generations take about 15 MB
-	minCached  = 48      // a shorter text is scanned as quickly as it is looked up
 )
 
 // cache remembers what was found in a text by the text's hash, so it holds none
@@ -27,22 +26,22 @@ func newCache() *cache {
 }
 
 // get returns scan(text). The caller must not change the result.
-func (c *cache) get(text string, scan func(string) []Finding) []Finding {
-	if len(text) < minCached {
-		return scan(text)
-	}
-	key := [2]uint64{maphash.String(c.seeds[0], text), maphash.String(c.seeds[1], text)}
+func (c *cache) get(text string, scan func(string) ([]Finding, error)) ([]Finding, error) {
+	key := [2]uint64{maphash.Comparable(c.seeds[0], text), maphash.Comparable(c.seeds[1], text)}
 	c.mu.Lock()
 	found, young := c.young[key]
 	before, old := c.old[key]
 	c.mu.Unlock()
 	switch {
 	case young:
-		return found
+		return found, nil
 	case old:
 		found = before
 	default:
-		found = scan(text)
+		var err error
+		if found, err = scan(text); err != nil {
+			return nil, err
+		}
 	}
 
 	c.mu.Lock()
@@ -51,7 +50,7 @@ func (c *cache) get(text string, scan func(string) []Finding) []Finding {
 		c.young, c.old, c.weight = map[[2]uint64][]Finding{}, c.young, 1+len(found)
 	}
 	c.young[key] = found
-	return found
+	return found, nil
 }
 
 // piece is a run of whole lines. It is scanned together with the text just
@@ -88,7 +87,7 @@ func pieces(text string, whole bool) iter.Seq[piece] {
 }
 
 func pieceEnd(text string, start int) int {
-	for end := start + minPiece; end < len(text); {
+	for checked, end := start, start+minPiece; end < len(text); {
 		line := strings.IndexByte(text[end:], '\n')
 		if line < 0 {
 			break
@@ -96,13 +95,12 @@ func pieceEnd(text string, start int) int {
 		end += line + 1
 		if sum := tailSum(text[end-9 : end-1]); sum%8 == 0 || end-start > maxPiece {
 			// A private key is the one built-in value with several lines.
-			if begin := strings.LastIndex(text[start:end], pemBegin); begin >= 0 {
-				if keyEnd := start + begin + pemLength(text[start+begin:]); keyEnd >= end {
-					end = keyEnd
-					continue
-				}
+			keys := findPrivateKeys(text[checked:], end-checked)
+			if len(keys) == 0 || checked+keys[len(keys)-1].End < end {
+				return end
 			}
-			return end
+			end = checked + keys[len(keys)-1].End
+			checked = end
 		}
 	}
 	return len(text)

@@ -25,7 +25,7 @@ func ownRules() []*secretRule {
 		},
 		{
 			id: "stated", keywords: []string{"passw", "passphrase", "passcode", "pwd", "secret", "api", "access", "auth", "refresh", "session"},
-			anchored: true, labelled: true, pattern: label + assigned + value, accept: isStated,
+			anchored: true, labelled: true, pattern: label + assigned + value, trim: trimStated, accept: isStated,
 		},
 		{
 			id: "cookie", keywords: []string{"cookie:"}, anchored: true, labelled: true,
@@ -41,6 +41,17 @@ func looksRandom(s string) bool {
 	}
 	capitals := len(upperSet.only(s))
 	return strings.ContainsAny(s, digitChars) || len(s) >= 20 && capitals*4 > len(s) && capitals*4 < 3*len(s)
+}
+
+// trimStated leaves out the rest of a query, and a bracket that was opened earlier.
+func trimStated(secret string) string {
+	if value, rest, more := strings.Cut(secret, "&"); more && strings.Contains(rest, "=") && len(value) >= 4 {
+		secret = value
+	}
+	if !strings.ContainsAny(secret, "([{") {
+		secret = strings.TrimRight(secret, ")]}")
+	}
+	return secret
 }
 
 // isStated tells "password: hunter2" from "password: required" and from code.
@@ -80,10 +91,11 @@ const (
 	pemRule  = "-----"
 )
 
-// findPrivateKeys replaces all of a key, even one that was pasted only in part.
-func findPrivateKeys(text string) (found []Finding) {
+// findPrivateKeys finds the keys that begin before limit, even those that were
+// pasted only in part.
+func findPrivateKeys(text string, limit int) (found []Finding) {
 	for at := 0; ; {
-		begin := strings.Index(text[at:], pemBegin)
+		begin := strings.Index(text[at:max(at, limit)], pemBegin)
 		if begin < 0 {
 			return found
 		}

@@ -30,6 +30,9 @@ const (
 	genericRule   = "generic-api-key"
 )
 
+// In prose and URLs, any punctuation can follow a secret.
+const proseDelimiter = `(?:[^\w-]|$)`
+
 func readGitleaks() ([]gitleaksRule, error) {
 	var file struct{ Rules []gitleaksRule }
 	err := toml.Unmarshal([]byte(config.DefaultConfig), &file)
@@ -50,8 +53,7 @@ func gitleaksRules() ([]*secretRule, error) {
 			labelled: strings.Contains(g.Regex, anyLabelStart) || strings.HasPrefix(g.ID, "curl-"),
 		}
 		r.accept = func(_, secret string) bool { return !nameSet.all(secret) || !strings.Contains(secret, ".") } // s.someLongFieldName
-		// In prose and URLs, any punctuation can follow a secret.
-		delimiter := `(?:[^\w-]|$)`
+		delimiter := proseDelimiter
 		if g.ID == genericRule {
 			r.anchored, r.accept, delimiter = true, genericExceptions(g), `(?:[\x60'"\s;&,)}<\\]|$)`
 		}

@@ -42,9 +42,12 @@ func numbersAt(found []Finding, text string, lower []byte, i int) ([]Finding, in
 	if end := ibanAt(text, i-2); end > 0 {
 		return append(found, Finding{IBAN, i - 2, end}), end
 	}
+	if end := digits.after(text, i); end-i < 7 && separator(text, end) == 0 {
+		return found, end
+	}
 	var room [maxGroups]group
-	n := number{text, lower, room[:0]}
-	for at := i; len(n.groups) < maxGroups && digits.at(text, at); {
+	groups := room[:0]
+	for at := i; len(groups) < maxGroups && digits.at(text, at); {
 		if address, end := ipv4At(text, at); end > 0 && byteAt(text, at-1) != '+' {
 			if at > i {
 				break
@@ -55,9 +58,10 @@ func numbersAt(found []Finding, text string, lower []byte, i int) ([]Finding, in
 			return found, end
 		}
 		end := digits.after(text, at)
-		n.groups = append(n.groups, group{at, end})
+		groups = append(groups, group{at, end})
 		at = end + separator(text, end)
 	}
+	n := number{text, lower, groups}
 	if n.count() < 7 {
 		return found, n.end()
 	}
@@ -174,14 +178,14 @@ func (n number) isSSN() bool {
 }
 
 func (n number) isPhone(count int, whole bool) bool {
-	if count > 15 {
+	if count > 15 || n.isDate() {
 		return false
 	}
 	written, start := n.written(), n.start()
 	dots := strings.Count(written, ".")
 	switch {
 	case dots == 1 && len(n.groups) == 2 && !n.sized(3, 4) && (byteAt(n.text, start-1) != '+' || n.groups[0].size() > 3 || count < 11),
-		dots > 0 && dots < len(n.groups)-2, n.isDate():
+		dots > 0 && dots < len(n.groups)-2:
 		return false // decimals, or a row of them
 	case byteAt(n.text, start-1) == '+' && !alnum.at(n.text, start-2):
 		return count >= 8 && written[0] != '0' && (len(n.groups) > 1 || count >= 10)

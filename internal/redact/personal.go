@@ -22,7 +22,9 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 		case c == '@':
 			f = emailAt(text, i)
 		case c == ':' && strings.HasPrefix(text[i:], "://"):
+			// What follows the password is a host, not the rest of an email address.
 			f = urlPasswordAt(text, i)
+			next = max(next, f.End+1)
 		case c == ':':
 			f, next = ipv6At(text, i)
 		default:
@@ -137,6 +139,9 @@ var ipv6Set = setOf(digitChars + "abcdefABCDEF:")
 // ipv6At also returns where to look next.
 func ipv6At(text string, colon int) (Finding, int) {
 	start, end := ipv6Set.before(text, colon, 4), colon
+	if colon-start < 4 {
+		return Finding{}, colon + 1 // every routable address starts with four digits
+	}
 	for ipv6Set.at(text, end) && end-start < 48 {
 		end++
 	}
@@ -147,14 +152,13 @@ func ipv6At(text string, colon int) (Finding, int) {
 	if !strings.HasSuffix(candidate, "::") {
 		candidate = strings.TrimSuffix(candidate, ":")
 	}
-	// Slices such as [1::2] and names such as Face::Add are addresses to a parser.
-	if len(candidate) < 7 || alnum.at(text, start+len(candidate)) || strings.Count(candidate, ":") < 2 ||
-		!ipv6Set.all(candidate[:4]) || strings.Contains(candidate[:4], ":") || !strings.ContainsAny(candidate, digitChars) {
+	// Slices such as [2000::2] and names such as Face::Add are addresses to a parser.
+	if len(candidate) < 7 || alnum.at(text, start+len(candidate)) || !strings.ContainsAny(candidate, digitChars) ||
+		byteAt(text, start-1) == '[' && digits.all(strings.Replace(candidate, "::", "", 1)) {
 		return Finding{}, colon + 1
 	}
 	address, err := netip.ParseAddr(candidate)
-	if err != nil || address.As16()[0]&0xe0 != 0x20 && address.As16()[0] < 0xfc ||
-		digits.all(strings.Replace(candidate, "::", "", 1)) && byteAt(text, start-1) == '[' {
+	if err != nil || address.As16()[0]&0xe0 != 0x20 && !address.IsPrivate() && !address.IsLinkLocalUnicast() {
 		return Finding{}, colon + 1
 	}
 	return Finding{IP, start, start + len(candidate)}, start + len(candidate)

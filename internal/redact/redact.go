@@ -64,7 +64,8 @@ func (r *Redactor) Text(text string) string {
 func (r *Redactor) Find(text string) []Finding {
 	var all []Finding
 	for p := range pieces(text, len(r.rules.patterns) > 0) {
-		for _, f := range r.cache.get(text[p.context:p.end], r.scan) {
+		found, _ := r.cache.get(text[p.context:p.end], func(text string) ([]Finding, error) { return r.scan(text), nil })
+		for _, f := range found {
 			f.Start, f.End = f.Start+p.context, f.End+p.context
 			if f.End > p.start {
 				all = append(all, f)

@@ -78,14 +78,14 @@ func (p *rulesParser) read(line string) error {
 	if p.section == "pattern" {
 		return p.addPattern(line)
 	}
-	entry := listEntry(line)
+	entry, quoted := listEntry(line)
 	switch {
 	case p.section == "":
 		return errors.New("a rule needs a heading above it: [words NAME], [patterns NAME] or [allow]")
-	case line[0] == '[':
+	case line[0] == '[' || line[len(line)-1] == ']':
 		return errors.New("this is not a heading, such as [words NAME]; if it is an entry, put it in quotes")
 	case entry == "":
-	case entry == string(fold(line)) && (strings.ContainsAny(line, ";\t") || strings.Count(line, ",") > 1):
+	case !quoted && strings.ContainsAny(strings.TrimRight(line, ",;\t "), ",;\t"):
 		return errors.New("give one entry a line; if this is one entry, put it in quotes")
 	case p.section == "allow" && entry[0] == '@':
 		p.rules.domains = append(p.rules.domains, entry)
@@ -99,15 +99,15 @@ func (p *rulesParser) read(line string) error {
 }
 
 // listEntry reads an entry as a list in a program or a spreadsheet would have it.
-func listEntry(line string) string {
+func listEntry(line string) (entry string, quoted bool) {
 	line = strings.TrimRight(line, ",;\t ")
 	for _, quotes := range []string{`""`, `''`, "“”"} {
 		open, size := utf8.DecodeRuneInString(quotes)
 		if inner, ok := strings.CutPrefix(line, string(open)); ok && strings.HasSuffix(inner, quotes[size:]) {
-			line = strings.TrimSuffix(inner, quotes[size:])
+			line, quoted = strings.TrimSuffix(inner, quotes[size:]), true
 		}
 	}
-	return strings.Join(strings.Fields(string(fold(decode(line).text))), " ")
+	return strings.Join(strings.Fields(string(fold(decode(line).text))), " "), quoted
 }
 
 func (p *rulesParser) begin(section, name string) error {
@@ -153,7 +153,14 @@ func (r *Rules) findWords(found []Finding, text string, lower []byte) []Finding 
 	if r.words == nil {
 		return found
 	}
-	for _, m := range r.words.FindAllOverlapping(lower) {
+	// A phrase may be wrapped over two lines.
+	spaced := slices.Clone(lower)
+	for i, c := range spaced {
+		if c == '\n' || c == '\t' {
+			spaced[i] = ' '
+		}
+	}
+	for _, m := range r.words.FindAllOverlapping(spaced) {
 		if wordEdge(text, m.Start) && wordEdge(text, m.End) {
 			found = append(found, Finding{r.wordTypes[m.PatternID], m.Start, m.End})
 		}

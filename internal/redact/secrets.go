@@ -16,16 +16,18 @@ type secretRule struct {
 	id       string
 	pattern  string
 	keywords []string
-	anchored bool    // a match starts at the keyword
-	labelled bool    // a match is mostly label, so its group is the secret however short
-	group    int     // or zero for the first that matched
-	entropy  float64 // bits a character, below which it is an example
+	anchored bool                       // a match starts at the keyword
+	labelled bool                       // a match is mostly label, so its group is the secret however short
+	group    int                        // or zero for the first that matched
+	entropy  float64                    // bits a character, below which it is an example
+	trim     func(secret string) string // cuts off what the expression took too much
 	accept   func(match, secret string) bool
 
 	// Most rules never see their keyword, so each is compiled on first use.
 	once sync.Once
 	re   *regexp.Regexp
 	gate run
+	word bool // but for its delimiter, a match is all one run of the gate's bytes
 }
 
 func (r *secretRule) compile() {
@@ -36,8 +38,8 @@ func (r *secretRule) compile() {
 		}
 		// A test compiles every rule, so neither can fail.
 		r.re = regexp.MustCompile(pattern)
-		tree, _ := syntax.Parse(pattern, syntax.Perl)
-		r.gate = requiredRun(tree)
+		tree, _ := syntax.Parse(strings.TrimSuffix(r.pattern, proseDelimiter), syntax.Perl)
+		r.gate, r.word = requiredRun(tree), !spanned(tree).set[' ']
 	})
 }
 
@@ -79,27 +81,29 @@ const (
 var tokenSet = setOf(letterChars + digitChars + "+/=_.~-")
 
 func (s *secretRules) find(text string, lower []byte) []Finding {
-	found := findPrivateKeys(text)
-	var searched map[int]int // by rule: a keyword before this has had its window
-	for _, hit := range s.keywords.FindAllOverlapping(lower) {
+	found := findPrivateKeys(text, len(text))
+	hits := s.keywords.FindAllOverlapping(lower)
+	if len(hits) == 0 {
+		return found
+	}
+	searched := make([]int32, len(s.all)) // by rule: a keyword before this has had its window
+	for _, hit := range hits {
 		for _, i := range s.byKeyword[hit.PatternID] {
 			rule := s.all[i]
 			rule.compile()
-			if hit.Start < searched[i] {
+			if hit.Start < int(searched[i]) {
 				continue
 			}
 			var done int
-			if rule.anchored {
+			switch {
+			case rule.anchored:
 				found, done = rule.findAt(found, text, hit)
-			} else {
+			case rule.word && hit.Len() <= len("test_"): // a longer keyword may be the vendor's name, nearby
+				found, done = rule.findInWord(found, text, hit)
+			default:
 				found, done = rule.findAround(found, text, hit)
 			}
-			if done > 0 {
-				if searched == nil {
-					searched = map[int]int{}
-				}
-				searched[i] = done
-			}
+			searched[i] = int32(done)
 		}
 	}
 	return found
@@ -124,6 +128,21 @@ func couldAssign(text string, from int) bool {
 	return strings.ContainsAny(near, "=:>,|") || strings.Contains(near, " is ") || strings.Contains(near, " was ")
 }
 
+func (r *secretRule) findInWord(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
+	start, end := r.gate.set.before(text, hit.Start, maxSecret), r.gate.set.after(text, hit.Start)
+	if end-start >= r.gate.length {
+		found = r.findAll(found, text, max(0, start-1), min(len(text), end+1))
+	}
+	return found, end
+}
+
+func (r *secretRule) findAll(found []Finding, text string, start, end int) []Finding {
+	for _, m := range r.re.FindAllStringSubmatchIndex(text[start:end], -1) {
+		found = r.judge(found, text, start, m)
+	}
+	return found
+}
+
 func (r *secretRule) findAround(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
 	start := tokenSet.before(text, max(0, hit.Start-windowBefore), windowAfter)
 	end := min(len(text), hit.End+windowAfter)
@@ -132,9 +151,7 @@ func (r *secretRule) findAround(found []Finding, text string, hit ahocorasick.Ma
 	}
 	// Twice the reach, so that the keywords in the first half need no window of their own.
 	end = tokenSet.after(text, min(len(text), end+windowAfter))
-	for _, m := range r.re.FindAllStringSubmatchIndex(text[start:end], -1) {
-		found = r.judge(found, text, start, m)
-	}
+	found = r.findAll(found, text, start, end)
 	if end == len(text) {
 		return found, end
 	}
@@ -155,6 +172,9 @@ func (r *secretRule) judge(found []Finding, text string, offset int, m []int) []
 	}
 	// A full stop ends the sentence, and a secret needs one stand-in wherever it is.
 	secret := strings.TrimRight(text[offset+start:offset+end], ".")
+	if r.trim != nil {
+		secret = r.trim(secret)
+	}
 	floor := r.entropy
 	if len(secret) >= 24 {
 		floor = min(floor, 3) // random hex often has less than 3.5

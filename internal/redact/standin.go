@@ -22,6 +22,8 @@ const (
 	ibanBank     = "XXXX"
 	ipv6Prefix   = "2001:db8:7a9e:" // within the range for documentation
 	tagLength    = 14
+
+	anyNumber = "NUMBER" // the type of a stand-in for bare digits, which does not tell its own
 )
 
 // standIn returns what replaces a value. Spellings of one value get the same
@@ -36,18 +38,19 @@ func (r *Redactor) standIn(kind, value string) string {
 	}
 	number := digits.only(value)
 	switch {
+	case strings.HasPrefix(value, kind+"_"): // a stand-in that is given a new key
 	case kind == Email:
-		return emailPrefix + tag(r.sum(kind, strings.ToLower(value))) + emailDomain
+		return emailPrefix + tag(kind, r.sum(kind, strings.ToLower(value))) + emailDomain
 	case kind == Phone && number != "":
 		// The last nine digits are the same with a country code and without.
-		return spelled("+###-###-###-####", fmt.Sprintf("%s%010d", phonePrefix, r.sum(kind, number[max(0, len(number)-9):])%1e10))
+		return spelled("+###-####-####-####", checked(phonePrefix, r.sum(kind, number[max(0, len(number)-9):])))
 	case kind == Card && number != "":
 		card := fmt.Sprintf("%s%011d", cardPrefix, r.sum(kind, number)%1e11)
 		return spelled("####-####-####-####", card+strconv.Itoa((10-luhn(card+"0"))%10))
-	case kind == SSN && number != "":
+	case kind == SSN && number != "" && !bare:
 		// No area starts with 9, and taxpayer numbers, which do, have groups from 50.
 		n := r.sum(kind, number)
-		return spelled("###-##-####", fmt.Sprintf("9%02d%02d%04d", n%100, n/100%50, n/5000%1e4))
+		return fill("###-##-####", fmt.Sprintf("9%02d%02d%04d", n%100, n/100%50, n/5000%1e4))
 	case kind == IBAN && !bare:
 		account := fmt.Sprintf("%s%014d", ibanBank, r.sum(kind, strings.ToUpper(alnum.only(value)))%1e14)
 		return fmt.Sprintf("GB%02d%s", 98-mod97("GB00"+account), account)
@@ -61,13 +64,11 @@ func (r *Redactor) standIn(kind, value string) string {
 		}
 		return fmt.Sprintf("%d.%d.%d.%d", 240+n>>24%15, byte(n>>16), byte(n>>8), byte(n))
 	case bare:
-		// Fifteen digits are exact in a double.
-		number = fmt.Sprintf("%s%09d", numberPrefix, r.sum(kind, value)%1e9)
-		return number + numberCheck(number)
+		return checked(numberPrefix, r.sum(kind, value))
 	case kind != Secret:
-		value = string(fold(value))
+		value = strings.Join(strings.Fields(string(fold(value))), " ")
 	}
-	return kind + "_" + tag(r.sum(kind, value))
+	return kind + "_" + tag(kind, r.sum(kind, value))
 }
 
 func (r *Redactor) sum(kind, value string) uint64 {
@@ -86,13 +87,22 @@ func fill(layout, number string) string {
 	return string(out)
 }
 
-func tag(sum uint64) string {
+// tag is ten keyed digits and four that check them and the type.
+func tag(kind string, sum uint64) string {
 	keyed := fmt.Sprintf("%010x", sum>>24)
-	return keyed + tagCheck(keyed)
+	return fmt.Sprintf("%s%04x", keyed, uint16(crc32.ChecksumIEEE([]byte(kind+keyed))))
 }
 
-func tagCheck(s string) string    { return fmt.Sprintf("%04x", uint16(crc32.ChecksumIEEE([]byte(s)))) }
-func numberCheck(s string) string { return fmt.Sprintf("%03d", crc32.ChecksumIEEE([]byte(s))%1000) }
+// checked makes fifteen digits, which is the most that a double holds exactly.
+func checked(prefix string, sum uint64) string {
+	keyed := fmt.Sprintf("%s%09d", prefix, sum%1e9)
+	return fmt.Sprintf("%s%03d", keyed, crc32.ChecksumIEEE([]byte(keyed))%1000)
+}
+
+func isChecked(number string) bool {
+	keyed, _ := strconv.ParseUint(number[3:12], 10, 64)
+	return number == checked(number[:3], keyed)
+}
 
 var (
 	lowerHex  = setOf(digitChars + "abcdef")
@@ -108,11 +118,10 @@ var numberLayouts = []struct {
 }{
 	{Card, "9999-####-####-####", luhnValid},
 	{Card, "9999############", luhnValid},
-	{"NUMBER", "998############", func(n string) bool { return n[12:] == numberCheck(n[:12]) }},
-	{Phone, "999-###-###-####", nil},
-	{Phone, "999##########", nil},
+	{anyNumber, "998############", isChecked},
+	{Phone, "999-####-####-####", isChecked},
+	{Phone, "999############", isChecked},
 	{SSN, "9##-##-####", func(n string) bool { return n[3] < '5' }},
-	{SSN, "9########", func(n string) bool { return n[3] < '5' }},
 }
 
 // findStandIns returns the stand-ins in a text, whichever key made them.
@@ -139,6 +148,9 @@ func standInAt(text string, i int) (Finding, bool) {
 		const layout = "GB##" + ibanBank + "##############"
 		return Finding{IBAN, i - 4, i - 4 + len(layout)}, i >= 4 && fits(text[i-4:], layout)
 	case digits.at(text, i-1):
+		// A user's pattern can match the end of a longer number.
+		const layout = numberPrefix + "############"
+		return Finding{anyNumber, i, i + len(layout)}, fits(rest, layout) && isChecked(rest[:len(layout)])
 	case strings.HasPrefix(rest, ipv6Prefix):
 		const length = len(ipv6Prefix + "0000:0000:0000:0000:0001")
 		return Finding{IP, i, i + length}, len(rest) >= length && ipv6Set.all(rest[:length]) && rest[length-5:length] == ":0001"
@@ -148,12 +160,12 @@ func standInAt(text string, i int) (Finding, bool) {
 	default:
 		for _, l := range numberLayouts {
 			end := i + len(l.layout)
-			if fits(rest, l.layout) && !digits.at(text, end) && (l.valid == nil || l.valid(digits.only(text[i:end]))) {
+			if fits(rest, l.layout) && (l.kind == anyNumber || !digits.at(text, end)) && l.valid(digits.only(text[i:end])) {
 				if l.kind == Phone && rest[3] == '-' {
 					return Finding{Phone, i - 1, end}, byteAt(text, i-1) == '+'
 				}
 				// Bare digits are also found inside decimals and ids.
-				return Finding{l.kind, i, end}, l.kind == "NUMBER" || !inWord(text, i, end)
+				return Finding{l.kind, i, end}, l.kind == anyNumber || !inWord(text, i, end)
 			}
 		}
 	}
@@ -165,17 +177,20 @@ func taggedAt(text string, underscore int) (Finding, bool) {
 	if end > len(text) {
 		return Finding{}, false
 	}
-	if t := text[underscore+1 : end]; !lowerHex.all(t) || t[10:] != tagCheck(t[:10]) {
+	written := text[underscore+1 : end]
+	if !lowerHex.all(written) {
 		return Finding{}, false
 	}
+	keyed, _ := strconv.ParseUint(written[:10], 16, 64)
 	if strings.HasSuffix(text[:underscore+1], emailPrefix) && strings.HasPrefix(text[end:], emailDomain) {
-		return Finding{Email, underscore + 1 - len(emailPrefix), end + len(emailDomain)}, true
+		return Finding{Email, underscore + 1 - len(emailPrefix), end + len(emailDomain)}, written == tag(Email, keyed<<24)
 	}
-	start := labelSet.before(text, underscore, maxLabel)
-	for start < underscore && !upperSet[text[start]] {
-		start++
+	for start := labelSet.before(text, underscore, maxLabel); start < underscore; start++ {
+		if kind := text[start:underscore]; written == tag(kind, keyed<<24) {
+			return Finding{kind, start, end}, true
+		}
 	}
-	return Finding{text[start:underscore], start, end}, start < underscore
+	return Finding{}, false
 }
 
 func fits(text, layout string) bool {

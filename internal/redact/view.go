@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"encoding/binary"
 	"sort"
 	"strconv"
 	"strings"
@@ -27,15 +28,28 @@ var respellings = map[string]rune{
 	"\u2010": '-', "\u2011": '-', "\u2012": '-',
 }
 
-var startsEscape = setOf("\\%\xc2\xe2")
+const escapeStarts = "\\%\xc2\xe2"
 
 func decode(source string) view {
 	var out []byte
 	var marks []mark
-	done := 0
-	for i := 0; i < len(source); i++ {
-		if !startsEscape[source[i]] {
-			continue
+	var next [len(escapeStarts)]int // where each occurs next, plus one
+	for done, i := 0, 0; ; i++ {
+		from := i
+		i = len(source)
+		for k := range next {
+			if next[k] <= from {
+				if next[k] = from + 1 + strings.IndexByte(source[from:], escapeStarts[k]); next[k] == from {
+					next[k] = len(source) + 1
+				}
+			}
+			i = min(i, next[k]-1)
+		}
+		if i == len(source) {
+			if marks == nil {
+				return view{text: source}
+			}
+			return view{string(append(out, source[done:]...)), marks}
 		}
 		r, n := unescape(source[i:])
 		if n == 0 {
@@ -49,10 +63,6 @@ func decode(source string) view {
 		marks = append(marks, mark{len(out), done})
 		i = done - 1
 	}
-	if marks == nil {
-		return view{text: source}
-	}
-	return view{string(append(out, source[done:]...)), marks}
 }
 
 // unescape returns the character that starts s and its length, or a length of
@@ -113,26 +123,20 @@ func (v view) move(found []Finding, sides func(mark) (from, to int)) []Finding {
 	return moved
 }
 
-var folded = func() (table [256]byte) {
-	for c := range table {
-		table[c] = byte(c)
-	}
-	for c := 'A'; c <= 'Z'; c++ {
-		table[c] += 'a' - 'A'
-	}
-	table['\n'], table['\r'], table['\t'] = ' ', ' ', ' '
-	return table
-}()
-
-// fold lowers letters and turns line breaks into spaces. Every byte keeps its place.
+// fold lowers letters. Every byte keeps its place.
 func fold(text string) []byte {
-	out := make([]byte, len(text))
-	var bits byte
-	for i := range out {
-		out[i] = folded[text[i]]
-		bits |= text[i]
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	out := append(make([]byte, 0, len(text)+8), text...)
+	var seen uint64
+	for i := 0; i < len(out); i += 8 {
+		// Eight bytes at a time: the additions set the high bit from 'A' up, and past 'Z'.
+		word := binary.LittleEndian.Uint64(out[i : i+8])
+		low := word &^ highs
+		capitals := (low + (0x80-'A')*ones) &^ (low + (0x7f-'Z')*ones) &^ word & highs
+		binary.LittleEndian.PutUint64(out[i:i+8], word|capitals>>2)
+		seen |= word
 	}
-	if bits < utf8.RuneSelf {
+	if seen&highs == 0 {
 		return out
 	}
 	for i, r := range text {

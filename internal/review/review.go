@@ -31,7 +31,7 @@ func Texts(r *format.Record) []string {
 	seen := map[string]bool{}
 	for _, part := range [][]byte{r.Body, r.Reply} {
 		for s := range Strings(part) {
-			if !s.Key && !s.Structural() && strings.TrimSpace(s.Value) != "" && !seen[s.Value] {
+			if !s.Key && !s.Number && !s.Structural() && strings.TrimSpace(s.Value) != "" && !seen[s.Value] {
 				seen[s.Value] = true
 				texts = append(texts, s.Value)
 			}
@@ -42,9 +42,10 @@ func Texts(r *format.Record) []string {
 
 // String is a string of a JSON document, or a whole JSON Schema within it.
 type String struct {
-	Path  []string // the keys that lead to it; an index is written "[3]"
-	Value string
-	Key   bool // it is the name of a member, not a value
+	Path   []string // the keys that lead to it; an index is written "[3]"
+	Value  string
+	Key    bool // it is the name of a member, not a value
+	Number bool // it is a number, which can be a card's
 }
 
 // Structural reports whether the string is the API's own vocabulary, such as a
@@ -71,6 +72,8 @@ func walk(v gjson.Result, path []string, yield func(String) bool) bool {
 	switch {
 	case v.Type == gjson.String:
 		return yield(String{Path: path, Value: v.Str})
+	case v.Type == gjson.Number:
+		return yield(String{Path: path, Value: v.Raw, Number: true})
 	case v.Type != gjson.JSON:
 		return true
 	case len(path) >= maxDepth, len(path) > 0 && api.HoldsDocument(path[len(path)-1]):
