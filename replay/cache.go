@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -25,9 +24,8 @@ const (
 	unmeasuredAtOnce = 4
 )
 
-// prepareCache warms the server up and brings its cache to the declared state.
-// The reset comes between the two, so that it leaves nothing but what is primed.
-func (r *replayer) prepareCache(ctx context.Context, jobs []*job) error {
+// warmUp also times a cold start.
+func (r *replayer) warmUp(ctx context.Context, jobs []*job) error {
 	warmups := r.warmups(jobs)
 	failures, err := r.sendUnmeasured(ctx, server.PhaseWarmup, warmups)
 	if err != nil {
@@ -36,7 +34,23 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) error {
 	if len(failures) > 0 && len(failures) == len(warmups) {
 		return fmt.Errorf("all %d warm-up requests failed (%s); check the server's log, or pass --warmup 0 to measure it anyway", len(warmups), failures[0])
 	}
+	var later stats.Sample
+	for i, w := range warmups {
+		switch latency := cmp.Or(w.row.TTFT, w.row.E2E); {
+		case w.row.Result != run.Completed:
+		case i == 0:
+			r.evidence.ColdStart.First = latency
+		default:
+			later.Add(latency)
+		}
+	}
+	r.evidence.ColdStart.Later = later.Describe().P50
+	return nil
+}
 
+// prepareCache brings the cache to the declared state. It follows the warm-up,
+// so that a reset leaves nothing but what is primed.
+func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
 	if r.cfg.ResetCache {
 		if r.reset, err = r.target.probers[0].Reset(ctx, r.target.info); err != nil {
 			return err
@@ -47,7 +61,8 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) error {
 	}
 
 	r.primed = r.primers(jobs)
-	if failures, err = r.sendUnmeasured(ctx, server.PhasePrime, r.primed); len(failures) > 0 {
+	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, r.primed)
+	if len(failures) > 0 {
 		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(
 			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), len(r.primed), failures[0], r.cfg.Cache))
 	}
@@ -113,7 +128,7 @@ func (r *replayer) primers(jobs []*job) []*job {
 	return primers
 }
 
-// sendUnmeasured sends jobs a few at a time, and returns the errors of those that failed.
+// sendUnmeasured sends the first job alone and the rest a few at a time, and returns the errors of those that failed.
 func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job) (failures []string, err error) {
 	if len(jobs) == 0 {
 		return nil, nil
@@ -127,11 +142,18 @@ func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job
 	var mu sync.Mutex
 	senders, sending := errgroup.WithContext(ctx)
 	senders.SetLimit(min(unmeasuredAtOnce, cmp.Or(r.cfg.Concurrency, r.cfg.MaxConcurrency, unmeasuredAtOnce)))
-	for _, j := range jobs {
+	firstDone := make(chan struct{})
+	for i, j := range jobs {
+		if i == 1 {
+			<-firstDone
+		}
 		if sending.Err() != nil {
 			break
 		}
 		senders.Go(func() error {
+			if i == 0 {
+				defer close(firstDone)
+			}
 			body, err := r.build(j)
 			if err != nil {
 				return err
@@ -155,22 +177,3 @@ func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job
 }
 
 func (r *replayer) blockSize() int { return cmp.Or(r.target.block, run.DefaultBlockSize) }
-
-// cacheCounters is how far the server's counters have risen since a scrape.
-func (r *replayer) cacheCounters(ctx context.Context, before server.Metrics) *run.CacheCounters {
-	if before.CacheHits() == nil || before.CacheQueries() == nil {
-		return nil
-	}
-	// An interrupted run still gets its figures, but must not hang for them.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	after := r.target.client.Metrics(ctx)
-	if after.CacheHits() == nil || after.CacheQueries() == nil {
-		return nil
-	}
-	hits, queries := *after.CacheHits()-*before.CacheHits(), *after.CacheQueries()-*before.CacheQueries()
-	if !(hits >= 0 && queries >= 0) {
-		return nil // it restarted, or another replica answered
-	}
-	return &run.CacheCounters{HitTokens: int(math.Round(hits)), QueriedTokens: int(math.Round(queries))}
-}

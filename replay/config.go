@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/schedule"
 )
 
@@ -19,8 +20,10 @@ type Config struct {
 	Target        string
 	APIKey        string
 	Header        http.Header
-	Model         string // send every request to this model
-	SessionHeader string // carries each request's session; X-Session-Id if empty
+	Model         string        // send every request to this model
+	SessionHeader string        // carries each request's session; X-Session-Id if empty
+	WaitReady     time.Duration // how long to wait for a server that is starting
+	Metrics       []string      // URLs of replicas and DCGM exporters to scrape
 
 	// Which requests to send.
 	Filter
@@ -57,10 +60,17 @@ type Config struct {
 
 	// When to stop, and how to judge.
 	SLO              []string
+	FailFast         bool
+	Repeat           int
 	MaxErrorRate     float64
 	Grace            time.Duration
 	FirstByteTimeout time.Duration // 10 minutes if zero
 	IdleTimeout      time.Duration // 2 minutes if zero
+
+	// What to keep with the figures.
+	Question string
+	Labels   map[string]string
+	Attach   []string
 
 	Out     string // the run directory; none is written if empty
 	Force   bool
@@ -96,6 +106,8 @@ const (
 // withDefaults fills in what was left out. Validate first: it tells a default
 // from a choice by the zero value.
 func (c Config) withDefaults() Config {
+	c.Question, _ = run.ParseQuestion(cmp.Or(c.Question, run.QuestionDemand))
+	c.Repeat = cmp.Or(c.Repeat, 1)
 	c.Cache = cmp.Or(c.Cache, cacheCold)
 	c.SessionMode = cmp.Or(c.SessionMode, asRecorded)
 	c.OutputLength = cmp.Or(c.OutputLength, asRecorded)
@@ -123,8 +135,8 @@ func (c *Config) recordedTimes() bool {
 
 // copies is how many times each session is sent.
 func (c *Config) copies() float64 {
-	ratio, _ := replicaRatio(c.Replicas)
-	return cmp.Or(c.Users, 1) * ratio
+	recorded, replayed, _ := schedule.ParseReplicas(c.Replicas)
+	return cmp.Or(c.Users, 1) * replayed / recorded
 }
 
 func (c *Config) scheduleOptions() schedule.Options {

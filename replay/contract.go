@@ -6,19 +6,20 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
-func (r *replayer) contract(started time.Time) run.Contract {
+func (r *replayer) contract() run.Contract {
 	return run.Contract{
-		Question:   "expected demand",
+		Question:   r.cfg.Question,
 		Workload:   r.workloadContract(),
 		Deployment: r.deploymentContract(),
 		Load:       r.loadContract(),
-		Output:     run.Output{Dir: r.cfg.Out, Started: started.UTC(), Command: r.cfg.Command},
+		Output:     run.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.scrubKey(r.cfg.Command)},
 	}
 }
 
@@ -57,10 +58,37 @@ func (r *replayer) deploymentContract() run.Deployment {
 		Engine: known(t.info.Engine), Version: known(t.info.Version),
 		ContextLength: known(r.contextLength()), BlockSize: known(t.block),
 	}
+	d.CacheSettings, _ = t.monitor.CacheSettings()
+	d.Labels = map[string]string{}
+	for name, value := range r.cfg.Labels {
+		d.Labels[run.LabelKey(name)] = r.scrub(value)
+	}
+	d.MissingLabels = run.MissingLabels(d.Labels)
 	for _, model := range t.models {
 		d.Models = include(d.Models, model.Name)
 	}
 	return d
+}
+
+// scrub takes credentials out of a label, which is often a pasted command line.
+func (r *replayer) scrub(label string) string { return run.Scrub(r.scrubKey(label)) }
+
+// Shorter keys and header values are ordinary words.
+const minSecretLength = 8
+
+func (r *replayer) scrubKey(text string) string {
+	secrets := []string{r.cfg.APIKey}
+	for _, values := range r.cfg.Header {
+		for _, value := range values {
+			secrets = append(secrets, value, strings.TrimPrefix(value, "Bearer "))
+		}
+	}
+	for _, secret := range secrets {
+		if len(secret) >= minSecretLength {
+			text = strings.ReplaceAll(text, secret, run.Redacted)
+		}
+	}
+	return text
 }
 
 // known turns a zero value into null.
@@ -88,7 +116,7 @@ func (r *replayer) loadContract() run.Load {
 		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
 		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
 		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: len(r.primed),
-		OutputLength: c.OutputLength, History: c.History, Warmup: c.Warmup, Seed: c.Seed,
+		OutputLength: c.OutputLength, History: c.History, Warmup: c.Warmup, Repeats: c.Repeat, Seed: c.Seed,
 	}
 	switch {
 	case c.Concurrency > 0:

@@ -46,6 +46,7 @@ func (r *replayer) newJobs(items []*schedule.Item) []*job {
 		j := &job{Item: item, variant: r.salts(item), parent: byItem[item.ParentItem], after: byItem[item.AfterItem]}
 		jobs[i], byItem[item] = j, j
 		j.row = newRow(item)
+		j.row.Repeat = r.repeat
 		if item.Skip != "" {
 			j.skip(item.Skip)
 		} else {

@@ -32,7 +32,6 @@ func (s stopReason) Error() string { return string(s) }
 // measurement is the timed part of a run.
 type measurement struct {
 	*replayer
-	start time.Time
 
 	sending  context.Context // ends when no more may be sent
 	stop     context.CancelCauseFunc
@@ -77,6 +76,9 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 	var reason stopReason
 	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
 		return nil, cause
+	}
+	if reason != run.ReasonDuration {
+		r.stopped = reason
 	}
 	if r.schedule.Endless {
 		all = trimEndless(all, reason)
@@ -157,7 +159,7 @@ func (m *measurement) begin() {
 			m.slots <- time.Time{}
 		}
 	}
-	m.start = time.Now()
+	m.started = time.Now()
 }
 
 // supervise ends the sending at a signal or when the time is up, and abandons
@@ -165,7 +167,7 @@ func (m *measurement) begin() {
 func (m *measurement) supervise(ctx context.Context, abandon func()) {
 	var timeUp, graceOver <-chan time.Time
 	if m.cfg.Duration > 0 {
-		timeUp = time.After(time.Until(m.start.Add(m.cfg.Duration)) + time.Millisecond) // one due just then is sent
+		timeUp = time.After(time.Until(m.started.Add(m.cfg.Duration)) + time.Millisecond) // one due just then is sent
 	}
 	interrupted, stopped := ctx.Done(), m.sending.Done()
 	var dispatched <-chan struct{}
@@ -181,7 +183,9 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 			dispatched = nil
 			m.stop(stopReason(run.ReasonDuration))
 		case <-stopped:
-			if stopped = nil; m.cfg.Grace > 0 {
+			if stopped = nil; errors.Is(context.Cause(m.sending), stopReason(run.ReasonHopeless)) {
+				abandon()
+			} else if m.cfg.Grace > 0 {
 				graceOver = time.After(m.cfg.Grace)
 			}
 		case <-interrupted:
@@ -202,7 +206,7 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 // request delays no later one.
 func (m *measurement) dispatch(ready <-chan *job) {
 	for j := range ready {
-		due := m.start.Add(j.Due)
+		due := m.started.Add(j.Due)
 		if m.cfg.Duration > 0 && j.Due > m.cfg.Duration || !m.sleepUntil(due) {
 			return
 		}
@@ -245,7 +249,7 @@ func (m *measurement) launch(j *job, due time.Time) {
 		m.release(j, due)
 		return
 	}
-	j.row.Scheduled = millis(due.Sub(m.start))
+	j.row.Scheduled = millis(due.Sub(m.started))
 	m.inFlight.Add(1)
 	m.requests.Go(func() { m.send(j) })
 }
@@ -260,7 +264,7 @@ func (m *measurement) send(j *job) {
 	answer := m.target.client.Send(m.open, call)
 	ended := answer.Sent.Add(answer.Elapsed)
 
-	j.record(&answer, m.start)
+	j.record(&answer, m.started)
 	if j.row.Result == run.Cancelled && m.open.Err() != nil {
 		j.row.Error = context.Cause(m.sending).Error()
 		if m.wasInterrupted.Load() {
@@ -284,6 +288,9 @@ func (m *measurement) count(j *job) {
 	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
 		m.stop(stopReason(run.ReasonErrorRate))
 	}
+	if m.budget != nil && m.budget.Spend(&j.row) {
+		m.stop(stopReason(run.ReasonHopeless))
+	}
 }
 
 // release starts the think time of the turns that waited for a job. They go
@@ -305,7 +312,7 @@ func (m *measurement) status(scheduled int) string {
 	}
 	failed := m.failed.Load()
 	return fmt.Sprintf("%s  sent %d%s  open %d  done %d  failed %d",
-		time.Since(m.start).Round(time.Second), m.sent.Load(), of, m.inFlight.Load(), m.finished.Load()-failed, failed)
+		time.Since(m.started).Round(time.Second), m.sent.Load(), of, m.inFlight.Load(), m.finished.Load()-failed, failed)
 }
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -113,7 +113,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 			defer close(ready)
 			for _, j := range jobs {
 				if j.Due == 200*ms {
-					time.Sleep(time.Until(m.start.Add(500 * ms)))
+					time.Sleep(time.Until(m.started.Add(500 * ms)))
 				}
 				ready <- j
 			}
@@ -121,7 +121,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		m.dispatch(ready)
 		m.requests.Wait()
 
-		record := run.Evaluate(r.contract(m.start), r.rows(jobs), nil, r.evidence)
+		record := run.Evaluate(r.contract(), r.rows(jobs), nil, r.evidence)
 		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *jobs[99].row.Sent}, []float64{300, 990})
 		mentions(t, record.InvalidReasons, "the load generator fell behind")
 	})

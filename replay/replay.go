@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/source"
@@ -40,6 +42,9 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 		return nil, nil, err
 	}
 	defer target.close()
+	if err := run.CheckAttachments(cfg.Attach); err != nil {
+		return nil, nil, err
+	}
 	if cfg.Out != "" {
 		release, err := run.Reserve(cfg.Out, cfg.Force)
 		if err != nil {
@@ -61,7 +66,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
 	}
-	return record, rows, run.Write(cfg.Out, record, rows)
+	return record, rows, cmp.Or(run.Write(cfg.Out, record, rows), report.Save(cfg.Out, report.Run(record, rows)))
 }
 
 // replayer holds one run from its plan to its record.
@@ -74,9 +79,15 @@ type replayer struct {
 	target   *target
 	evidence run.Evidence
 
-	salt   uint64 // random whatever the seed, so that no two runs share a prefix
-	reset  string
-	primed []*job
+	budget  *run.Budget // under --fail-fast
+	stopped stopReason  // why no further repeat may start
+
+	// Of the repeat under way.
+	repeat  int
+	salt    uint64 // random whatever the seed, so that no two runs share a prefix
+	reset   string
+	primed  []*job
+	started time.Time
 }
 
 // load reads and schedules the trace. The caller closes r.trace.
@@ -130,29 +141,4 @@ func (r *replayer) warnf(format string, args ...any) {
 		r.evidence.Warnings = append(r.evidence.Warnings, warning)
 		r.log.Printf("warning: %s", warning)
 	}
-}
-
-func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error) {
-	if err := r.probe(ctx); err != nil {
-		return nil, nil, err
-	}
-	jobs := r.newJobs(r.schedule.Items)
-	if err := r.checkJobs(jobs); err != nil {
-		return nil, nil, err
-	}
-	if err := r.prepareCache(ctx, jobs); err != nil {
-		return nil, nil, err
-	}
-
-	before := r.target.client.Metrics(ctx)
-	started := time.Now()
-	jobs, err := r.measure(ctx, jobs)
-	if err != nil {
-		return nil, nil, err
-	}
-	r.evidence.Counters = r.cacheCounters(ctx, before)
-
-	rows := r.rows(jobs)
-	objectives, _ := r.cfg.objectives() // validated
-	return run.Evaluate(r.contract(started), rows, objectives, r.evidence), rows, nil
 }

@@ -70,9 +70,7 @@ func (j *job) record(a *server.Answer, start time.Time) {
 // rows adds what can be known only when all have finished, and returns the rows.
 func (r *replayer) rows(jobs []*job) []*run.Row {
 	r.markCache(jobs)
-	rows := make([]*run.Row, len(jobs))
-	for i, j := range jobs {
-		rows[i] = &j.row
+	for _, j := range jobs {
 		if j.row.Sent == nil {
 			continue
 		}
@@ -85,7 +83,7 @@ func (r *replayer) rows(jobs []*job) []*run.Row {
 			j.row.History = run.HistoryRecorded
 		}
 	}
-	return rows
+	return plannedRows(jobs)
 }
 
 // rounding is the error, in milliseconds, of adding two times cut to microseconds.

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
@@ -22,6 +24,7 @@ type target struct {
 	client  *server.Client
 	close   func()
 	info    *server.Info
+	monitor *server.Monitor
 	probers []server.Prober         // one for each API and model in use
 	models  map[string]server.Model // by recorded name
 	forcing api.Forcing
@@ -51,13 +54,18 @@ func newTarget(cfg *Config) (*target, error) {
 
 // probe checks the target and fits the plan to it. It sends only one-token requests.
 func (r *replayer) probe(ctx context.Context) (err error) {
+	if err := r.waitReady(ctx); err != nil {
+		return err
+	}
 	t := r.target
 	stop := r.log.Follow(func() string { return "probing " + t.client.Endpoint.String() })
 	defer stop()
 	if t.info, err = t.client.Discover(ctx); err != nil {
 		return err
 	}
-	t.block = cmp.Or(r.cfg.BlockSize, t.info.BlockSize)
+	t.monitor = t.client.NewMonitor(ctx, r.cfg.Metrics)
+	_, block := t.monitor.CacheSettings()
+	t.block = cmp.Or(r.cfg.BlockSize, t.info.BlockSize, block)
 
 	var templates []*workload.Template
 	var text bool
@@ -79,6 +87,19 @@ func (r *replayer) probe(ctx context.Context) (err error) {
 		return err
 	}
 	return r.probeCache(ctx, text)
+}
+
+func (r *replayer) waitReady(ctx context.Context) error {
+	client := r.target.client
+	if r.cfg.WaitReady == 0 {
+		return nil
+	}
+	stop := r.log.Follow(func() string { return "waiting for " + client.Endpoint.String() })
+	defer stop()
+	if !client.WaitReady(ctx, r.cfg.Model, r.cfg.WaitReady) {
+		return cmp.Or(ctx.Err(), fmt.Errorf("%s was not ready after %s; check --target, --model and the server's log, or raise --wait-ready", client.Endpoint, r.cfg.WaitReady))
+	}
+	return nil
 }
 
 // chooseModel decides which of the target's models stands for a recorded one.
@@ -162,9 +183,13 @@ func (r *replayer) calibrate(ctx context.Context, templates []*workload.Template
 		prober := server.Prober{Client: t.client, API: template.API, Model: t.models[template.Model], Block: t.block}
 		if !slices.Contains(t.probers, prober) {
 			t.probers = append(t.probers, prober)
+			began := time.Now()
 			forcing, err := prober.Forcing(ctx)
 			if err != nil {
 				return err
+			}
+			if r.evidence.ColdStart == nil {
+				r.evidence.ColdStart = &run.ColdStart{Probe: new(millis(time.Since(began)))}
 			}
 			t.forcing = min(t.forcing, forcing)
 		}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/server"
 )
 
 // ErrConfig is matched, through errors.Is, by every error that a different
@@ -30,7 +30,7 @@ func (c *Config) validate() error {
 	if len(c.Traces) == 0 {
 		return configErrorf("name a trace: a file, a directory, or - for standard input")
 	}
-	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkConflicts, c.checkCompanions} {
+	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkRecord, c.checkConflicts, c.checkCompanions} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (c *Config) checkNumbers() error {
 		{"rate", c.Rate, math.Inf(1)}, {"burstiness", c.Burstiness, math.Inf(1)},
 		{"ramp-up-start-rps", c.RampUpStartRPS, finite}, {"ramp-up-end-rps", c.RampUpEndRPS, finite},
 		{"concurrency", float64(c.Concurrency), 1e6}, {"max-concurrency", float64(c.MaxConcurrency), 1e6},
-		{"limit", float64(c.Limit), finite}, {"warmup", float64(c.Warmup), 1e6},
+		{"limit", float64(c.Limit), finite}, {"repeat", float64(c.Repeat), run.MaxRepeats}, {"wait-ready", float64(c.WaitReady), finite}, {"warmup", float64(c.Warmup), 1e6},
 		{"context-length", float64(c.ContextLength), finite}, {"block-size", float64(c.BlockSize), finite},
 		{"duration", float64(c.Duration), finite}, {"max-gap", float64(c.MaxGap), finite}, {"grace", float64(c.Grace), finite},
 		{"first-byte-timeout", float64(c.FirstByteTimeout), finite}, {"idle-timeout", float64(c.IdleTimeout), finite},
@@ -95,23 +95,13 @@ func (c *Config) checkNumbers() error {
 			return configErrorf("--%s must be above zero", n.flag)
 		}
 	}
-	if _, ok := replicaRatio(c.Replicas); !ok {
+	if _, _, ok := schedule.ParseReplicas(c.Replicas); !ok {
 		return configErrorf("write --replicas as RECORDED:REPLAYED, such as 6:1")
 	}
 	if err := schedule.Check(c.Filter); err != nil {
 		return configError(err.Error())
 	}
 	return nil
-}
-
-func replicaRatio(text string) (float64, bool) {
-	if text == "" {
-		return 1, true
-	}
-	before, after, _ := strings.Cut(text, ":")
-	recorded, _ := strconv.Atoi(before)
-	replayed, _ := strconv.Atoi(after)
-	return float64(replayed) / float64(recorded), recorded > 0 && replayed > 0
 }
 
 // checkHeaders never quotes a header, not even its name: a key pasted in the
@@ -127,6 +117,19 @@ func (c *Config) checkHeaders() error {
 	}
 	if !httpguts.ValidHeaderFieldValue(c.APIKey) {
 		return configErrorf("the API key holds a line break or another control character")
+	}
+	return nil
+}
+
+// checkRecord covers what only describes the run.
+func (c *Config) checkRecord() error {
+	if _, known := run.ParseQuestion(c.Question); !known && c.Question != "" {
+		return configErrorf("--question cannot be %q; choose from expected-demand, capacity, regression, overhead", c.Question)
+	}
+	for _, url := range c.Metrics {
+		if _, _, err := server.ParseMetricsURL(url); err != nil {
+			return configErrorf("--metrics: %v", err)
+		}
 	}
 	return nil
 }
@@ -191,6 +194,7 @@ func (c *Config) checkCompanions() error {
 		{ramp, {"--ramp-up-start-rps and --ramp-up-end-rps", c.RampUpStartRPS > 0 && c.RampUpEndRPS > 0}},
 		{{"--ramp-up-start-rps", c.RampUpStartRPS > 0}, ramp},
 		{{"--ramp-up-end-rps", c.RampUpEndRPS > 0}, ramp},
+		{{"--fail-fast", c.FailFast}, {"--slo", len(c.SLO) > 0}},
 		{{"--loop", c.Loop}, {"--duration or --limit", c.Duration > 0 || c.Limit > 0}},
 		{{"--session-mode shared", c.SessionMode == sessionsShared}, {"copies to share: --users above 1x", c.copies() > 1}},
 	} {

@@ -4,6 +4,7 @@ package atomicfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -122,4 +123,17 @@ func writeError(path string, err error) error {
 		err = inner
 	}
 	return fmt.Errorf("cannot write %s: %w", path, err)
+}
+
+// Write creates a file from what write produces, whole or not at all.
+func Write(path string, force bool, write func(io.Writer) error) error {
+	f, err := Create(path, force)
+	if err != nil {
+		return err
+	}
+	defer f.Abort()
+	if err := write(f); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return f.Commit()
 }

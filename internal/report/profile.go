@@ -1,89 +1,173 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/chart"
+	"github.com/tokentape/tokentape/internal/document"
 	"github.com/tokentape/tokentape/internal/inspect"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // Profile writes what a trace holds, for a terminal.
 func Profile(w io.Writer, t *inspect.Profile) error {
-	var p page
-	for _, f := range profileFacts(t) {
-		p.fact(f[0], "%s", f[1])
-	}
-	p.table(lengthsTable(t))
-	if len(t.Peaks) > 0 {
-		p.table(peaksTable(t))
-	}
-	p.notes("warning", t.Warnings)
-	return p.writeTo(w)
+	return document.Text(w, document.Block{Facts: profileFacts(t)}, lengthsBlock(t), peaksBlock(t), document.Labelled("warning", t.Warnings))
 }
 
-func profileFacts(t *inspect.Profile) [][2]string {
+// Trace is the same as a page, with charts.
+func Trace(t *inspect.Profile, plan *workload.Plan) *document.Document {
+	d := &document.Document{
+		Title: "tokentape inspect", Tone: document.Neutral, Reasons: sentences(t.Warnings),
+		Verdict: words.Some(t.Requests, "request") + " in " + words.Some(t.Sessions, "session"),
+		Figures: []document.Fact{
+			{Label: "Requests/s", Value: words.Number(t.RequestRate)},
+			{Label: "Prompt tokens, p50", Value: words.Number(t.Prompt.P50)},
+			{Label: "Output tokens, p50", Value: words.Number(t.Output.P50)},
+			{Label: "Prefix reuse", Value: words.Percent(t.PrefixReuse)},
+		},
+	}
+	if len(t.Warnings) > 0 {
+		d.Tone = document.Unsure
+	}
+	d.Sections = []document.Section{{Title: "Contents", Blocks: []document.Block{{Facts: profileFacts(t)}}}}
+	if t.Duration != nil && *t.Duration > 0 {
+		d.Verdict += " over " + words.Seconds(*t.Duration)
+		d.Sections = append(d.Sections, document.Section{Title: "Over time", Blocks: []document.Block{
+			{Charts: arrivalCharts(plan.Requests, *t.Duration)}, peaksBlock(t),
+		}})
+	}
+	d.Sections = append(d.Sections, document.Section{Title: "Lengths and latency", Blocks: []document.Block{
+		lengthsBlock(t), {Charts: lengthCharts(plan.Requests)},
+	}})
+	return d
+}
+
+func profileFacts(t *inspect.Profile) (facts document.Facts) {
 	span := "no arrival times"
 	if t.Duration != nil {
-		span = seconds(*t.Duration)
+		span = words.Seconds(*t.Duration)
 		if t.Start != nil {
 			span += " from " + t.Start.Format(time.DateTime) + " UTC"
 		}
 		if t.RequestRate != nil {
-			span += ", " + number(t.RequestRate) + " requests/s"
+			span += ", " + words.Number(t.RequestRate) + " requests/s"
 		}
 		if t.PeakOpen != nil {
-			span += ", at most " + total(t.PeakOpen) + " open"
+			span += ", at most " + words.Total(t.PeakOpen) + " open"
 		}
 	}
-	tokens := fmt.Sprintf("%s in prompts, %s in replies", total(t.PromptTokens), total(t.OutputTokens))
+	tokens := fmt.Sprintf("%s in prompts, %s in replies", words.Total(t.PromptTokens), words.Total(t.OutputTokens))
 	if t.WithoutUsage > 0 {
-		tokens += fmt.Sprintf("; %s requests have no counts", count(t.WithoutUsage))
+		tokens += "; " + words.Some(t.WithoutUsage, "request") + " without counts"
 	}
 	reuse := "unknown"
 	if t.PrefixReuse != nil {
-		reuse = percent(t.PrefixReuse) + " of prompt tokens repeat an earlier prompt"
+		reuse = words.Percent(t.PrefixReuse) + " of prompt tokens repeat an earlier prompt"
 	}
 	if t.CachedShare != nil {
-		reuse += "; the server had " + percent(t.CachedShare) + " cached"
+		reuse += "; the server had " + words.Percent(t.CachedShare) + " cached"
 	}
-	return [][2]string{
-		{"Requests", fmt.Sprintf("%s in %s sessions, %s dropped", count(t.Requests), count(t.Sessions), count(t.Dropped))},
-		{"Time", span},
-		{"Tokens", tokens},
-		{"Prefix reuse", reuse},
-		{"Cache", tally(t.Cache)},
-		{"Outcomes", tally(t.Outcomes)},
-		{"Cannot replay", tally(t.Skips)},
-		{"Mode", tally(t.Modes)},
-		{"APIs", tally(t.APIs)},
-		{"Models", tally(t.Models)},
-		{"Classes", tally(t.Classes)},
-		{"Sources", tally(t.Sources)},
+	facts.Add("Requests", "%s in %s, %s dropped", words.Count(t.Requests), words.Some(t.Sessions, "session"), words.Count(t.Dropped))
+	facts.Add("Time", "%s", span)
+	facts.Add("Tokens", "%s", tokens)
+	facts.Add("Prefix reuse", "%s", reuse)
+	for _, kind := range []struct {
+		label  string
+		counts map[string]int
+	}{
+		{"Cache", t.Cache}, {"Outcomes", t.Outcomes}, {"Cannot replay", t.Skips}, {"Mode", t.Modes},
+		{"APIs", t.APIs}, {"Models", t.Models}, {"Classes", t.Classes}, {"Sources", t.Sources},
+	} {
+		facts.Add(kind.label, "%s", words.Tally(kind.counts))
 	}
+	return facts
 }
 
-func lengthsTable(t *inspect.Profile) [][]string {
-	return [][]string{
-		distributionHeader(""),
-		distributionRow("Prompt tokens", t.Prompt),
-		distributionRow("Output tokens", t.Output),
-		distributionRow("Requests a session", t.Turns),
-		distributionRow("TTFT, ms", t.TTFT),
-		distributionRow("End to end, ms", t.E2E),
+func lengthsBlock(t *inspect.Profile) document.Block {
+	var table distributions
+	table.add("Prompt tokens", t.Prompt)
+	table.add("Output tokens", t.Output)
+	table.add("Requests a session", t.Turns)
+	if t.E2E.Count > 0 {
+		table.add("TTFT, ms", t.TTFT)
+		table.add("End to end, ms", t.E2E)
 	}
+	return table.block()
 }
 
-func peaksTable(t *inspect.Profile) [][]string {
+func peaksBlock(t *inspect.Profile) document.Block {
+	if len(t.Peaks) == 0 {
+		return document.Block{}
+	}
 	rows := [][]string{{"Busiest window", "from", "requests/s", "tokens/s"}}
 	for _, peak := range t.Peaks {
-		flags := "--peak " + seconds(peak.Length)
-		if peak.By != "tokens" {
+		flags := "--peak " + words.Seconds(peak.Length)
+		if peak.By != schedule.ByTokens {
 			flags += " --peak-by " + peak.By
 		}
-		rows = append(rows, []string{
-			flags, seconds(peak.From), number(new(float64(peak.Requests) / peak.Length)), number(new(float64(peak.Tokens) / peak.Length)),
-		})
+		rate := func(n int) string { return words.Number(stats.Ratio(float64(n), peak.Length)) }
+		rows = append(rows, []string{flags, words.Seconds(peak.From), rate(peak.Requests), rate(peak.Tokens)})
 	}
-	return rows
+	return document.Block{Table: rows}
+}
+
+func arrivalCharts(requests []*workload.Request, seconds float64) []chart.Chart {
+	line := func() *timeline { return newTimeline(seconds, len(requests)) }
+	arrivals, prompts, outputs, ttft := line(), line(), line(), line()
+	for _, r := range requests {
+		at := (r.Arrival - requests[0].Arrival).Seconds()
+		arrivals.add(at, 1)
+		if n := r.Recorded.Prompt; n != nil {
+			prompts.add(at, float64(*n))
+		}
+		if n := r.Recorded.Output; n != nil {
+			outputs.add(at, float64(*n))
+		}
+		if ms := r.Recorded.TTFTMillis; ms != nil && r.Recorded.Outcome == trace.OK {
+			ttft.add(at, *ms)
+		}
+	}
+	over := func(title, unit string) chart.Chart {
+		return chart.Chart{Title: title, X: "seconds", Y: unit, MaxX: seconds}
+	}
+	load, in, out, latency := over("Arrivals", "requests/s"), over("Prompt tokens", "tokens/s"), over("Output tokens", "tokens/s"), over("TTFT", "ms")
+	load.Add("requests", chart.Blue, chart.Solid, arrivals.rate())
+	if len(prompts.percentile(50)) > 0 {
+		in.Add("by time of arrival", chart.Purple, chart.Solid, prompts.rate())
+	}
+	if len(outputs.percentile(50)) > 0 {
+		out.Add("by time of arrival", chart.Green, chart.Solid, outputs.rate())
+	}
+	latency.Add("p50", chart.Blue, chart.Solid, ttft.percentile(50))
+	latency.Add("p95", chart.Orange, chart.Dashed, ttft.percentile(95))
+	return drawn(load, latency, in, out)
+}
+
+func lengthCharts(requests []*workload.Request) []chart.Chart {
+	var prompts, outputs stats.Sample
+	ttft := map[string]stats.Sample{}
+	for _, r := range requests {
+		seen := r.Recorded
+		prompts.AddCount(seen.Prompt)
+		outputs.AddCount(seen.Output)
+		if seen.TTFTMillis != nil && seen.Outcome == trace.OK {
+			marker := cmp.Or(trace.Marker(seen.Prompt, seen.Cached), run.UnknownCache)
+			ttft[marker] = append(ttft[marker], *seen.TTFTMillis)
+		}
+	}
+	lengths, latency := distribution("Lengths", "tokens"), distribution("TTFT by cache marker", "ms")
+	lengths.Add("prompt", chart.Purple, chart.Solid, cumulative(prompts))
+	lengths.Add("reply", chart.Green, chart.Dashed, cumulative(outputs))
+	for _, marker := range markers {
+		latency.Add(marker, markerLooks[marker].color, markerLooks[marker].style, cumulative(ttft[marker]))
+	}
+	return drawn(lengths, latency)
 }

@@ -21,6 +21,8 @@ const (
 	RecordFile  = "run.json"
 	ParquetFile = "requests.parquet"
 	CSVFile     = "requests.csv"
+	// CapacityFile marks the directory of a capacity search.
+	CapacityFile = "capacity.json"
 )
 
 // DefaultDir names a new directory under runs/ for the time.
@@ -36,7 +38,7 @@ func DefaultDir(now time.Time) string {
 // Reserve makes sure, before any load is sent, that a run can be written to a
 // directory. Call release if it never is: that removes the directory if it is new.
 func Reserve(dir string, force bool) (release func(), err error) {
-	for _, name := range []string{RecordFile, ParquetFile, CSVFile} {
+	for _, name := range []string{RecordFile, ParquetFile, CSVFile, CapacityFile} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
 			return nil, fmt.Errorf("%s already holds a run; choose another --out, or pass --force to replace it", dir)
 		}
@@ -62,8 +64,10 @@ func Reserve(dir string, force bool) (release func(), err error) {
 
 // Write saves a run. run.json comes last, so a directory that has it is whole.
 func Write(dir string, record *Record, rows []*Row) error {
-	if err := os.Remove(filepath.Join(dir, RecordFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, earlier := range []string{RecordFile, CapacityFile} {
+		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	if err := WriteFile(dir, ParquetFile, func(w io.Writer) error { return writeParquet(w, rows) }); err != nil {
 		return err
@@ -76,15 +80,7 @@ func Write(dir string, record *Record, rows []*Row) error {
 
 // WriteFile saves one file of a directory, whole or not at all.
 func WriteFile(dir, name string, write func(io.Writer) error) error {
-	f, err := atomicfile.Create(filepath.Join(dir, name), true)
-	if err != nil {
-		return err
-	}
-	defer f.Abort()
-	if err := write(f); err != nil {
-		return fmt.Errorf("writing %s: %w", filepath.Join(dir, name), err)
-	}
-	return f.Commit()
+	return atomicfile.Write(filepath.Join(dir, name), true, write)
 }
 
 // WriteJSON writes a value as run.json is written.
@@ -105,12 +101,35 @@ func writeParquet(w io.Writer, rows []*Row) error {
 	return out.Close()
 }
 
+// Dir takes a directory, or the JSON file in it, for the directory.
+func Dir(path string) string {
+	if name := filepath.Base(path); name == RecordFile || name == CapacityFile {
+		return filepath.Dir(path)
+	}
+	return path
+}
+
+// Exists reports whether a path is a run's directory or its run.json.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(Dir(path), RecordFile))
+	return err == nil
+}
+
+// Copy writes a run that was read from one directory to another, with its attachments.
+func Copy(from, to string, record *Record, rows []*Row) error {
+	var attachments []string
+	for _, name := range record.Contract.Output.Attachments {
+		attachments = append(attachments, filepath.Join(from, AttachmentsDir, filepath.Base(name)))
+	}
+	if _, _, err := Attach(to, attachments); err != nil {
+		return err
+	}
+	return Write(to, record, rows)
+}
+
 // Read opens a run directory, or the run.json in one.
 func Read(path string) (*Record, []*Row, error) {
-	dir := path
-	if filepath.Base(path) == RecordFile {
-		dir = filepath.Dir(path)
-	}
+	dir := Dir(path)
 	text, err := os.ReadFile(filepath.Join(dir, RecordFile))
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
@@ -131,7 +150,9 @@ func Read(path string) (*Record, []*Row, error) {
 	}
 	rows := make([]*Row, len(values))
 	for i := range values {
-		rows[i] = &values[i]
+		if rows[i] = &values[i]; !rows[i].sound() {
+			return nil, nil, fmt.Errorf("%s: row %d is damaged", filepath.Join(dir, ParquetFile), i+1)
+		}
 	}
 	return &record, rows, nil
 }

@@ -28,7 +28,7 @@ type TokenFidelity struct {
 	Estimated int `json:"estimated"`
 }
 
-// ArrivalFidelity compares send times with the schedule.
+// ArrivalFidelity compares send times with the schedule. The rates are the first repeat's.
 type ArrivalFidelity struct {
 	IntendedRate *float64 `json:"intended_rate"`
 	AchievedRate *float64 `json:"achieved_rate"`
@@ -121,7 +121,9 @@ func compareArrivals(rows []*Row) ArrivalFidelity {
 		if r.Wait != nil {
 			own = max(0, own-*r.Wait)
 		}
-		lag, scheduled, sent = append(lag, own), append(scheduled, r.Scheduled), append(sent, *r.Sent)
+		if lag = append(lag, own); r.Repeat == 0 {
+			scheduled, sent = append(scheduled, r.Scheduled), append(sent, *r.Sent)
+		}
 	}
 	return ArrivalFidelity{IntendedRate: rate(scheduled), AchievedRate: rate(sent), GeneratorLag: lag.Describe()}
 }

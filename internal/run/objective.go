@@ -42,7 +42,7 @@ func ParseObjective(text string) (Objective, error) {
 		return fail("errors takes no statistic, and the other metrics need one, such as .p95 or .mean")
 	}
 	var ok bool
-	if o.percentile, ok = ParseStatistic(statistic); !ok && statistic != "" {
+	if o.percentile, ok = stats.ParseStatistic(statistic); !ok && statistic != "" {
 		return fail("a percentile is at most p100; write p99.9 or p999 for the tail")
 	}
 
@@ -70,17 +70,6 @@ func ParseObjective(text string) (Objective, error) {
 	return o, nil
 }
 
-// ParseStatistic returns the percentile that a name such as "p95" or "max"
-// stands for, and a negative number for "mean".
-func ParseStatistic(name string) (percentile float64, ok bool) {
-	if p, named := map[string]float64{"mean": -1, "min": 0, "max": 100, "p999": 99.9}[name]; named {
-		return p, true
-	}
-	number, isPercentile := strings.CutPrefix(name, "p")
-	p, err := strconv.ParseFloat(number, 64)
-	return p, isPercentile && err == nil && p >= 0 && p <= 100
-}
-
 // String returns the objective as it was written.
 func (o Objective) String() string { return o.text }
 
@@ -104,6 +93,8 @@ type Verdict struct {
 	Value      *float64 `json:"value"`
 	Covered    int      `json:"covered"`
 	Attainment *float64 `json:"attainment"`
+	// Thin is set if the percentile has too few samples behind it.
+	Thin bool `json:"thin"`
 }
 
 // Judge returns nil if there are no objectives. A failure is a miss. A request
@@ -112,7 +103,7 @@ func Judge(objectives []Objective, rows []*Row, seconds float64) *Objectives {
 	if len(objectives) == 0 {
 		return nil
 	}
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Result == Skipped || r.Error == ReasonAsRecorded })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return !judged(r) })
 	all := &Objectives{Met: true}
 	missed := make([]bool, len(rows))
 	for _, o := range objectives {
@@ -129,12 +120,21 @@ func Judge(objectives []Objective, rows []*Row, seconds float64) *Objectives {
 	return all
 }
 
+// judged leaves out what was not the server's doing.
+func judged(r *Row) bool {
+	return r.Result != Skipped && r.Error != ReasonAsRecorded && r.Error != ReasonHopeless
+}
+
+func (o Objective) covers(r *Row) bool {
+	return (o.scope != "class" || r.Class == o.scopeValue) && (o.scope != "model" || r.Model == o.scopeValue)
+}
+
 func (o Objective) judge(rows []*Row, missed []bool) Verdict {
 	v := Verdict{Objective: o.text, Metric: o.metric, Limit: o.limit}
 	var all stats.Sample
 	good := 0
 	for i, r := range rows {
-		if o.scope == "class" && r.Class != o.scopeValue || o.scope == "model" && r.Model != o.scopeValue {
+		if !o.covers(r) {
 			continue
 		}
 		own := o.values(r)
@@ -153,6 +153,7 @@ func (o Objective) judge(rows []*Row, missed []bool) Verdict {
 	}
 	value := o.statistic(all)
 	v.Met, v.Attainment = o.meets(value), stats.Ratio(good, v.Covered)
+	v.Thin = stats.Thin(o.percentile, len(all))
 	if !math.IsInf(value, 0) {
 		v.Value = &value
 	}
@@ -179,14 +180,8 @@ func (o Objective) values(r *Row) (s stats.Sample) {
 		s.Add(r.FromSchedule(r.TTFT))
 	case o.metric == "e2e":
 		s.Add(r.FromSchedule(r.E2E))
-	case o.metric == "tpot":
-		s.Add(r.TPOT)
-	case o.metric == "tok_s":
-		s.Add(r.TokensPerSecond())
 	default:
-		for _, gap := range r.Gaps {
-			s = append(s, float64(gap))
-		}
+		s = r.Samples(o.metric)
 	}
 	return s
 }

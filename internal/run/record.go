@@ -22,6 +22,17 @@ type Record struct {
 	Summary    Summary     `json:"summary"`
 	Fidelity   Fidelity    `json:"fidelity"`
 	Objectives *Objectives `json:"objectives"`
+
+	Server      Server       `json:"server"`
+	Attribution *Attribution `json:"attribution"`
+	Spread      []Spread     `json:"spread"` // empty for a single run
+	ColdStart   *ColdStart   `json:"cold_start"`
+	Scores      []Score      `json:"scores"`
+}
+
+// StoppedBy reports whether any request was skipped or cancelled for a reason.
+func (r *Record) StoppedBy(reason string) bool {
+	return r.Summary.Skips[reason]+r.Summary.Cancels[reason] > 0
 }
 
 // Passed reports whether the run is valid and met its objectives, if it had any.
@@ -76,6 +87,10 @@ type Deployment struct {
 	Models        []string `json:"models"`
 	ContextLength *int     `json:"context_length"`
 	BlockSize     *int     `json:"block_size"`
+
+	CacheSettings map[string]string `json:"cache_settings"`
+	Labels        map[string]string `json:"labels"` // the user's
+	MissingLabels []string          `json:"missing_labels"`
 }
 
 // Arrival kinds.
@@ -112,6 +127,7 @@ type Load struct {
 	OutputLength string `json:"output_length"`
 	History      string `json:"history"`
 	Warmup       int    `json:"warmup"`
+	Repeats      int    `json:"repeats"`
 	Seed         uint64 `json:"seed"`
 }
 
@@ -120,6 +136,8 @@ type Output struct {
 	Dir     string    `json:"dir"`
 	Started time.Time `json:"started"`
 	Command string    `json:"command"`
+
+	Attachments []string `json:"attachments,omitempty"`
 }
 
 // String describes the load in a few words.

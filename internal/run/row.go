@@ -2,7 +2,11 @@
 // them, and the directory that holds both.
 package run
 
-import "github.com/google/uuid"
+import (
+	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/internal/stats"
+)
 
 // Results. Every scheduled request has exactly one.
 const (
@@ -20,6 +24,7 @@ const (
 	ReasonOverload   = "overload"    // too many requests were open already
 	ReasonDuration   = "duration"    // the run's time was up
 	ReasonErrorRate  = "error_rate"  // the run was stopped for its failures
+	ReasonHopeless   = "hopeless"    // the objectives could no longer be met
 	ReasonInterrupt  = "interrupted" // by a signal
 	ReasonAsRecorded = "as_recorded" // the recorded client cancelled it too
 )
@@ -87,6 +92,16 @@ type Row struct {
 	RecordedE2E    *float64 `parquet:"recorded_e2e_ms"`
 }
 
+// MaxRepeats bounds --repeat.
+const MaxRepeats = 1000
+
+// sound reports whether a row from a file has what the figures rely on.
+func (r *Row) sound() bool {
+	sent := r.Sent != nil && r.E2E != nil
+	return r.Repeat >= 0 && r.Repeat < MaxRepeats && (sent || r.Result == Skipped && r.Sent == nil) &&
+		(r.TPOT == nil || sent && r.TTFT != nil && r.OutputTokens != nil)
+}
+
 // Lag is how long after its time the request was sent.
 func (r *Row) Lag() *float64 {
 	if r.Sent == nil {
@@ -109,4 +124,25 @@ func (r *Row) TokensPerSecond() *float64 {
 		return nil
 	}
 	return new(float64(*r.OutputTokens) / (*r.E2E - *r.TTFT) * 1000)
+}
+
+// Samples are the row's values of ttft, tpot, itl, e2e, tok_s or wait, without the lag.
+func (r *Row) Samples(metric string) (s stats.Sample) {
+	switch metric {
+	case "ttft":
+		s.Add(r.TTFT)
+	case "tpot":
+		s.Add(r.TPOT)
+	case "e2e":
+		s.Add(r.E2E)
+	case "tok_s":
+		s.Add(r.TokensPerSecond())
+	case "wait":
+		s.Add(r.Wait)
+	case "itl":
+		for _, gap := range r.Gaps {
+			s = append(s, float64(gap))
+		}
+	}
+	return s
 }

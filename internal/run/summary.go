@@ -30,6 +30,8 @@ type Summary struct {
 	RequestThroughput    *float64 `json:"request_throughput"`
 	OutputThroughput     *float64 `json:"output_throughput"`
 	TotalTokenThroughput *float64 `json:"total_token_throughput"`
+	// QueueGrows is set if the wait kept rising, so that a longer run would be worse.
+	QueueGrows bool `json:"queue_grows"`
 
 	Latency
 	Lag              stats.Distribution `json:"lag_ms"`
@@ -54,17 +56,28 @@ type Latency struct {
 }
 
 func describeLatency(rows []*Row) Latency {
-	var ttft, tpot, itl, e2e, speed stats.Sample
+	of := func(metric string) stats.Distribution { return Pool(rows, metric).Describe() }
+	return Latency{of("ttft"), of("tpot"), of("itl"), of("e2e"), of("tok_s")}
+}
+
+// Pool gathers a metric's samples from the rows that completed.
+func Pool(rows []*Row, metric string) (s stats.Sample) {
 	for _, r := range rows {
-		ttft.Add(r.TTFT)
-		tpot.Add(r.TPOT)
-		e2e.Add(r.E2E)
-		speed.Add(r.TokensPerSecond())
-		for _, gap := range r.Gaps {
-			itl = append(itl, float64(gap))
+		if r.Result == Completed {
+			s = append(s, r.Samples(metric)...)
 		}
 	}
-	return Latency{ttft.Describe(), tpot.Describe(), itl.Describe(), e2e.Describe(), speed.Describe()}
+	return s
+}
+
+// Duration is the seconds from the start of one repeat to the end of its last request.
+func Duration(rows []*Row) (seconds float64) {
+	for _, r := range rows {
+		if r.Sent != nil {
+			seconds = max(seconds, (*r.Sent+*r.E2E)/1000)
+		}
+	}
+	return seconds
 }
 
 // Summarize computes a run's summary.
@@ -93,8 +106,14 @@ func Summarize(rows []*Row) Summary {
 		}
 		lag.Add(r.Lag())
 		wait.Add(r.Wait)
-		s.Duration = max(s.Duration, (*r.Sent+*r.E2E)/1000)
 	}
+	repeats, growing := ByRepeat(rows), 0
+	for _, repeat := range repeats {
+		if s.Duration += Duration(repeat); queueGrows(repeat) {
+			growing++
+		}
+	}
+	s.QueueGrows = growing > 0 && 2*growing >= len(repeats)
 	s.Lag, s.Wait = lag.Describe(), wait.Describe()
 	s.RequestThroughput = stats.Ratio(float64(s.Completed), s.Duration)
 	s.addTokens(completed)

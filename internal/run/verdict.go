@@ -15,9 +15,11 @@ const (
 
 // Evidence is what a run saw beside its rows.
 type Evidence struct {
-	Counters *CacheCounters
-	Warnings []string
-	Invalid  []string
+	Server    Server
+	ColdStart *ColdStart
+	Scores    []Score
+	Warnings  []string
+	Invalid   []string
 }
 
 // Evaluate computes a run's record.
@@ -34,12 +36,16 @@ func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evide
 		Summary:        Summarize(rows),
 		Fidelity:       compareWithRecording(rows, block),
 	}
-	r.Fidelity.Cache.Metrics = seen.Counters
+	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]Score{}, seen.Scores...), spreads(rows)
+	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil {
+		r.Fidelity.Cache.Metrics = &CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
+	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
 	r.checkEnding()
 	r.checkGenerator()
 	r.checkCache(rows)
 	r.checkTokens()
+	r.attribute(rows)
 	r.Valid = len(r.InvalidReasons) == 0
 	return r
 }
@@ -57,7 +63,13 @@ func (r *Record) warnf(format string, args ...any) {
 func (r *Record) checkEnding() {
 	s := &r.Summary
 	cut := func(reason string) int { return s.Skips[reason] + s.Cancels[reason] }
-	r.Partial = cut(ReasonInterrupt)+cut(ReasonErrorRate)+cut(ReasonDuration) > 0
+	r.Partial = cut(ReasonInterrupt)+cut(ReasonErrorRate)+cut(ReasonDuration)+cut(ReasonHopeless) > 0
+	if cut(ReasonHopeless) > 0 {
+		r.invalidf("it was stopped early, once it could no longer meet its objectives")
+	}
+	if s.QueueGrows {
+		r.warnf("the wait for a reply kept growing, so the server is overloaded and a longer run would be worse")
+	}
 	if n := cut(ReasonInterrupt); n > 0 {
 		r.invalidf("it was interrupted with %d of %d requests unfinished", n, s.Scheduled)
 	}
@@ -79,12 +91,20 @@ func (r *Record) checkGenerator() {
 	if n := r.Summary.Skips[ReasonOverload]; n > 0 {
 		r.invalidf("%d requests were not sent because too many were open already; lower the load or set --max-concurrency", n)
 	}
-	// Requests that are all due at once cannot all be on time.
-	lag := r.Fidelity.Arrivals.GeneratorLag.P99
-	if lag != nil && *lag > MaxGeneratorLag && r.Contract.Load.Arrivals != ArrivalsAtOnce {
-		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own", *lag, MaxGeneratorLag)
+	if r.lagged() {
+		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own",
+			*r.Fidelity.Arrivals.GeneratorLag.P99, MaxGeneratorLag)
 	}
 }
+
+// lagged excuses requests that are all due at once, which cannot all be on time.
+func (r *Record) lagged() bool {
+	lag := r.Fidelity.Arrivals.GeneratorLag.P99
+	return lag != nil && *lag > MaxGeneratorLag && r.Contract.Load.Arrivals != ArrivalsAtOnce
+}
+
+// GeneratorFellBehind reports whether the run measured the load generator.
+func (r *Record) GeneratorFellBehind() bool { return r.lagged() || r.StoppedBy(ReasonOverload) }
 
 func (r *Record) checkCache(rows []*Row) {
 	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/mix"
@@ -33,6 +35,15 @@ type Item struct {
 	ParentItem, AfterItem *Item
 	// Think is how long after AfterItem's end the client sent it, at the run's speed.
 	Think time.Duration
+}
+
+// ParseReplicas reads "6:1": recorded on six replicas, and replayed on one.
+// The empty string is one to one.
+func ParseReplicas(text string) (recorded, replayed float64, ok bool) {
+	before, after, _ := strings.Cut(cmp.Or(text, "1:1"), ":")
+	n, _ := strconv.Atoi(before)
+	m, _ := strconv.Atoi(after)
+	return float64(n), float64(m), n > 0 && m > 0
 }
 
 // pass returns one pass over the requests at the recorded pace, in order of time.

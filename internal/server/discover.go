@@ -77,7 +77,6 @@ func (c *Client) Discover(ctx context.Context) (*Info, error) {
 		info.Version, info.BlockSize = settings.Get("version").Str, int(settings.Get("page_size").Int())
 	default:
 		info.Version = gjson.GetBytes(c.get(ctx, "/version"), "version").Str
-		info.BlockSize = c.Metrics(ctx).BlockSize()
 	}
 	return info, nil
 }

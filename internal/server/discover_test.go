@@ -9,12 +9,11 @@ import (
 func TestEachEngineTellsAboutItselfOnItsOwnPages(t *testing.T) {
 	all := pages{
 		"/version":         `{"version":"v"}`,
-		"/metrics":         "vllm:cache_config_info{block_size=\"32\"} 1\n",
 		"/get_server_info": `{"version":"s","page_size":64}`,
 		"/props":           `{"build_info":"l","total_slots":4,"default_generation_settings":{"n_ctx":2048}}`,
 	}
 	for _, want := range []*Info{
-		{Engine: VLLM, Version: "v", BlockSize: 32, Models: []Model{{"m", 0}}},
+		{Engine: VLLM, Version: "v", Models: []Model{{"m", 0}}},
 		{Engine: SGLang, Version: "s", BlockSize: 64, Models: []Model{{"m", 0}}},
 		{Engine: LlamaCpp, Version: "l", BlockSize: 1, Slots: 4, Models: []Model{{"m", 2048}}},
 	} {
@@ -32,8 +31,7 @@ func TestCountersAddUpOverEnginesAndAreUnknownIfAbsent(t *testing.T) {
 		"other 1\n":                      nil,
 		`[{"not":"prometheus"}]`:         nil,
 	} {
-		prober, _ := (&engine{pages: pages{"/metrics": page}}).start(t)
-		if diff := cmp.Diff(want, prober.Client.Metrics(t.Context()).CacheHits()); diff != "" {
+		if diff := cmp.Diff(want, parseMetrics([]byte(page)).sum(cacheHits)); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", page, diff)
 		}
 	}

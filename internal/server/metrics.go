@@ -2,7 +2,8 @@ package server
 
 import (
 	"bytes"
-	"context"
+	"math"
+	"slices"
 	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
@@ -13,47 +14,97 @@ import (
 // Metrics is one scrape of a Prometheus page. A missing page is an empty one.
 type Metrics map[string]*dto.MetricFamily
 
-// Metrics scrapes the server.
-func (c *Client) Metrics(ctx context.Context) Metrics {
+// quantity lists the names that engines give one thing, the newest first.
+type quantity []string
+
+var (
+	running = quantity{"vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"}
+	waiting = quantity{"vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"}
+	kvUse   = quantity{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio"}
+
+	preemptions = quantity{"vllm:num_preemptions_total", "sglang:num_retracted_requests_total"}
+	cacheHits   = quantity{
+		"vllm:prompt_tokens_cached_total", "vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total", "sglang:cached_tokens_total",
+	}
+	cacheQueries = quantity{"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total", "sglang:prompt_tokens_total"}
+
+	// Histograms, in seconds.
+	queueTime   = quantity{"vllm:request_queue_time_seconds", "sglang:queue_time_seconds"}
+	prefillTime = quantity{"vllm:request_prefill_time_seconds"}
+	engineTTFT  = quantity{"sglang:time_to_first_token_seconds"}
+	// llama.cpp has only a counter.
+	promptSeconds = quantity{"llamacpp:prompt_seconds_total"}
+
+	gpuMemory = quantity{"DCGM_FI_DEV_FB_USED"} // MiB
+)
+
+func parseMetrics(page []byte) Metrics {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(c.get(ctx, "/metrics")))
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
 	if err != nil {
 		return nil
 	}
 	return families
 }
 
-// sum adds up the series of the first of the names that exists, across models
-// and engines. It is nil if none does.
-func (m Metrics) sum(names ...string) *float64 {
-	for _, name := range names {
-		if family := m[name]; family != nil {
-			var total float64
-			for _, series := range family.GetMetric() {
-				total += series.GetCounter().GetValue() + series.GetGauge().GetValue() + series.GetUntyped().GetValue()
+// values are those of each model, engine or GPU; for a histogram, its sum or its count.
+func (m Metrics) values(q quantity, counts bool) (values []float64) {
+	for _, name := range q {
+		for _, s := range m[name].GetMetric() {
+			v := s.GetCounter().GetValue() + s.GetGauge().GetValue() + s.GetUntyped().GetValue() + s.GetHistogram().GetSampleSum()
+			if counts {
+				v = float64(s.GetHistogram().GetSampleCount())
 			}
-			return &total
+			if !math.IsNaN(v) && !math.IsInf(v, 0) && !isShadowRank(s) {
+				values = append(values, v)
+			}
+		}
+		if len(values) > 0 {
+			break
 		}
 	}
-	return nil
+	return values
 }
 
-// CacheHits is the counter of prompt tokens found in the prefix cache.
-func (m Metrics) CacheHits() *float64 {
-	return m.sum("vllm:prompt_tokens_cached_total", "vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total", "sglang:cached_tokens_total")
+// isShadowRank reports whether a series repeats the first tensor-parallel rank's, as SGLang's can.
+func isShadowRank(s *dto.Metric) bool {
+	return slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool { return l.GetName() == "tp_rank" && l.GetValue() != "0" })
 }
 
-// CacheQueries is the counter of prompt tokens looked up there.
-func (m Metrics) CacheQueries() *float64 {
-	return m.sum("vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total", "sglang:prompt_tokens_total")
+// fold combines values, and is nil if there are none.
+func fold(values []float64, combine func(a, b float64) float64) *float64 {
+	if len(values) == 0 {
+		return nil
+	}
+	result := values[0]
+	for _, v := range values[1:] {
+		result = combine(result, v)
+	}
+	return &result
 }
 
-// CacheSettings are the labels of vLLM's cache_config_info.
+func add(a, b float64) float64 { return a + b }
+
+func (m Metrics) sum(q quantity) *float64   { return fold(m.values(q, false), add) }
+func (m Metrics) count(q quantity) *float64 { return fold(m.values(q, true), add) }
+func (m Metrics) most(q quantity) *float64  { return fold(m.values(q, false), math.Max) }
+
+func (m Metrics) isEngine() bool { return m.sum(running) != nil || m.sum(cacheQueries) != nil }
+
+// The cache settings that bear on speed. vLLM lists some thirty.
+var cacheSettings = []string{
+	"block_size", "cache_dtype", "enable_prefix_caching", "gpu_memory_utilization", "num_gpu_blocks", "kv_cache_size_tokens",
+	"prefix_caching_hash_algo", "sliding_window", "kv_offloading_size", "cpu_offload_gb",
+}
+
+// CacheSettings are from the labels of vLLM's cache_config_info.
 func (m Metrics) CacheSettings() map[string]string {
 	settings := map[string]string{}
 	for _, series := range m["vllm:cache_config_info"].GetMetric() {
 		for _, label := range series.GetLabel() {
-			settings[label.GetName()] = label.GetValue()
+			if slices.Contains(cacheSettings, label.GetName()) && label.GetValue() != "None" {
+				settings[label.GetName()] = label.GetValue()
+			}
 		}
 	}
 	return settings

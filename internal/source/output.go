@@ -43,6 +43,12 @@ func Create(path string, enc string, force bool, stdout io.Writer) (*Output, err
 	return o, nil
 }
 
+// CheckFormat returns the error that Create would for want of a format.
+func CheckFormat(path, enc string) error {
+	_, err := chooseEncoding(path, enc)
+	return err
+}
+
 func chooseEncoding(path, name string) (format.Encoding, error) {
 	if name != "" {
 		if encoding, ok := encodingByName[name]; ok {

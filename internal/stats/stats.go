@@ -4,6 +4,8 @@ package stats
 import (
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // Distribution describes a sample. With no values, all but Count are null.
@@ -16,6 +18,8 @@ type Distribution struct {
 	P99   *float64 `json:"p99"`
 	P999  *float64 `json:"p999"`
 	Max   *float64 `json:"max"`
+	// Thin names the percentiles that have too few samples behind them.
+	Thin []string `json:"thin,omitempty"`
 }
 
 // Sample collects values.
@@ -50,10 +54,22 @@ func (s Sample) Describe() Distribution {
 	}
 	slices.Sort(s)
 	at := func(p float64) *float64 { return new(Percentile(s, p)) }
-	return Distribution{
+	d := Distribution{
 		Count: len(s), Mean: new(s.Sum() / float64(len(s))),
 		P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: at(100),
 	}
+	for _, name := range []string{"p50", "p90", "p95", "p99", "p999"} {
+		if p, _ := ParseStatistic(name); Thin(p, len(s)) {
+			d.Thin = append(d.Thin, name)
+		}
+	}
+	return d
+}
+
+// Thin reports whether fewer than five of n samples lie beyond a percentile.
+// The mean, the least and the greatest are never thin.
+func Thin(percentile float64, n int) bool {
+	return percentile > 0 && percentile < 100 && float64(n)*min(percentile, 100-percentile)/100 < 5-1e-6
 }
 
 // Percentile interpolates linearly at rank p/100 × (n − 1) of sorted values, as
@@ -74,4 +90,15 @@ func Ratio[T int | float64](a, b T) *float64 {
 		return nil
 	}
 	return new(float64(a) / float64(b))
+}
+
+// ParseStatistic returns the percentile that a name such as "p95" or "max"
+// stands for, and a negative number for "mean".
+func ParseStatistic(name string) (percentile float64, ok bool) {
+	if p, named := map[string]float64{"mean": -1, "min": 0, "max": 100, "p999": 99.9}[name]; named {
+		return p, true
+	}
+	number, isPercentile := strings.CutPrefix(name, "p")
+	p, err := strconv.ParseFloat(number, 64)
+	return p, isPercentile && err == nil && p >= 0 && p <= 100
 }

@@ -1,0 +1,241 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/words"
+)
+
+var markers = []string{trace.Cold, trace.Partial, trace.Warm, run.UnknownCache}
+
+func totals(s *run.Summary) (facts document.Facts) {
+	counts := fmt.Sprintf("%s scheduled: %s completed", words.Count(s.Scheduled), words.Count(s.Completed))
+	for _, group := range []struct {
+		name    string
+		n       int
+		reasons map[string]int
+	}{{"failed", s.Failed, s.Errors}, {"cancelled", s.Cancelled, s.Cancels}, {"skipped", s.Skipped, s.Skips}} {
+		if group.n > 0 {
+			counts += fmt.Sprintf(", %s %s (%s)", words.Count(group.n), group.name, words.Tally(group.reasons))
+		}
+	}
+	facts.Add("Requests", "%s", counts)
+	facts.Add("Throughput", "%s requests/s, %s output tokens/s, %s total tokens/s over %s",
+		words.Number(s.RequestThroughput), words.Number(s.OutputThroughput), words.Number(s.TotalTokenThroughput), words.Seconds(s.Duration))
+	return facts
+}
+
+// ThinNote explains the mark that Marked puts on a percentile.
+const ThinNote = "* Fewer than 5 samples lie beyond this percentile."
+
+// Marked adds a star to a percentile with too few samples behind it.
+func Marked(figure string, d stats.Distribution, percentile string) string {
+	if slices.Contains(d.Thin, percentile) {
+		return figure + "*"
+	}
+	return figure
+}
+
+// distributions is a table of them.
+type distributions struct {
+	rows [][]string
+	thin bool
+}
+
+func (t *distributions) add(name string, d stats.Distribution) {
+	if t.rows == nil {
+		t.rows = [][]string{{"", "count", "mean", "p50", "p90", "p95", "p99", "max"}}
+	}
+	at := func(percentile string, v *float64) string { return Marked(words.Number(v), d, percentile) }
+	t.rows = append(t.rows, []string{
+		name, words.Count(d.Count), words.Number(d.Mean), at("p50", d.P50), at("p90", d.P90), at("p95", d.P95), at("p99", d.P99), words.Number(d.Max),
+	})
+	t.thin = t.thin || slices.Contains(d.Thin, "p99")
+}
+
+func (t *distributions) block() document.Block {
+	if t.thin {
+		return document.Block{Table: t.rows, Note: ThinNote}
+	}
+	return document.Block{Table: t.rows}
+}
+
+// latencyBlock follows TTFT and total latency with their split by cache marker.
+func latencyBlock(s *run.Summary) document.Block {
+	var t distributions
+	split := func(name string, of func(run.Latency) stats.Distribution) {
+		t.add(name, of(s.Latency))
+		for _, marker := range markers {
+			if d := of(s.ByCache[marker]); d.Count > 0 {
+				t.add("  "+markerName(s, marker), d)
+			}
+		}
+	}
+	split("TTFT, ms", func(l run.Latency) stats.Distribution { return l.TTFT })
+	if s.FirstAnswer.Count > 0 && *s.FirstAnswer.Mean != *s.TTFT.Mean {
+		t.add("First answer text, ms", s.FirstAnswer)
+	}
+	t.add("TPOT, ms", s.TPOT)
+	t.add("ITL per event, ms", s.ITL)
+	split("End to end, ms", func(l run.Latency) stats.Distribution { return l.E2E })
+	t.add("Tokens/s per request", s.TokensPerSecond)
+	t.add("Send lag, ms", s.Lag)
+	if s.Wait.Count > 0 {
+		t.add("  waiting for a slot", s.Wait)
+		t.add("End to end with lag, ms", s.E2EFromSchedule)
+	}
+	return t.block()
+}
+
+func markerName(s *run.Summary, marker string) string {
+	if s.ByCacheMarker == "expected" && marker != run.UnknownCache {
+		return marker + " (expected)"
+	}
+	return marker
+}
+
+// fidelityFacts say how closely the replay followed the recording.
+func fidelityFacts(r *run.Record) (facts document.Facts) {
+	f := &r.Fidelity
+	tokens := func(label string, t run.TokenFidelity, accuracy string) {
+		if t.Estimated > 0 {
+			accuracy += fmt.Sprintf("; %s more estimated", words.Count(t.Estimated))
+		}
+		if t.Compared > 0 {
+			facts.Add(label, "%s tokens recorded, %s replayed; %s", words.Count(t.Recorded), words.Count(t.Replayed), accuracy)
+		}
+	}
+	tokens("Prompts", f.PromptTokens, "p95 error "+words.Percent(f.PromptTokens.Error.P95))
+	tokens("Replies", f.OutputTokens, words.Percent(f.OutputTokens.ExactShare)+" exact")
+	if a := f.Arrivals; a.IntendedRate != nil && r.Contract.Load.Arrivals != run.ArrivalsClosed {
+		facts.Add("Arrivals", "%s requests/s intended, %s achieved", words.Number(a.IntendedRate), words.Number(a.AchievedRate))
+	}
+
+	c := f.Cache
+	var shares []string
+	share := func(value *float64, name string) {
+		if value != nil {
+			shares = append(shares, words.Percent(value)+" "+name)
+		}
+	}
+	share(c.RecordedShare, "recorded")
+	share(c.ExpectedShare, "expected")
+	share(c.ObservedShare, "observed")
+	if m := c.Metrics; m != nil && c.Observed < r.Summary.Completed {
+		share(stats.Ratio(m.HitTokens, m.QueriedTokens), "by the server's counters")
+	}
+	facts.Add("Cached share", "%s", strings.Join(shares, ", "))
+
+	if t := f.Turns; t.Following > 0 {
+		text := fmt.Sprintf("%s of %s began before the previous one had ended", words.Count(t.Overlapped), words.Count(t.Following))
+		if t.FreshHistory+t.RecordedHistory > 0 {
+			text += fmt.Sprintf("; %s sent back a fresh reply, %s the recorded one", words.Count(t.FreshHistory), words.Count(t.RecordedHistory))
+		}
+		facts.Add("Later turns", "%s", text)
+	}
+	return facts
+}
+
+// serverFacts are what the server's own metrics and the warm-up add.
+func serverFacts(r *run.Record) (facts document.Facts) {
+	var parts []string
+	part := func(value *float64, text string) {
+		if value != nil {
+			parts = append(parts, text)
+		}
+	}
+	flush := func(label string) {
+		facts.Add(label, "%s", strings.Join(parts, ", "))
+		parts = nil
+	}
+	if a := r.Attribution; a != nil {
+		part(a.Outside, words.Millis(a.Outside)+" outside the engine")
+		part(a.Queue, words.Millis(a.Queue)+" in its queue")
+		part(a.Prefill, words.Millis(a.Prefill)+" in prefill")
+		flush("Mean TTFT")
+	}
+	s := &r.Server
+	part(s.PeakRunning, words.Number(s.PeakRunning)+" running")
+	part(s.PeakWaiting, words.Number(s.PeakWaiting)+" queued")
+	part(s.PeakKVUse, words.Percent(s.PeakKVUse)+" of the KV cache")
+	part(s.PeakGPUMemory, words.Number(s.PeakGPUMemory)+" MiB on one GPU")
+	flush("Server peaks")
+	if s.Preemptions != nil && *s.Preemptions > 0 {
+		facts.Add("Preemptions", "%s", words.Number(s.Preemptions))
+	}
+	if c := r.ColdStart; c != nil {
+		part(c.Probe, "first probe "+words.Millis(c.Probe))
+		part(c.First, "first warm-up "+words.Millis(c.First))
+		part(c.Later, "later warm-ups "+words.Millis(c.Later))
+		flush("Cold start")
+	}
+	return facts
+}
+
+func spreadBlock(r *run.Record) document.Block {
+	if len(r.Spread) == 0 {
+		return document.Block{}
+	}
+	rows := [][]string{{fmt.Sprintf("Between %d repeats", r.Contract.Load.Repeats), "lowest", "mean", "highest", "spread"}}
+	for _, s := range r.Spread {
+		rows = append(rows, []string{s.Figure, words.Number(&s.Min), words.Number(&s.Mean), words.Number(&s.Max), words.Percent(s.Spread)})
+	}
+	return document.Block{Table: rows}
+}
+
+func scoresBlock(scores []run.Score) document.Block {
+	if len(scores) == 0 {
+		return document.Block{}
+	}
+	rows := [][]string{{"Quality", "score", "standard error"}}
+	for _, s := range scores {
+		stderr := "-"
+		if s.StandardError != nil {
+			stderr = fmt.Sprintf("%.4g", *s.StandardError)
+		}
+		rows = append(rows, []string{s.Name(), fmt.Sprintf("%.4g", s.Value), stderr})
+	}
+	return document.Block{Table: rows}
+}
+
+func objectivesBlock(o *run.Objectives) document.Block {
+	if o == nil {
+		return document.Block{}
+	}
+	rows := [][]string{{"Objective", "value", "requests", "within", ""}}
+	for _, v := range o.Each {
+		outcome := "MISSED"
+		if v.Met {
+			outcome = "met"
+		}
+		rows = append(rows, []string{v.Objective, objectiveValue(v), words.Count(v.Covered), words.Percent(v.Attainment), outcome})
+	}
+	return document.Block{
+		Table: rows,
+		Note:  fmt.Sprintf("Goodput is %s requests/s: %s of requests met every limit.", words.Number(o.Goodput), words.Percent(o.Attainment)),
+	}
+}
+
+func objectiveValue(v run.Verdict) string {
+	value := words.Millis(v.Value)
+	switch {
+	case v.Covered == 0:
+		return "no request"
+	case v.Value == nil:
+		return "failures"
+	case v.Metric == "errors":
+		value = words.Percent(v.Value)
+	case v.Metric == "tok_s":
+		value = words.Number(v.Value)
+	}
+	if v.Thin {
+		value += "*"
+	}
+	return value
+}

@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/words"
+)
+
+// The reports of a run or capacity directory.
+const (
+	HTMLFile     = "report.html"
+	MarkdownFile = "report.md"
+)
+
+// Save writes a document to a directory in both forms.
+func Save(dir string, d *document.Document) error {
+	return cmp.Or(run.WriteFile(dir, HTMLFile, d.HTML), run.WriteFile(dir, MarkdownFile, d.Markdown))
+}
+
+const definitions = "TTFT runs from the send to the first event with text, reasoning or a tool call; a role event is not one. " +
+	"TPOT is the time from that event to the last, over the output tokens less one. ITL is the gap between events, which can hold several tokens. " +
+	"Only completed requests count, and objectives add the send lag."
+
+// Run is a run's report.
+func Run(r *run.Record, rows []*run.Row) *document.Document {
+	s := &r.Summary
+	d := &document.Document{Title: "tokentape replay: " + r.Contract.Load.String(), Tone: document.Good, Verdict: verdict(r)}
+	if !r.Passed() {
+		d.Tone = document.Bad
+	}
+	d.Reasons = sentences(slices.Concat(r.InvalidReasons, missed(r.Objectives)))
+	if n := len(r.Warnings); n > 0 {
+		d.Reasons = append(d.Reasons, "See the conclusions for "+words.Some(n, "warning")+".")
+	}
+	d.Figures = headline(r)
+
+	results := []document.Block{
+		{Facts: totals(s)}, objectivesBlock(r.Objectives), latencyBlock(s), {Note: definitions},
+		spreadBlock(r), scoresBlock(r.Scores),
+		{Heading: "Over time", Charts: timeCharts(r, rows)},
+		{Heading: "By cache marker", Charts: cacheCharts(s, rows)},
+		{Heading: "Server", Facts: serverFacts(r)},
+		{Heading: "Recorded against replayed", Facts: fidelityFacts(r)},
+		{Charts: fidelityCharts(rows)},
+	}
+	d.Sections = []document.Section{
+		Environment(r.Contract, r.Server.Notes),
+		Configuration(r.Contract),
+		{Title: "Results", Blocks: slices.DeleteFunc(results, func(b document.Block) bool {
+			return b.Heading != "" && len(b.Charts)+len(b.Facts) == 0
+		})},
+		{Title: "Conclusions", Blocks: []document.Block{{List: sentences(conclusions(r))}}},
+		Reproduce(r.Contract),
+	}
+	return d
+}
+
+func sentences(lines []string) []string {
+	out := make([]string, len(lines))
+	for i, line := range lines {
+		out[i] = document.Sentence(line)
+	}
+	return out
+}
+
+func missed(o *run.Objectives) (lines []string) {
+	if o == nil {
+		return nil
+	}
+	for _, v := range o.Each {
+		if !v.Met {
+			lines = append(lines, fmt.Sprintf("it missed %s, with %s", v.Objective, objectiveValue(v)))
+		}
+	}
+	return lines
+}
+
+func headline(r *run.Record) (figures document.Facts) {
+	s := &r.Summary
+	figures.Add("Completed", "%s of %s", words.Count(s.Completed), words.Count(s.Scheduled))
+	if s.TTFT.Count == 0 {
+		figures.Add("End to end p95", "%s", Marked(words.Millis(s.E2E.P95), s.E2E, "p95"))
+	}
+	for _, marker := range markers {
+		if d := s.ByCache[marker].TTFT; d.Count > 0 {
+			figures.Add("TTFT p50, "+markerName(s, marker), "%s", Marked(words.Millis(d.P50), d, "p50"))
+		}
+	}
+	if s.TPOT.Count > 0 {
+		figures.Add("TPOT p50", "%s", Marked(words.Millis(s.TPOT.P50), s.TPOT, "p50"))
+	}
+	figures.Add("Output tokens/s", "%s", words.Number(s.OutputThroughput))
+	return figures
+}
+
+func conclusions(r *run.Record) []string {
+	s := &r.Summary
+	lines := slices.Concat([]string{verdict(r)}, r.InvalidReasons, missed(r.Objectives))
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	if cold, warm := s.ByCache[trace.Cold].TTFT, s.ByCache[trace.Warm].TTFT; cold.Count > 0 && warm.Count > 0 {
+		add("median TTFT is %s for the %s cold requests and %s for the %s warm ones, so the overall figure depends on their mix",
+			words.Millis(cold.P50), words.Count(cold.Count), words.Millis(warm.P50), words.Count(warm.Count))
+	}
+	if a := r.Attribution; a != nil && a.Outside != nil {
+		add("of the mean TTFT of %s, %s is spent outside the engine, %s in its queue and %s in prefill",
+			words.Millis(a.TTFT), words.Millis(a.Outside), words.Millis(a.Queue), words.Millis(a.Prefill))
+	}
+	lines = append(lines, r.Warnings...)
+	if len(r.Spread) == 0 {
+		add("every figure rests on one run; --repeat 3 shows how much runs differ")
+	}
+	if r.Contract.Deployment.Simulated {
+		add("the server was the simulator, which says nothing about real hardware")
+	}
+	return lines
+}

@@ -1,0 +1,294 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/transport"
+)
+
+const (
+	scrapeEvery   = time.Second
+	scrapeTimeout = 5 * time.Second
+	// A long run keeps every other sample, again and again, to stay under this.
+	maxSamples = 1000
+
+	pollEvery = 100 * time.Millisecond
+	// How long a server gets to finish what an earlier step left behind.
+	drainTimeout = 5 * time.Second
+	// An engine can count a request a moment after its last token has left.
+	settleTimeout = 500 * time.Millisecond
+)
+
+// Monitor follows the metrics of the target, or of its replicas, and of GPU exporters.
+type Monitor struct {
+	pages    []metricsPage
+	first    []Metrics
+	seen     run.Server
+	totals   map[string]*float64 // how far each counter rose while watched
+	stride   int
+	restarts bool
+}
+
+type metricsPage struct {
+	client *Client
+	path   string
+}
+
+func (p metricsPage) String() string { return p.client.Endpoint.String() + p.path }
+
+// ParseMetricsURL takes a server's address, or that of its metrics page.
+func ParseMetricsURL(raw string) (*transport.Endpoint, string, error) {
+	endpoint, err := transport.ParseEndpoint(raw)
+	if err == nil && strings.HasSuffix(endpoint.String(), "metrics") {
+		return endpoint, "", nil
+	}
+	return endpoint, "/metrics", err
+}
+
+// NewMonitor finds out which of the pages answer. The target's own is watched
+// unless another is an engine's. Only the target's host gets its key and headers.
+func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
+	m := &Monitor{totals: map[string]*float64{}, stride: 1, seen: run.Server{Endpoints: []string{}, Notes: []string{}, Samples: []run.Sample{}}}
+	for _, raw := range urls {
+		endpoint, path, err := ParseMetricsURL(raw)
+		if err != nil {
+			continue // the configuration's check reports it
+		}
+		client := Client{Transport: c.Transport}
+		if origin(endpoint) == origin(c.Endpoint) {
+			client = *c
+		}
+		client.Endpoint = endpoint
+		m.try(ctx, metricsPage{&client, path})
+	}
+	if !slices.ContainsFunc(m.first, Metrics.isEngine) {
+		m.try(ctx, metricsPage{c, "/metrics"})
+	}
+	return m
+}
+
+func origin(e *transport.Endpoint) string {
+	u, _ := url.Parse(e.String()) // it was made from a parsed URL
+	return u.Scheme + "://" + u.Host
+}
+
+func (m *Monitor) try(ctx context.Context, p metricsPage) {
+	if slices.Contains(m.seen.Endpoints, p.String()) {
+		return
+	}
+	if page := p.scrape(ctx); page.isEngine() || page.most(gpuMemory) != nil {
+		m.pages, m.first, m.seen.Endpoints = append(m.pages, p), append(m.first, page), append(m.seen.Endpoints, p.String())
+		return
+	}
+	if note := fmt.Sprintf("there are no engine or GPU metrics at %s; name each replica's with --metrics", p); !slices.Contains(m.seen.Notes, note) {
+		m.seen.Notes = append(m.seen.Notes, note)
+	}
+}
+
+func (p metricsPage) scrape(ctx context.Context) Metrics {
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	defer cancel()
+	return parseMetrics(p.client.get(ctx, p.path))
+}
+
+// snapshot is one scrape of every page; one that failed is nil.
+type snapshot []Metrics
+
+func (m *Monitor) scrape(ctx context.Context) snapshot {
+	s := make(snapshot, len(m.pages))
+	var scrapers sync.WaitGroup
+	for i, p := range m.pages {
+		scrapers.Go(func() { s[i] = p.scrape(ctx) })
+	}
+	scrapers.Wait()
+	return s
+}
+
+func (s snapshot) whole() bool {
+	return !slices.ContainsFunc(s, func(m Metrics) bool { return len(m) == 0 })
+}
+
+func (s snapshot) fold(read func(Metrics, quantity) *float64, q quantity, combine func(a, b float64) float64) *float64 {
+	var values stats.Sample
+	for _, page := range s {
+		values.Add(read(page, q))
+	}
+	return fold(values, combine)
+}
+
+func (s snapshot) open() (n float64) {
+	for _, q := range []quantity{running, waiting} {
+		if v := s.fold(Metrics.sum, q, add); v != nil {
+			n += *v
+		}
+	}
+	return n
+}
+
+// CacheSettings are the first engine's.
+func (m *Monitor) CacheSettings() (settings map[string]string, blockSize int) {
+	for _, page := range m.first {
+		if page.isEngine() {
+			return page.CacheSettings(), page.BlockSize()
+		}
+	}
+	return map[string]string{}, 0
+}
+
+// until scrapes until a condition holds or the time is up, and returns the last scrape.
+func (m *Monitor) until(ctx context.Context, patience time.Duration, done func(snapshot) bool) snapshot {
+	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery) {
+		if s := m.scrape(ctx); done(s) || ctx.Err() != nil || time.Now().After(deadline) {
+			return s
+		}
+	}
+}
+
+// Watch waits briefly for the servers to fall idle, and samples them until the
+// returned function is called with the start of the clock and the requests that
+// completed. It reports how many requests the servers still held.
+func (m *Monitor) Watch(ctx context.Context, repeat int) (busy int, stop func(start time.Time, completed int)) {
+	before := m.until(ctx, drainTimeout, func(s snapshot) bool { return s.open() == 0 })
+	began, first := time.Now(), len(m.seen.Samples)
+	m.sample(before, repeat, 0)
+
+	// An interrupted run still gets its figures.
+	ctx = context.WithoutCancel(ctx)
+	sampling, cancel := context.WithCancel(ctx)
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		ticker := time.NewTicker(scrapeEvery)
+		defer ticker.Stop()
+		for tick := 1; ; tick++ {
+			select {
+			case <-sampling.Done():
+				return
+			case now := <-ticker.C:
+				if s := m.scrape(sampling); m.notePeaks(s) && tick%m.stride == 0 {
+					m.sample(s, repeat, now.Sub(began).Seconds())
+					m.thin(first)
+				}
+			}
+		}
+	})
+	return int(before.open()), func(start time.Time, completed int) {
+		cancel()
+		sampler.Wait()
+		for i := first; i < len(m.seen.Samples); i++ {
+			m.seen.Samples[i].At = max(0, m.seen.Samples[i].At-start.Sub(began).Seconds())
+		}
+		m.addUp(before, m.until(ctx, settleTimeout, func(s snapshot) bool {
+			counted := rise(before, s, Metrics.count, queueTime)
+			return counted == nil || *counted >= float64(completed)
+		}))
+	}
+}
+
+func (m *Monitor) sample(s snapshot, repeat int, at float64) {
+	if slices.ContainsFunc(s, Metrics.isEngine) {
+		m.seen.Samples = append(m.seen.Samples, run.Sample{
+			Repeat: repeat, At: at,
+			Running: s.fold(Metrics.sum, running, add), Waiting: s.fold(Metrics.sum, waiting, add), KVUse: s.fold(Metrics.most, kvUse, math.Max),
+		})
+	}
+}
+
+// notePeaks reports whether every page answered: a sum without a replica is no sample.
+func (m *Monitor) notePeaks(s snapshot) bool {
+	raise := func(peak **float64, v *float64) {
+		if v != nil && (*peak == nil || *v > **peak) {
+			*peak = v
+		}
+	}
+	raise(&m.seen.PeakRunning, s.fold(Metrics.sum, running, add))
+	raise(&m.seen.PeakWaiting, s.fold(Metrics.sum, waiting, add))
+	raise(&m.seen.PeakKVUse, s.fold(Metrics.most, kvUse, math.Max))
+	raise(&m.seen.PeakGPUMemory, s.fold(Metrics.most, gpuMemory, math.Max))
+	return s.whole()
+}
+
+func (m *Monitor) thin(first int) {
+	samples := m.seen.Samples[first:]
+	if len(samples) < maxSamples {
+		return
+	}
+	for i := range len(samples) / 2 {
+		samples[i] = samples[2*i]
+	}
+	m.seen.Samples, m.stride = m.seen.Samples[:first+len(samples)/2], 2*m.stride
+}
+
+// rise is how far a counter went up on all pages; negative if it fell on any.
+// A labelled counter can be absent until its first increment.
+func rise(before, after snapshot, read func(Metrics, quantity) *float64, q quantity) *float64 {
+	var rises stats.Sample
+	for i := range after {
+		if v := read(after[i], q); v != nil {
+			if earlier := read(before[i], q); earlier != nil {
+				*v -= *earlier
+			}
+			if rises = append(rises, *v); *v < 0 {
+				return v
+			}
+		}
+	}
+	return fold(rises, add)
+}
+
+func (m *Monitor) addUp(before, after snapshot) {
+	if peak := after.fold(Metrics.most, gpuMemory, math.Max); m.seen.PeakGPUMemory == nil {
+		m.seen.PeakGPUMemory = peak // the run was shorter than one interval
+	}
+	m.restarts = m.restarts || !before.whole() || !after.whole()
+	count := func(name string, read func(Metrics, quantity) *float64, q quantity) {
+		v := rise(before, after, read, q)
+		if v == nil {
+			return
+		}
+		if m.restarts = m.restarts || *v < 0; m.totals[name] != nil {
+			*v += *m.totals[name]
+		}
+		m.totals[name] = v
+	}
+	for name, q := range map[string]quantity{
+		"preemptions": preemptions, "hits": cacheHits, "queries": cacheQueries,
+		"queue": queueTime, "prefill": prefillTime, "ttft": engineTTFT, "prompt": promptSeconds,
+	} {
+		count(name, Metrics.sum, q)
+		count(name+" count", Metrics.count, q)
+	}
+}
+
+// Result is all that was seen, given how many requests completed while watched.
+func (m *Monitor) Result(completed int) run.Server {
+	s := m.seen
+	if m.restarts {
+		s.Notes = append(s.Notes, "the server's counters are left out: a scrape failed, the server restarted, or a load balancer answered from another replica")
+		return s
+	}
+	mean := func(name string, count *float64) *float64 {
+		if m.totals[name] == nil || count == nil {
+			return nil
+		}
+		return stats.Ratio(1000**m.totals[name], *count)
+	}
+	s.Preemptions, s.PrefixHits, s.PrefixQueries = m.totals["preemptions"], m.totals["hits"], m.totals["queries"]
+	s.Requests = m.totals["queue count"]
+	s.Queue, s.Prefill = mean("queue", s.Requests), mean("prefill", m.totals["prefill count"])
+	if ttft := mean("ttft", m.totals["ttft count"]); s.Prefill == nil && ttft != nil && s.Queue != nil {
+		s.Prefill = new(max(0, *ttft-*s.Queue))
+	}
+	if s.Prefill == nil {
+		s.Prefill = mean("prompt", new(float64(completed)))
+	}
+	return s
+}

@@ -1,0 +1,89 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+// execute probes the target, measures each repeat, and judges the rows.
+func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error) {
+	if err := r.probe(ctx); err != nil {
+		return nil, nil, err
+	}
+	objectives, _ := r.cfg.objectives() // validated
+	var contract run.Contract
+	var rows []*run.Row
+	for salt := r.salt; r.repeat < r.cfg.Repeat && r.stopped == ""; r.repeat++ {
+		if r.repeat > 0 {
+			r.salt = mix.Of(salt, uint64(r.repeat), 0)
+			r.log.Printf("repeat %d of %d", r.repeat+1, r.cfg.Repeat)
+		}
+		measured, err := r.runOnce(ctx, objectives)
+		if err != nil && r.repeat == 0 {
+			return nil, nil, err
+		} else if err != nil {
+			// What the earlier repeats measured is still worth keeping.
+			r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf("repeat %d of %d could not start: %v", r.repeat+1, r.cfg.Repeat, err))
+			break
+		}
+		if rows = append(rows, measured...); r.repeat == 0 {
+			contract = r.contract()
+		}
+	}
+
+	r.evidence.Server = r.target.monitor.Result(completed(rows))
+	var err error
+	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.cfg.Out, r.cfg.Attach); err != nil {
+		r.warnf("an attachment could not be kept: %v", err)
+	}
+	return run.Evaluate(contract, rows, objectives, r.evidence), rows, nil
+}
+
+func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*run.Row, error) {
+	jobs := r.newJobs(r.schedule.Items)
+	if r.repeat == 0 {
+		if err := r.checkJobs(jobs); err != nil {
+			return nil, err
+		}
+		if r.cfg.FailFast && !r.schedule.Endless {
+			r.budget = run.NewBudget(objectives, plannedRows(jobs), r.cfg.Repeat)
+		}
+		if err := r.warmUp(ctx, jobs); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.prepareCache(ctx, jobs); err != nil {
+		return nil, err
+	}
+
+	busy, stopWatching := r.target.monitor.Watch(ctx, r.repeat)
+	if busy > 0 {
+		r.warnf("the server was busy with other requests (%d at the start), which slow the run down", busy)
+	}
+	jobs, err := r.measure(ctx, jobs)
+	stopWatching(r.started, completed(plannedRows(jobs)))
+	if err != nil {
+		return nil, err
+	}
+	return r.rows(jobs), nil
+}
+
+func plannedRows(jobs []*job) []*run.Row {
+	rows := make([]*run.Row, len(jobs))
+	for i, j := range jobs {
+		rows[i] = &j.row
+	}
+	return rows
+}
+
+func completed(rows []*run.Row) (n int) {
+	for _, row := range rows {
+		if row.Result == run.Completed {
+			n++
+		}
+	}
+	return n
+}
