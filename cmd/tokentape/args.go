@@ -43,6 +43,10 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		if _, isSwitch := flag.(*cli.BoolFlag); isSwitch || strings.Contains(arg, "=") {
 			continue
 		}
+		if flag.Names()[0] == "wait-ready" && (len(rest) == 1 || !likeDuration.MatchString(rest[1])) {
+			ordered = append(ordered, defaultWaitReady) // the one flag whose value is optional
+			continue
+		}
 		if rest = rest[1:]; len(rest) == 0 || strings.HasPrefix(rest[0], "--") {
 			return nil, usageErrorf("%s needs a value", arg)
 		}
@@ -50,6 +54,8 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	}
 	return append(ordered, operands...), nil
 }
+
+var likeDuration = regexp.MustCompile(`^\d[\d.hms]*$`)
 
 // flagName stops short of a value, which can be a secret.
 var flagName = regexp.MustCompile(`^-[\w-]*`)
@@ -82,7 +88,7 @@ func show[T any](c *cli.Context, result T, text func(io.Writer, T) error) error 
 
 func jsonFlag() cli.Flag { return switchFlag("json", "", "print one JSON object") }
 
-func forceFlag() cli.Flag { return switchFlag("force", "", "replace what is at --out") }
+func forceFlag() cli.Flag { return switchFlag("force", "", "replace earlier output") }
 
 func switchFlag(name, category, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Category: category, Usage: usage, DisableDefaultText: true}

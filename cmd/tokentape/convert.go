@@ -86,14 +86,16 @@ func traceOutFlag() cli.Flag {
 }
 
 func createTrace(c *cli.Context, format string) (*source.Output, error) {
-	switch out := c.String("out"); {
-	case out == "":
+	if c.String("out") == "" {
 		return nil, usageErrorf("name the file to write, like --out trace.jsonl.zst")
-	case out == "-" && c.Bool("json"):
-		return nil, usageErrorf("--json and --out - cannot be combined: both write to standard output")
-	default:
-		return source.Create(out, format, c.Bool("force"), c.App.Writer)
 	}
+	if err := checkStdout(c, "out"); err != nil {
+		return nil, err
+	}
+	if err := source.CheckFormat(c.String("out"), format); err != nil {
+		return nil, usageErrorf("%w", err)
+	}
+	return source.Create(c.String("out"), format, c.Bool("force"), c.App.Writer)
 }
 
 type writtenTrace struct {

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"io"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/inspect"
@@ -14,12 +17,12 @@ func inspectCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "inspect",
 		Usage:       "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
-		UsageText:   "tokentape inspect TRACE... [--json]",
+		UsageText:   "tokentape inspect TRACE... [--html FILE] [--json]",
 		Description: traceHelp,
-		Flags:       []cli.Flag{jsonFlag()},
+		Flags:       []cli.Flag{fileFlag("html", "a page with charts"), forceFlag(), jsonFlag()},
 		Action: func(c *cli.Context) error {
 			paths, err := traceArgs(c)
-			if err != nil {
+			if err := cmp.Or(err, checkStdout(c, "html")); err != nil {
 				return err
 			}
 			records, plan, err := openPlan(c, paths)
@@ -27,7 +30,12 @@ func inspectCommand() *cli.Command {
 				return err
 			}
 			defer records.Close()
-			return show(c, inspect.Describe(plan, records.Warnings()), report.Profile)
+			profile := inspect.Describe(plan, records.Warnings())
+			err = writeFlagFile(c, "html", func(w io.Writer) error { return report.Trace(profile, plan).HTML(w) })
+			if err != nil || c.String("html") == "-" {
+				return err
+			}
+			return show(c, profile, report.Profile)
 		},
 	}
 }

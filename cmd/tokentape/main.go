@@ -74,7 +74,8 @@ func newApp() *cli.App {
 			"Exit codes: 0 fine; 1 could not do the job; 2 bad usage; 3 ran, and a check failed.",
 		Version: version(),
 		Commands: []*cli.Command{
-			demoCommand(), captureCommand(), inspectCommand(), replayCommand(), convertCommand(), generateCommand(), simCommand(),
+			demoCommand(), captureCommand(), inspectCommand(), replayCommand(), capacityCommand(), compareCommand(), reportCommand(),
+			convertCommand(), generateCommand(), simCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              explainUsage,

@@ -22,7 +22,7 @@ func replayCommand() *cli.Command {
 		UsageText:   "tokentape replay TRACE... --target URL [--speed 2x] [options]",
 		Description: traceHelp + "\nThe exit code is 3 if the run is invalid or misses an --slo.",
 		Flags: append(flagsOf(replaySections(&replay.Config{})),
-			&cli.StringFlag{Name: "out", Usage: "`FOLDER` for the results", DefaultText: "runs/TIME"},
+			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
 			forceFlag(), jsonFlag()),
 		Action: runReplay,

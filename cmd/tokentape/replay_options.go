@@ -8,9 +8,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/replay"
 )
+
+const defaultWaitReady = "30m"
 
 // replaySections ties replay's flags to a Config. The library checks their
 // choices and combinations.
@@ -24,6 +27,8 @@ func replaySections(c *replay.Config) []section {
 			{name: "session-header", set: toText(&c.SessionHeader), fallback: "X-Session-Id", usage: "`NAME` of the header that your router keeps sessions by"},
 			{name: "context-length", set: toCount(&c.ContextLength, 2), fallback: "the server's", usage: "`TOKENS` of prompt and reply that fit"},
 			{name: "block-size", set: toCount(&c.BlockSize, 1), fallback: "the server's, else 16", usage: "`TOKENS` in a cache block"},
+			{name: "wait-ready", set: toDuration(&c.WaitReady), usage: "wait up to this `TIME` for a model that is loading; " + defaultWaitReady + " if no time is given"},
+			{name: "metrics", secret: true, repeatable: true, set: toList(&c.Metrics), usage: "`URL` of a replica or a DCGM exporter to scrape; by default the target"},
 		}},
 		{"2. Load", []option{
 			{name: "speed", set: toFactor(&c.Speed, "2x or 0.5x"), fallback: "1x", usage: "`FACTOR`: 2x sends the same requests in half the time"},
@@ -57,10 +62,17 @@ func replaySections(c *replay.Config) []section {
 		)},
 		{"5. Stopping and judging", []option{
 			{name: "slo", repeatable: true, set: toList(&c.SLO), usage: "`OBJECTIVE`, such as 'ttft.p95<2s' or 'errors<1%'"},
+			{name: "fail-fast", isSwitch: true, set: toSwitch(&c.FailFast), usage: "stop as soon as an --slo can no longer be met"},
+			{name: "repeat", set: toCount(&c.Repeat, 1), fallback: "1", usage: "measure `N` times, each with a fresh salt, and report the spread"},
 			{name: "max-error-rate", set: toFactor(&c.MaxErrorRate, "5%"), usage: "stop when more than this `SHARE` has failed, once 20 have finished"},
 			{name: "grace", set: toDuration(&c.Grace), fallback: "5s after a signal, else no limit", usage: "`TIME` that open requests get when the run stops early"},
 			{name: "first-byte-timeout", set: toDuration(&c.FirstByteTimeout), fallback: "10m", usage: "longest `TIME` to wait for a reply's first output"},
 			{name: "idle-timeout", set: toDuration(&c.IdleTimeout), fallback: "2m", usage: "longest `TIME` of silence after that"},
+		}},
+		{"6. Record", []option{
+			{name: "question", set: toText(&c.Question), fallback: "expected-demand", usage: "`KIND` of run: expected-demand, capacity, regression or overhead"},
+			{name: "label", secret: true, repeatable: true, set: toLabel(&c.Labels), usage: "`NAME=VALUE` that the server does not tell, such as gpu=H100"},
+			{name: "attach", repeatable: true, set: toList(&c.Attach), usage: "keep this `FILE` with the run; lm-evaluation-harness scores appear in the report"},
 		}},
 	}
 }
@@ -93,6 +105,23 @@ func toHeader(into *http.Header) func(string) error {
 	}
 }
 
+func toLabel(into *map[string]string) func(string) error {
+	return func(s string) error {
+		name, value, _ := strings.Cut(s, "=")
+		if name = run.LabelKey(name); name == "" || value == "" {
+			return errors.New("write it like gpu=H100")
+		}
+		if (*into)[name] != "" {
+			return errors.New(name + " is given twice; keep one")
+		}
+		if *into == nil {
+			*into = map[string]string{}
+		}
+		(*into)[name] = value
+		return nil
+	}
+}
+
 // repeatCommand is the command line again, without its key, header values, URL
 // password and query, or where it wrote to.
 func repeatCommand(c *cli.Context, sections []section) string {
@@ -109,9 +138,12 @@ func repeatCommand(c *cli.Context, sections []section) string {
 				switch {
 				case o.isSwitch && value == "true":
 					words = append(words, "--"+o.name)
-				case o.name == "target":
+				case o.name == "label":
+					name, text, _ := strings.Cut(value, "=")
+					words = append(words, "--label", shellQuote(name+"="+run.Scrub(text)))
+				case o.name == "target", o.name == "metrics":
 					if endpoint, err := transport.ParseEndpoint(value); err == nil {
-						words = append(words, "--target", shellQuote(endpoint.String()))
+						words = append(words, "--"+o.name, shellQuote(endpoint.String()))
 					}
 				case o.name == "header":
 					name, _, _ := strings.Cut(value, ":")

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay"
+)
+
+func capacitySections(o *capacity.Options) []section {
+	toSteps := func(list string) error {
+		for item := range strings.SplitSeq(list, ",") {
+			o.Steps = append(o.Steps, 0)
+			if err := toFactor(&o.Steps[len(o.Steps)-1], "1,2,4")(strings.TrimSpace(item)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	toHeadroom := func(s string) error {
+		if o.Headroom = 0; strings.TrimSuffix(s, "%") == "0" {
+			return nil
+		}
+		return toFactor(&o.Headroom, "20%")(s)
+	}
+	sections := replaySections(&o.Replay)
+	for i := range sections {
+		// A step holds one load, and always stops once it is hopeless.
+		sections[i].options = slices.DeleteFunc(sections[i].options, func(o option) bool {
+			return strings.HasPrefix(o.name, "ramp-up-") || o.name == "fail-fast"
+		})
+		for j := range sections[i].options {
+			o := &sections[i].options[j]
+			o.fallback = cmp.Or(map[string]string{"cache": "warm", "question": run.QuestionCapacity}[o.name], o.fallback)
+		}
+	}
+	return append([]section{{"0. Search", []option{
+		{name: "by", set: toText(&o.By), fallback: capacity.ByUsers, usage: "`WHAT` to vary: users, speed, rate or concurrency"},
+		{name: "steps", set: toSteps, usage: "run this `LIST` of loads, such as 1,2,4, instead of searching"},
+		{name: "start", set: toFactor(&o.Start, "2x"), fallback: "1, or the recorded rate", usage: "the first `LOAD` to try"},
+		{name: "max-steps", set: toCount(&o.MaxSteps, 1), fallback: "8", usage: "stop after `N` steps, even if the bracket is wider than 10%"},
+		{name: "headroom", set: toHeadroom, fallback: "20%", usage: "`SHARE` of the highest pass to keep in reserve"},
+		{name: "demand", set: toFactor(&o.Demand, "3x"), fallback: "the recorded load", usage: "count the replicas needed for this `LOAD`"},
+		{name: "cost-per-hour", set: toFactor(&o.CostPerHour, "2.5"), usage: "`PRICE` of the target, for the cost per million tokens"},
+	}}}, sections...)
+}
+
+func capacityCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "capacity",
+		Usage:       "find the highest load that meets your objectives",
+		UsageText:   "tokentape capacity TRACE... --target URL --slo 'ttft.p95<2s' [options]",
+		Description: traceHelp + "\nEach step is a replay of the whole selection. The exit code is 3 if none passes.",
+		Flags:       append(flagsOf(capacitySections(&capacity.Options{})), runOutFlag(), forceFlag(), jsonFlag()),
+		Action:      runCapacity,
+	}
+}
+
+func runCapacity(c *cli.Context) error {
+	o := capacity.Options{Replay: replay.Config{Warmup: defaultWarmup}, Headroom: capacity.DefaultHeadroom}
+	if err := readReplayConfig(c, &o.Replay, capacitySections(&o)); err != nil {
+		return err
+	}
+	if err := o.Check(); err != nil {
+		return usageErrorf("%w", err)
+	}
+	result, err := capacity.Find(c.Context, o)
+	if result == nil {
+		return err
+	}
+	switch {
+	case err != nil:
+	case result.Interrupted:
+		err = exitError{errors.New("the search was interrupted"), exitCheckFailed}
+	case result.HighestPass == nil:
+		err = exitError{errors.New("no load met the objectives"), exitCheckFailed}
+	}
+	return cmp.Or(show(c, result, capacity.Text), err)
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/internal/compare"
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+func compareSections(o *compare.Options) []section {
+	toGate := func(text string) error {
+		gate, err := compare.ParseGate(text)
+		o.Gates = append(o.Gates, gate)
+		return err
+	}
+	toNames := func(list string) error {
+		o.Expected = append(o.Expected, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)
+		return nil
+	}
+	toQuestion := func(text string) error {
+		var known bool
+		if o.Question, known = run.ParseQuestion(text); !known {
+			return errors.New("choose from expected-demand, capacity, regression, overhead")
+		}
+		return nil
+	}
+	return []section{{"", []option{
+		{name: "fail-on", repeatable: true, set: toGate, usage: "`GATE`, such as 'ttft.p95>10%', 'cold:ttft.p50>50ms' or 'errors>1%'"},
+		{name: "expect-change", repeatable: true, set: toNames, usage: "`NAMES` of the differences under test, such as version,quantization"},
+		{name: "question", set: toQuestion, fallback: "NEW's", usage: "`KIND`; overhead leads with the time that NEW adds"},
+	}}}
+}
+
+func compareCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "compare",
+		Usage:     "judge a run against an earlier one, or against the recording",
+		UsageText: "tokentape compare BASE NEW [--fail-on 'ttft.p95>10%'] [options]",
+		Description: "BASE and NEW are run directories of one trace; BASE can also be that trace.\n" +
+			"The verdict is pass, fail or inconclusive, and the exit code is 3 unless it is pass.",
+		Flags: append(flagsOf(compareSections(&compare.Options{})),
+			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), forceFlag(), jsonFlag()),
+		Action: runCompare,
+	}
+}
+
+func runCompare(c *cli.Context) error {
+	var o compare.Options
+	if err := cmp.Or(readOptions(c, compareSections(&o)), checkStdout(c, "markdown", "junit")); err != nil {
+		return err
+	}
+	if c.NArg() != 2 {
+		return usageErrorf("name two runs, like 'tokentape compare runs/before runs/after'")
+	}
+	base, err := readBase(c, c.Args().Get(0))
+	if err != nil {
+		return err
+	}
+	next, err := compare.ReadRun(c.Args().Get(1))
+	if err != nil {
+		return err
+	}
+	result, err := compare.Compare(base, next, o)
+	if err != nil {
+		return err
+	}
+
+	err = cmp.Or(
+		writeFlagFile(c, "markdown", func(w io.Writer) error { return compare.Markdown(w, result) }),
+		writeFlagFile(c, "junit", func(w io.Writer) error { return compare.JUnit(w, result) }))
+	if err == nil && c.String("markdown") != "-" && c.String("junit") != "-" {
+		err = show(c, result, compare.Text)
+	}
+	if err == nil && result.Verdict != compare.Pass {
+		err = exitError{errors.New("the verdict is " + result.Verdict), exitCheckFailed}
+	}
+	return err
+}
+
+func readBase(c *cli.Context, path string) (*compare.Side, error) {
+	if run.Exists(path) {
+		return compare.ReadRun(path)
+	}
+	records, plan, err := openPlan(c, []string{path})
+	if err != nil {
+		return nil, err
+	}
+	defer records.Close()
+	return compare.FromTrace(path, plan)
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/export"
+	"github.com/tokentape/tokentape/internal/report"
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+func reportCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "report",
+		Usage:       "print a run or a capacity search again, and redraw its reports",
+		UsageText:   "tokentape report RUN [--out FOLDER] [options]",
+		Description: "The exit code is 3 if the run is invalid or missed an --slo.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "out", Usage: "write a copy to this `FOLDER`, and leave RUN as it is"},
+			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), forceFlag(), jsonFlag(),
+		},
+		Action: runReport,
+	}
+}
+
+func runReport(c *cli.Context) error {
+	if c.NArg() != 1 {
+		return usageErrorf("name one run directory, like 'tokentape report runs/before'")
+	}
+	if err := checkStdout(c, "vllm-bench"); err != nil {
+		return err
+	}
+	from := run.Dir(c.Args().First())
+	to := cmp.Or(c.String("out"), from)
+	if to != from {
+		release, err := run.Reserve(to, c.Bool("force"))
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	if capacity.Exists(from) {
+		return reportCapacity(c, from, to)
+	}
+
+	record, rows, err := run.Read(from)
+	if err != nil {
+		return err
+	}
+	if record.Contract.Output.Dir = to; to != from {
+		err = run.Copy(from, to, record, rows)
+	}
+	if err == nil && (to != from || !c.IsSet("vllm-bench")) {
+		err = report.Save(to, report.Run(record, rows))
+	}
+	if err == nil {
+		err = writeFlagFile(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) })
+	}
+	if err != nil || c.String("vllm-bench") == "-" {
+		return cmp.Or(err, checkRun(record))
+	}
+	return showRun(c, record, nil)
+}
+
+func reportCapacity(c *cli.Context, from, to string) error {
+	if c.IsSet("vllm-bench") {
+		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from, capacity.StepsDir)
+	}
+	result, err := capacity.Read(from)
+	if err != nil {
+		return err
+	}
+	result.Contract.Output.Dir = to
+	if err := capacity.Save(to, result); err != nil {
+		return err
+	}
+	return show(c, result, capacity.Text)
+}

@@ -1,0 +1,225 @@
+// Package capacity searches for the highest load that meets some objectives and
+// does not grow a queue. Each step is an ordinary replay, with its own salt.
+package capacity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/replay"
+)
+
+// baselineRequests are sent one at a time, to show the latency with no load.
+const baselineRequests = 10
+
+// StepsDir holds each step's run directory.
+const StepsDir = "steps"
+
+type searcher struct {
+	Options
+	result *Result
+	log    *progress.Log
+}
+
+// Find runs the search and saves it. If the context ends, it returns what the finished steps show.
+func Find(ctx context.Context, o Options) (*Result, error) {
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	o = o.withDefaults()
+	if o.Replay.Out != "" {
+		release, err := run.Reserve(o.Replay.Out, o.Replay.Force)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	cleanUp, err := o.keepStdin()
+	if err != nil {
+		return nil, err
+	}
+	defer cleanUp()
+
+	s := &searcher{Options: o, log: progress.New(o.Replay.Log), result: &Result{
+		V: run.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
+		WhatFailed: []string{}, Warnings: []string{}, Steps: []Step{},
+	}}
+	first, err := s.announce(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = s.baseline(ctx)
+	if err == nil {
+		err = s.run(ctx, first)
+	}
+	if ctx.Err() != nil && len(s.result.Steps) > 0 {
+		s.result.Interrupted, err = true, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.result.conclude(o)
+	if s.result.Contract.Output.Dir = o.Replay.Out; o.Replay.Out == "" {
+		return s.result, nil
+	}
+	return s.result, Save(o.Replay.Out, s.result)
+}
+
+// keepStdin copies standard input to a file, since every step reads the trace.
+func (o *Options) keepStdin() (cleanUp func(), err error) {
+	i := slices.Index(o.Replay.Traces, "-")
+	if i < 0 {
+		return func() {}, nil
+	}
+	f, err := os.CreateTemp("", "tokentape-stdin")
+	if err != nil {
+		return nil, err
+	}
+	cleanUp = func() { _ = os.Remove(f.Name()) }
+	if _, err := io.Copy(f, o.Replay.Stdin); errors.Join(err, f.Close()) != nil {
+		cleanUp()
+		return nil, errors.New("cannot keep a copy of standard input; name the trace's file instead")
+	}
+	o.Replay.Traces = slices.Clone(o.Replay.Traces)
+	o.Replay.Traces[i] = f.Name()
+	return cleanUp, nil
+}
+
+// announce says how long the search will take, and returns its first load.
+func (s *searcher) announce(ctx context.Context) (float64, error) {
+	first, demand := cmp.Or(s.Start, 1), s.Demand
+	switch s.By {
+	case ByUsers, BySpeed:
+		demand = cmp.Or(demand, 1)
+	case ByRate:
+		if recorded, err := replay.DryRun(ctx, s.asRecorded()); err == nil && recorded.RequestRate != nil {
+			first = cmp.Or(s.Start, round(*recorded.RequestRate))
+			before, after := s.replicas()
+			demand = cmp.Or(demand, *recorded.RequestRate*before/after)
+		}
+	}
+	if demand > 0 {
+		s.result.Demand = &demand
+	}
+
+	loads, about := s.Steps, "about"
+	if len(loads) == 0 {
+		loads, about = []float64{first}, "up to about"
+	}
+	var seconds float64
+	var requests int
+	for _, load := range loads {
+		preview, err := replay.DryRun(ctx, s.at(load))
+		if err != nil {
+			return 0, err
+		}
+		seconds, requests = seconds+preview.Duration, preview.Scheduled-preview.Skipped
+	}
+	steps := cmp.Or(len(s.Steps), s.MaxSteps)
+	if s.By == ByConcurrency {
+		seconds = s.Replay.Duration.Seconds() * float64(len(loads))
+	}
+	seconds *= float64(steps) / float64(len(loads)) * float64(max(1, s.Replay.Repeat))
+	if seconds == 0 {
+		s.log.Printf("expected run time: %d steps of %d requests, each as fast as the server answers; --duration bounds a step", steps, requests)
+	} else {
+		s.log.Printf("expected run time: %s %s for %d steps, plus priming and the last replies",
+			about, time.Duration(seconds*float64(time.Second)).Round(time.Second), steps)
+	}
+	return loads[0], nil
+}
+
+func (s *searcher) baseline(ctx context.Context) error {
+	cfg := s.asRecorded()
+	cfg.Concurrency, cfg.Limit, cfg.Repeat, cfg.Users = 1, baselineRequests, 0, 0
+	if cfg.SessionMode == "shared" {
+		cfg.SessionMode = ""
+	}
+	s.log.Printf("\nbaseline: one request at a time")
+	step, err := s.try(ctx, cfg, 0, "baseline")
+	s.result.Baseline = &step
+	if err == nil {
+		s.result.Contract = step.record.Contract
+	}
+	return err
+}
+
+func (s *searcher) run(ctx context.Context, load float64) error {
+	bounds := search{whole: s.By == ByConcurrency}
+	for n, more := 1, true; more; n++ {
+		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
+		cfg := s.at(load)
+		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
+		step, err := s.try(ctx, cfg, load, fmt.Sprintf("%02d", n))
+		if errors.Is(err, schedule.ErrNothingSelected) && n > 1 {
+			s.result.warnf("the trace has too few sessions to try %s", Describe(s.By, load))
+			return nil
+		} else if err != nil {
+			return err
+		}
+		s.result.Steps = append(s.result.Steps, step)
+		s.log.Printf("step %d: %s", n, step.Verdict())
+
+		if len(s.Steps) > 0 {
+			more, load = n < len(s.Steps), s.Steps[min(n, len(s.Steps)-1)]
+			continue
+		}
+		bounds.record(load, step.Outcome == Passed, step.slack())
+		load, more = bounds.next()
+		// If a lone request misses too, lower loads will not help.
+		more = more && n < s.MaxSteps && (bounds.pass > 0 || s.result.Baseline.Outcome != Failed || n < 2)
+	}
+	return nil
+}
+
+func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, name string) (Step, error) {
+	if cfg.Out != "" {
+		cfg.Out = filepath.Join(cfg.Out, StepsDir, name)
+	}
+	record, err := replay.Run(ctx, cfg)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return Step{}, err
+	}
+	step := newStep(load, record)
+	for _, v := range record.Objectives.Each {
+		if v.Covered == 0 && load > 0 && !step.StoppedEarly {
+			return Step{}, fmt.Errorf("the objective %s covers no request of the trace; unstreamed requests have only e2e and errors", v.Objective)
+		}
+	}
+	if step.Outcome == Passed && !record.Valid {
+		return Step{}, fmt.Errorf("the search cannot go on, because a step is invalid: %s", record.InvalidReasons[0])
+	}
+	return step, nil
+}
+
+// Verdict says in a few words how the step went.
+func (s Step) Verdict() string {
+	switch {
+	case s.Outcome == Passed:
+		return "pass"
+	case s.Outcome == Unmeasured:
+		return "the generator fell behind"
+	case s.StoppedEarly:
+		return "fail, stopped early: " + strings.Join(s.WhatFailed, ", ")
+	default:
+		return "fail: " + strings.Join(s.WhatFailed, ", ")
+	}
+}
+
+// Describe gives a load its unit.
+func Describe(by string, load float64) string {
+	unit := map[string]string{ByUsers: "x users", BySpeed: "x speed", ByRate: " requests/s", ByConcurrency: " open requests"}[by]
+	return strconv.FormatFloat(round(load), 'f', -1, 64) + unit
+}

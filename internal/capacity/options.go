@@ -1,0 +1,107 @@
+package capacity
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/replay"
+)
+
+// What a search can vary.
+const (
+	ByUsers       = "users"
+	BySpeed       = "speed"
+	ByRate        = "rate"
+	ByConcurrency = "concurrency"
+)
+
+// Defaults.
+const (
+	DefaultHeadroom = 0.2
+	DefaultMaxSteps = 8
+)
+
+// Options describe a search.
+type Options struct {
+	Replay replay.Config // everything but the load
+
+	By       string
+	Steps    []float64 // run these loads instead of searching
+	Start    float64
+	MaxSteps int
+
+	Headroom    float64
+	Demand      float64 // the load to plan replicas for; by default the recorded one
+	CostPerHour float64 // of the target
+}
+
+// Check names the flag at fault if the options make no sense.
+func (o Options) Check() error {
+	by, c := cmp.Or(o.By, ByUsers), o.Replay
+	given, known := map[string]bool{ByUsers: c.Users > 0, BySpeed: c.Speed > 0, ByRate: c.Rate > 0, ByConcurrency: c.Concurrency > 0}[by]
+	fractional := func(load float64) bool { return load != math.Trunc(load) }
+	switch {
+	case !known:
+		return fmt.Errorf("--by cannot be %q; choose from users, speed, rate, concurrency", by)
+	case given:
+		return fmt.Errorf("--%s and --by %s cannot be combined: the search sets it; see --start and --steps", by, by)
+	case by == ByUsers && (c.Rate > 0 || c.Concurrency > 0):
+		return errors.New("--by users cannot be combined with --rate or --concurrency, which would fix the load; search --by one of them")
+	case c.RampUpStrategy != "":
+		return errors.New("--ramp-up-strategy cannot be used here: each step holds one load")
+	case len(c.SLO) == 0:
+		return errors.New("say what the server must meet, like --slo 'ttft.p95<2s'")
+	case len(o.Steps) > 0 && o.Start > 0:
+		return errors.New("--steps and --start cannot be combined: given steps are not searched")
+	case len(o.Steps) > 0 && o.MaxSteps > 0:
+		return errors.New("--steps and --max-steps cannot be combined: given steps are not searched")
+	case by == ByConcurrency && (fractional(o.Start) || slices.ContainsFunc(o.Steps, fractional)):
+		return errors.New("--by concurrency needs whole numbers in --start and --steps")
+	case o.Headroom < 0 || o.Headroom >= 1:
+		return errors.New("--headroom is a share below 100%, such as 20%")
+	}
+	return nil
+}
+
+func (o Options) withDefaults() Options {
+	o.By, o.MaxSteps = cmp.Or(o.By, ByUsers), cmp.Or(o.MaxSteps, DefaultMaxSteps)
+	o.Replay.Cache = cmp.Or(o.Replay.Cache, "warm")
+	o.Replay.Question = cmp.Or(o.Replay.Question, run.QuestionCapacity)
+	return o
+}
+
+// at is the replay of one step.
+func (o Options) at(load float64) replay.Config {
+	c := o.Replay
+	switch o.By {
+	case ByUsers:
+		if c.Users = load; load <= 1 && c.SessionMode == "shared" {
+			c.SessionMode = "" // there are no copies yet
+		}
+	case BySpeed:
+		c.Speed = load
+	case ByRate:
+		c.Rate = load
+	case ByConcurrency:
+		c.Concurrency = int(load)
+	}
+	return c
+}
+
+// asRecorded is the selection with nothing that shapes the load.
+func (o Options) asRecorded() replay.Config {
+	c := o.Replay
+	c.Speed, c.Pacing, c.MaxGap, c.Rate, c.Burstiness, c.Concurrency, c.MaxConcurrency = 0, "", 0, 0, 0, 0, 0
+	c.Loop, c.Duration = false, 0
+	return c
+}
+
+func (o Options) replicas() (recorded, replayed float64) {
+	recorded, replayed, _ = schedule.ParseReplicas(o.Replay.Replicas) // replay has checked it
+	return recorded, replayed
+}

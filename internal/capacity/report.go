@@ -1,0 +1,192 @@
+package capacity
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tokentape/tokentape/internal/chart"
+	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/report"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/words"
+)
+
+// Save writes the result and its reports to a directory.
+func Save(dir string, r *Result) error {
+	return cmp.Or(report.Save(dir, r.document()), run.WriteFile(dir, run.CapacityFile, func(w io.Writer) error { return run.WriteJSON(w, r) }))
+}
+
+// Exists reports whether a directory holds a search.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, run.CapacityFile))
+	return err == nil
+}
+
+// Read opens what Save wrote.
+func Read(dir string) (*Result, error) {
+	path := filepath.Join(dir, run.CapacityFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var r Result
+	if json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &r) != nil || r.V < 1 || r.V > run.Version {
+		return nil, fmt.Errorf("%s is damaged, or was written by a newer tokentape", path)
+	}
+	return &r, nil
+}
+
+// Text writes the result for a terminal.
+func Text(w io.Writer, r *Result) error {
+	closing := r.answer()
+	if dir := r.Contract.Output.Dir; dir != "" {
+		closing += " Results are in " + dir
+	}
+	return document.Text(w, r.stepsBlock(), document.Block{Facts: r.facts()}, document.Labelled("warning", r.Warnings), document.Block{Note: closing})
+}
+
+func (r *Result) answer() string {
+	subject := "This deployment"
+	if r.Contract.Deployment.Simulated {
+		subject = "This simulated deployment"
+	}
+	if r.HighestPass == nil {
+		return subject + " passed at no load that was tried."
+	}
+	load := Describe(r.By, *r.HighestPass)
+	if r.By == ByUsers {
+		load = strings.TrimSuffix(load, "x users") + " times the recorded traffic"
+	}
+	if r.LowestFail == nil || r.GeneratorLimited {
+		load = "at least " + load
+	}
+	return fmt.Sprintf("%s holds %s within its objectives.", subject, load)
+}
+
+func (r *Result) load(v *float64) string {
+	if v == nil {
+		return "none"
+	}
+	return Describe(r.By, *v)
+}
+
+func (r *Result) facts() (facts document.Facts) {
+	facts.Add("Objectives", "%s, and no growing queue", strings.Join(r.Objectives, ", "))
+	facts.Add("Highest pass", "%s", r.load(r.HighestPass))
+	facts.Add("Lowest fail", "%s", r.load(r.LowestFail))
+	facts.Add("What failed", "%s", strings.Join(r.WhatFailed, ", "))
+	if k := r.Knee; k != nil {
+		facts.Add("Knee", "%s, with %s requests open on average", r.load(&k.Load), words.Number(&k.Concurrency))
+	}
+	if r.Promise != nil {
+		facts.Add("Promise", "%s, with %.4g%% headroom", r.load(r.Promise), 100*r.Headroom)
+	}
+	if r.ReplicasNeeded != nil {
+		facts.Add("Replicas", "%d for %s", *r.ReplicasNeeded, r.load(r.Demand))
+	}
+	if r.CostPerMillionTokens != nil {
+		facts.Add("Cost", "%s per million tokens, or %s per million output tokens, at the promised load",
+			words.Number(r.CostPerMillionTokens), words.Number(r.CostPerMillionOutputTokens))
+	}
+	return facts
+}
+
+func (r *Result) byLoad() []Step {
+	return slices.SortedStableFunc(slices.Values(r.Steps), func(a, b Step) int { return cmp.Compare(a.Load, b.Load) })
+}
+
+func (r *Result) stepsBlock() document.Block {
+	block := document.Block{Table: [][]string{{"Load", "requests/s", "output tokens/s", "open", "TTFT p95", "TPOT p95", "end to end p95", ""}}}
+	p95 := func(d stats.Distribution) string {
+		if slices.Contains(d.Thin, "p95") {
+			block.Note = report.ThinNote
+		}
+		return report.Marked(words.Millis(d.P95), d, "p95")
+	}
+	add := func(name string, s Step, outcome string) {
+		block.Table = append(block.Table, []string{
+			name, words.Number(s.RequestThroughput), words.Number(s.OutputThroughput), words.Number(s.Concurrency),
+			p95(s.TTFT), p95(s.TPOT), p95(s.E2E), outcome,
+		})
+	}
+	if r.Baseline != nil {
+		add("one at a time", *r.Baseline, "baseline")
+	}
+	for _, s := range r.byLoad() {
+		outcome := s.Outcome
+		if s.StoppedEarly {
+			outcome += ", cut short"
+		}
+		add(r.load(&s.Load), s, outcome)
+	}
+	return block
+}
+
+func (r *Result) charts() []chart.Chart {
+	axis := strings.TrimSpace(strings.TrimPrefix(Describe(r.By, 1), "1"))
+	against := func(title, unit string, of func(Step) *float64) chart.Chart {
+		points := map[string][]chart.Point{}
+		var line []chart.Point
+		for _, s := range r.byLoad() {
+			if v := of(s); v != nil {
+				p := chart.Point{X: s.Load, Y: *v}
+				if points[s.Outcome] = append(points[s.Outcome], p); !s.StoppedEarly {
+					line = append(line, p)
+				}
+			}
+		}
+		c := chart.Chart{Title: title, X: axis, Y: unit}
+		if len(line) > 1 {
+			c.Add("steps run to the end", chart.Muted, chart.Solid, line)
+		}
+		c.Add("pass", chart.Green, chart.Dots, points[Passed])
+		c.Add("fail", chart.Orange, chart.Dots, points[Failed])
+		return c
+	}
+	return slices.DeleteFunc([]chart.Chart{
+		against("TTFT p95", "ms", func(s Step) *float64 { return s.TTFT.P95 }),
+		against("Throughput", "output tokens/s", func(s Step) *float64 { return s.OutputThroughput }),
+		against("End to end p95", "ms", func(s Step) *float64 { return s.E2E.P95 }),
+		against("TPOT p95", "ms", func(s Step) *float64 { return s.TPOT.P95 }),
+	}, func(c chart.Chart) bool { return len(c.Series) == 0 })
+}
+
+func (r *Result) document() *document.Document {
+	d := &document.Document{Title: "tokentape capacity, by " + r.By, Tone: document.Good, Verdict: r.answer()}
+	switch {
+	case r.HighestPass == nil:
+		d.Tone = document.Bad
+	case r.TooShort || r.GeneratorLimited || r.Interrupted || r.LowestFail == nil:
+		d.Tone = document.Unsure
+	}
+	conclusions := []string{r.answer()}
+	for _, warning := range r.Warnings {
+		conclusions = append(conclusions, document.Sentence(warning))
+	}
+	d.Reasons = conclusions[1:]
+	if r.Contract.Load.Repeats == 1 {
+		conclusions = append(conclusions, "Each step rests on one run; --repeat judges it on several.")
+	}
+	d.Figures = []document.Fact{
+		{Label: "Highest pass", Value: r.load(r.HighestPass)}, {Label: "Lowest fail", Value: r.load(r.LowestFail)}, {Label: "Promise", Value: r.load(r.Promise)},
+	}
+	d.Sections = []document.Section{
+		report.Environment(r.Contract, nil),
+		report.Configuration(r.Contract),
+		{Title: "Results", Blocks: []document.Block{
+			{Facts: r.facts()}, r.stepsBlock(), {Charts: r.charts()},
+			{Note: "Latencies include the send lag. A step that was cut short shows only the requests that had finished. Each step has its own report under " + StepsDir + "."},
+		}},
+		{Title: "Conclusions", Blocks: []document.Block{{List: conclusions}}},
+		report.Reproduce(r.Contract),
+	}
+	return d
+}

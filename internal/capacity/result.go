@@ -1,0 +1,245 @@
+package capacity
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
+)
+
+// A step's outcomes.
+const (
+	Passed = "pass"
+	Failed = "fail"
+	// Unmeasured means that the load generator, not the server, was the limit.
+	Unmeasured = "generator"
+)
+
+// Result is capacity.json. Loads are in the unit of By: a multiple of the
+// recording, requests a second, or open requests.
+type Result struct {
+	V  int    `json:"v"`
+	By string `json:"by"`
+
+	HighestPass *float64 `json:"highest_pass"`
+	LowestFail  *float64 `json:"lowest_fail"`
+	WhatFailed  []string `json:"what_failed"` // at the lowest fail
+	Knee        *Knee    `json:"knee"`
+
+	Headroom float64  `json:"headroom"`
+	Promise  *float64 `json:"promise"` // the highest pass, less the headroom
+	Demand   *float64 `json:"demand"`
+	// ReplicasNeeded is how many replicas serve the demand at the promised load.
+	ReplicasNeeded *int `json:"replicas_needed"`
+
+	// At the promised load.
+	CostPerMillionTokens       *float64 `json:"cost_per_million_tokens"`
+	CostPerMillionOutputTokens *float64 `json:"cost_per_million_output_tokens"`
+
+	TooShort         bool     `json:"too_short"`
+	GeneratorLimited bool     `json:"generator_limited"`
+	Interrupted      bool     `json:"interrupted"`
+	Warnings         []string `json:"warnings"`
+
+	Objectives []string     `json:"objectives"`
+	Contract   run.Contract `json:"contract"` // of the step that the answer rests on
+	Baseline   *Step        `json:"baseline"` // one request at a time
+	Steps      []Step       `json:"steps"`    // in the order run
+}
+
+// Step is one load that was tried.
+type Step struct {
+	Load         float64  `json:"load"`
+	Outcome      string   `json:"outcome"`
+	WhatFailed   []string `json:"what_failed"`
+	StoppedEarly bool     `json:"stopped_early"`
+	Dir          string   `json:"dir"`
+
+	Completed            int      `json:"completed"`
+	Duration             float64  `json:"duration_s"`
+	RequestThroughput    *float64 `json:"request_throughput"`
+	OutputThroughput     *float64 `json:"output_throughput"`
+	TotalTokenThroughput *float64 `json:"total_token_throughput"`
+	// Concurrency is the mean number of open requests.
+	Concurrency *float64 `json:"concurrency"`
+	Attainment  *float64 `json:"attainment"`
+
+	TTFT stats.Distribution `json:"ttft_ms"` // with the lag, as objectives are judged
+	TPOT stats.Distribution `json:"tpot_ms"`
+	E2E  stats.Distribution `json:"e2e_ms"` // likewise
+
+	record *run.Record
+}
+
+// Knee is the step with the most throughput for its latency. Beyond it, more
+// load buys mainly waiting.
+type Knee struct {
+	Load        float64 `json:"load"`
+	Concurrency float64 `json:"concurrency"`
+}
+
+func newStep(load float64, r *run.Record) Step {
+	s := r.Summary
+	step := Step{
+		Load: load, Outcome: Passed, WhatFailed: []string{}, Dir: r.Contract.Output.Dir, record: r,
+		StoppedEarly: r.StoppedBy(run.ReasonHopeless) || r.StoppedBy(run.ReasonErrorRate),
+		Completed:    s.Completed, Duration: s.Duration, Attainment: r.Objectives.Attainment,
+		RequestThroughput: s.RequestThroughput, OutputThroughput: s.OutputThroughput, TotalTokenThroughput: s.TotalTokenThroughput,
+		TTFT: s.TTFTFromSchedule, TPOT: s.TPOT, E2E: s.E2EFromSchedule,
+	}
+	if s.E2E.Mean != nil {
+		step.Concurrency = new(*s.RequestThroughput * *s.E2E.Mean / 1000) // Little's law
+	}
+	for _, v := range r.Objectives.Each {
+		if !v.Met {
+			step.WhatFailed = append(step.WhatFailed, v.Objective)
+		}
+	}
+	if s.QueueGrows {
+		step.WhatFailed = append(step.WhatFailed, "the queue grew")
+	}
+	if r.StoppedBy(run.ReasonErrorRate) {
+		step.WhatFailed = append(step.WhatFailed, "--max-error-rate")
+	}
+	if s.Cancels[run.ReasonDuration] > 0 {
+		step.WhatFailed = append(step.WhatFailed, "requests outlasted --grace")
+	}
+	switch {
+	case r.GeneratorFellBehind():
+		step.Outcome = Unmeasured
+	case len(step.WhatFailed) > 0:
+		step.Outcome = Failed
+	}
+	return step
+}
+
+// slack reports whether a step was nowhere near the limits.
+func (s Step) slack() bool {
+	if s.Outcome != Passed {
+		return s.Attainment != nil && *s.Attainment < 0.5
+	}
+	return !slices.ContainsFunc(s.record.Objectives.Each, func(v run.Verdict) bool {
+		if v.Metric == "tok_s" {
+			return *v.Value < 1.25*v.Limit
+		}
+		return *v.Value > 0.8*v.Limit
+	})
+}
+
+// conclude draws the figures from the steps.
+func (r *Result) conclude(o Options) {
+	var pass, fail *Step
+	for i := range r.Steps {
+		if s := &r.Steps[i]; s.Outcome == Failed && (fail == nil || s.Load < fail.Load) {
+			fail = s
+		}
+	}
+	for i := range r.Steps {
+		switch s := &r.Steps[i]; {
+		case s.Outcome != Passed:
+		case fail != nil && s.Load > fail.Load:
+			r.warnf("%g passed although %g failed, so the results are noisy; use a longer trace or --repeat", s.Load, fail.Load)
+		case pass == nil || s.Load > pass.Load:
+			pass = s
+		}
+	}
+	if fail != nil {
+		r.LowestFail, r.WhatFailed, r.Contract = &fail.Load, fail.WhatFailed, fail.record.Contract
+	}
+	if pass != nil {
+		r.HighestPass, r.Contract = &pass.Load, pass.record.Contract
+		r.plan(o, pass)
+		r.checkLength(pass)
+		for _, warning := range pass.record.Warnings {
+			r.warnf("%s", warning)
+		}
+	}
+	r.findKnee()
+	r.checkBracket(o)
+}
+
+func (r *Result) plan(o Options, pass *Step) {
+	r.Promise = new(pass.Load * (1 - r.Headroom))
+	if r.Demand != nil {
+		// Under --replicas N:M, a load of 1x is what each of N replicas was given.
+		recorded, replayed := o.replicas()
+		share := replayed
+		if o.By == ByUsers || o.By == BySpeed {
+			share = recorded
+		}
+		r.ReplicasNeeded = new(int(math.Ceil(share**r.Demand / *r.Promise - 1e-9)))
+	}
+	cost := func(tokensPerSecond *float64) *float64 {
+		if o.CostPerHour == 0 || tokensPerSecond == nil {
+			return nil
+		}
+		return stats.Ratio(o.CostPerHour*1e6, *tokensPerSecond*(1-r.Headroom)*3600)
+	}
+	r.CostPerMillionTokens, r.CostPerMillionOutputTokens = cost(pass.TotalTokenThroughput), cost(pass.OutputThroughput)
+}
+
+// A step shorter than this many request lifetimes is mostly ramp-up and drain.
+const minLifetimes = 10
+
+func (r *Result) checkLength(pass *Step) {
+	var reasons []string
+	if lifetime := *pass.record.Summary.E2E.Mean / 1000; pass.Duration/float64(pass.record.Contract.Load.Repeats) < minLifetimes*lifetime {
+		reasons = append(reasons, fmt.Sprintf("a request takes %.2g s, and a step under %d times that", lifetime, minLifetimes))
+	}
+	for _, v := range pass.record.Objectives.Each {
+		if v.Thin {
+			reasons = append(reasons, fmt.Sprintf("%s rests on %d requests", v.Objective, v.Covered))
+		}
+	}
+	if r.TooShort = len(reasons) > 0; r.TooShort {
+		r.warnf("the trace is too short to tell (%s); capture more, or pass --loop and --duration", reasons[0])
+	}
+}
+
+func (r *Result) findKnee() {
+	var best float64
+	measured := 0
+	for _, s := range r.Steps {
+		if s.StoppedEarly || s.Outcome == Unmeasured || s.Concurrency == nil {
+			continue
+		}
+		measured++
+		if power := *s.RequestThroughput / *s.E2E.Mean; power > best {
+			best, r.Knee = power, &Knee{s.Load, *s.Concurrency}
+		}
+	}
+	// The best of the steps is a knee only if a higher load was tried and did worse.
+	if measured == 0 || len(r.Steps) < 2 || !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Load > r.Knee.Load && s.Outcome != Unmeasured }) {
+		r.Knee = nil
+	}
+}
+
+func (r *Result) checkBracket(o Options) {
+	for _, s := range r.Steps {
+		above := r.HighestPass == nil || s.Load > *r.HighestPass
+		if s.Outcome == Unmeasured && above && (r.LowestFail == nil || s.Load < *r.LowestFail) && !r.GeneratorLimited {
+			r.GeneratorLimited = true
+			r.warnf("the load generator was the limit at %g, so the server may hold more; give the generator cores of its own", s.Load)
+		}
+	}
+	switch {
+	case r.Interrupted:
+		r.warnf("the search was interrupted")
+	case r.GeneratorLimited, r.HighestPass == nil:
+	case r.LowestFail == nil:
+		r.warnf("no step failed, so the capacity is higher than this; search on with --start %g", 2**r.HighestPass)
+	case len(o.Steps) == 0 && *r.LowestFail > *r.HighestPass*(1+Tolerance) && (o.By != ByConcurrency || *r.LowestFail > *r.HighestPass+1):
+		r.warnf("the steps ran out before the bracket closed; raise --max-steps, or pass --start %g", *r.HighestPass)
+	}
+	if b := r.Baseline; b != nil && b.Outcome == Failed && r.HighestPass == nil {
+		r.warnf("even one request at a time misses %s, so no load can meet the objectives", b.WhatFailed[0])
+	}
+}
+
+func (r *Result) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}

@@ -1,0 +1,55 @@
+package capacity
+
+import (
+	"math"
+	"strconv"
+)
+
+// Tolerance is how close the highest pass and the lowest fail must come.
+const Tolerance = 0.10
+
+// search chooses loads: it strides out until a pass and a fail enclose the
+// answer, then halves the ratio between them.
+type search struct {
+	whole      bool    // loads are integers
+	pass, fail float64 // zero until there is one
+	stride     float64
+}
+
+// record takes a step's result. Slack is set if it was far from the limits,
+// on either side, so that a longer stride will not overshoot by much.
+func (s *search) record(load float64, passed, slack bool) {
+	if passed {
+		s.pass = load
+	} else {
+		s.fail = load
+	}
+	if s.stride = 2; slack {
+		s.stride = 4
+	}
+}
+
+// next returns the load to try, or false if the search is over.
+func (s *search) next() (float64, bool) {
+	var load float64
+	switch {
+	case s.fail == 0:
+		load = s.pass * s.stride
+	case s.pass == 0:
+		load = s.fail / s.stride
+	case s.fail <= s.pass*(1+Tolerance):
+		return 0, false
+	default:
+		load = math.Sqrt(s.pass * s.fail)
+	}
+	if load = round(load); s.whole {
+		load = max(1, math.Round(load))
+	}
+	return load, load != s.pass && load != s.fail
+}
+
+// round keeps three significant digits, so that a printed load is the one that was run.
+func round(load float64) float64 {
+	load, _ = strconv.ParseFloat(strconv.FormatFloat(load, 'g', 3, 64), 64)
+	return load
+}

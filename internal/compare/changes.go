@@ -1,0 +1,160 @@
+package compare
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// Figure names a statistic of a metric, over all pairs or those of one cache marker.
+type Figure struct {
+	Metric    string `json:"metric"`
+	Statistic string `json:"statistic"`
+	Cache     string `json:"cache,omitempty"`
+}
+
+// Change is how a figure moved. The intervals are null if too few requests lie
+// beyond the percentile to estimate one.
+type Change struct {
+	Figure
+	Pairs int     `json:"pairs"`
+	Base  float64 `json:"base"`
+	New   float64 `json:"new"`
+
+	// As a share of the base; null if that is zero.
+	Change *float64 `json:"change"`
+	Low    *float64 `json:"low"`
+	High   *float64 `json:"high"`
+
+	// In the metric's own unit.
+	Difference     float64  `json:"difference"`
+	DifferenceLow  *float64 `json:"difference_low"`
+	DifferenceHigh *float64 `json:"difference_high"`
+}
+
+// Worse returns the change and its interval with the sign that makes positive
+// mean worse, as a share or in the metric's unit.
+func (c Change) Worse(absolute bool) (estimate, low, high *float64) {
+	estimate, low, high = c.Change, c.Low, c.High
+	if absolute {
+		estimate, low, high = &c.Difference, c.DifferenceLow, c.DifferenceHigh
+	}
+	if c.Metric != "tok_s" {
+		return estimate, low, high
+	}
+	negated := func(v *float64) *float64 {
+		if v == nil {
+			return nil
+		}
+		return new(-*v)
+	}
+	return negated(estimate), negated(high), negated(low)
+}
+
+func figures(gates []Gate) []Figure {
+	var all []Figure
+	for _, metric := range []string{"ttft", "tpot", "itl", "e2e", "tok_s", "wait"} {
+		statistics := []string{"mean", "p50", "p95", "p99"}
+		if metric == "tok_s" || metric == "wait" {
+			statistics = statistics[:2]
+		}
+		for _, statistic := range statistics {
+			all = append(all, Figure{metric, statistic, ""})
+		}
+		if metric == "ttft" {
+			for _, marker := range []string{trace.Cold, trace.Partial, trace.Warm} {
+				all = append(all, Figure{metric, "p50", marker}, Figure{metric, "p95", marker})
+			}
+		}
+	}
+	for _, g := range gates {
+		if g.Statistic != "" && !slices.Contains(all, g.Figure) {
+			all = append(all, g.Figure)
+		}
+	}
+	return all
+}
+
+// series is a metric's observations on both sides, in the pairs that have it on both.
+type series struct {
+	base, next values
+	pairs      int
+	block      int
+}
+
+func collect(pairs []pair, metric, marker string) series {
+	var s series
+	var differences []float64
+	of := func(rows []*run.Row) (v values, mean float64) {
+		for _, row := range rows {
+			for _, x := range row.Samples(metric) {
+				v, mean = append(v, value{x, int32(s.pairs), int32(row.Repeat)}), mean+x
+			}
+		}
+		return v, mean / float64(len(v))
+	}
+	for _, p := range pairs {
+		if marker != "" && p.marker != marker {
+			continue
+		}
+		before, a := of(p.base)
+		after, b := of(p.next)
+		if len(before) > 0 && len(after) > 0 {
+			s.base, s.next, s.pairs = append(s.base, before...), append(s.next, after...), s.pairs+1
+			differences = append(differences, math.Log1p(b)-math.Log1p(a))
+		}
+	}
+	s.base, s.next, s.block = sorted(s.base), sorted(s.next), blockLength(differences)
+	return s
+}
+
+func (r *Result) measure(pairs []pair, gates []Gate) {
+	r.Changes = []Change{}
+	collected := map[Figure]series{}
+	for _, f := range figures(gates) {
+		whole := Figure{Metric: f.Metric, Cache: f.Cache}
+		s, done := collected[whole]
+		if !done {
+			s = collect(pairs, f.Metric, f.Cache)
+			collected[whole] = s
+		}
+		if s.pairs > 0 {
+			r.BlockLength = max(r.BlockLength, s.block)
+			r.Changes = append(r.Changes, r.change(f, s))
+		}
+	}
+}
+
+func (r *Result) change(f Figure, s series) Change {
+	percentile, _ := stats.ParseStatistic(f.Statistic)
+	c := Change{Figure: f, Pairs: s.pairs, Base: s.base.exact(percentile), New: s.next.exact(percentile)}
+	c.Difference = c.New - c.Base
+	c.Change = stats.Ratio(c.Difference, c.Base)
+	// Repeats of a request say nothing new about the tail of requests.
+	independent := min(len(s.base)/r.Base.Repeats, len(s.next)/r.New.Repeats)
+	if s.pairs < minBlocks || stats.Thin(percentile, max(independent, s.pairs)) {
+		return c
+	}
+
+	base, next := s.base.thinned(), s.next.thinned()
+	sampler := newResampler(s.pairs, s.block, r.Base.Repeats, r.New.Repeats)
+	var differences, shares []float64
+	for range resamples {
+		sampler.draw()
+		a, b := base.weighted(percentile, sampler.pairs, sampler.base), next.weighted(percentile, sampler.pairs, sampler.next)
+		if math.IsNaN(a + b) {
+			continue
+		}
+		if differences = append(differences, b-a); a > 0 {
+			shares = append(shares, b/a-1)
+		}
+	}
+	c.DifferenceLow, c.DifferenceHigh = interval(differences, c.Difference)
+	if c.Change != nil {
+		c.Low, c.High = interval(shares, *c.Change)
+	}
+	return c
+}

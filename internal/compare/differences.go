@@ -1,0 +1,157 @@
+package compare
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+// Difference is something other than the results in which the two sides differ.
+type Difference struct {
+	Name     string `json:"name"` // as --expect-change takes it
+	Base     string `json:"base"`
+	New      string `json:"new"`
+	Expected bool   `json:"expected"`
+}
+
+// Invalid names the difference that an invalid run is. It cannot be declared.
+const Invalid = "invalid"
+
+const (
+	// The size of vLLM's cache varies a little from one start to the next.
+	cacheSizeTolerance = 0.02
+	// A recording declares no cache state, so its hits stand for one.
+	cachedShareTolerance = 0.05
+)
+
+func (r *Result) findDifferences(base, next *Side, expected []string) {
+	r.Differences = []Difference{}
+	if base.recorded {
+		r.differFromRecording(base, next)
+	} else {
+		r.differ(declared(base.Record.Contract), declared(next.Record.Contract))
+		r.differWhereKnown(told(base.Record.Contract.Deployment), told(next.Record.Contract.Deployment))
+	}
+
+	for _, name := range expected {
+		name, changed := run.LabelKey(name), false
+		for i := range r.Differences {
+			if r.Differences[i].Name == name {
+				r.Differences[i].Expected, changed = true, true
+			}
+		}
+		if !changed {
+			r.notef("%s was declared as a change, but the two sides do not record a difference in it", name)
+		}
+	}
+	if !base.Record.Valid || !next.Record.Valid {
+		why := func(s *Side) string { return cmp.Or(strings.Join(s.Record.InvalidReasons, "; "), "valid") }
+		r.Differences = append(r.Differences, Difference{Name: Invalid, Base: why(base), New: why(next)})
+	}
+	r.Exploratory = slices.ContainsFunc(r.Differences, func(d Difference) bool { return !d.Expected })
+}
+
+// declared is what the user chose: there, absence is a value too.
+func declared(c run.Contract) map[string]string {
+	facts := map[string]string{"workload": c.Workload.Hash, "api": strings.Join(c.Workload.APIs, ", ")}
+	for _, part := range []any{c.Workload.Selection, c.Load} {
+		text, _ := json.Marshal(part) // of plain fields
+		for name, value := range gjson.ParseBytes(text).Map() {
+			facts[strings.TrimSuffix(name, "_s")] = value.String()
+		}
+	}
+	// These differ by design, or follow from the rest.
+	for _, name := range []string{"salt", "salting", "primed", "repeats", "max_error_rate", "warmup"} {
+		delete(facts, name)
+	}
+	facts["reset"] = strconv.FormatBool(c.Load.Reset != "")
+	for name, value := range c.Deployment.Labels {
+		if own, taken := facts[name]; taken {
+			value = own + ", " + value
+		}
+		facts[name] = value
+	}
+	return facts
+}
+
+// told is what the server said. A gateway hides most of it, so absence is no value.
+func told(d run.Deployment) map[string]string {
+	facts := map[string]string{"model": strings.Join(d.Models, ", "), "simulated": strconv.FormatBool(d.Simulated)}
+	maps.Copy(facts, d.CacheSettings)
+	for name, value := range map[string]*string{"engine": d.Engine, "version": d.Version} {
+		if value != nil {
+			facts[name] = *value
+		}
+	}
+	for name, value := range map[string]*int{"context_length": d.ContextLength, "block_size": d.BlockSize} {
+		if value != nil {
+			facts[name] = strconv.Itoa(*value)
+		}
+	}
+	return facts
+}
+
+func (r *Result) differ(base, next map[string]string) {
+	all := maps.Clone(base)
+	maps.Copy(all, next)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if base[name] != next[name] {
+			r.Differences = append(r.Differences, Difference{Name: name, Base: cmp.Or(base[name], "not set"), New: cmp.Or(next[name], "not set")})
+		}
+	}
+}
+
+func (r *Result) differWhereKnown(base, next map[string]string) {
+	var oneSided []string
+	for _, sides := range [][2]map[string]string{{base, next}, {next, base}} {
+		for name := range sides[0] {
+			if _, known := sides[1][name]; !known {
+				oneSided = append(oneSided, name)
+				delete(sides[0], name)
+			}
+		}
+	}
+	if slices.Sort(oneSided); len(oneSided) > 0 {
+		r.notef("only one side's server told its %s", strings.Join(oneSided, ", "))
+	}
+	for _, name := range []string{"num_gpu_blocks", "kv_cache_size_tokens"} {
+		a, _ := strconv.ParseFloat(base[name], 64)
+		b, _ := strconv.ParseFloat(next[name], 64)
+		if math.Abs(a-b) <= cacheSizeTolerance*a {
+			delete(base, name)
+			delete(next, name)
+		}
+	}
+	r.differ(base, next)
+}
+
+// differFromRecording holds a replay against production: the same requests at
+// their own pace, with about the same hits.
+func (r *Result) differFromRecording(base, next *Side) {
+	replayed := declared(next.Record.Contract)
+	recorded := map[string]string{
+		"workload": base.Record.Contract.Workload.Hash, "arrivals": run.ArrivalsRecorded, "speed": "1", "users": "1",
+		"session_mode": "recorded", "output_length": "recorded",
+		"sample": "", "replicas": "", "max_gap": "", "max_concurrency": "", "models": "", "apis": "", "classes": "", "sources": "",
+	}
+	maps.DeleteFunc(replayed, func(name, _ string) bool { _, matters := recorded[name]; return !matters })
+	before, after := base.Record.Contract.Deployment.Models, next.Record.Contract.Deployment.Models
+	if slices.ContainsFunc(after, func(model string) bool { return !slices.Contains(before, model) }) {
+		recorded["model"], replayed["model"] = strings.Join(before, ", "), strings.Join(after, ", ")
+	}
+	hits := next.Record.Fidelity.Cache
+	if a, b := hits.RecordedShare, hits.ObservedShare; a != nil && b != nil && math.Abs(*a-*b) > cachedShareTolerance {
+		recorded["cache"], replayed["cache"] = fmt.Sprintf("%.0f%% cached", 100**a), fmt.Sprintf("%.0f%% cached", 100**b)
+	}
+	r.differ(recorded, replayed)
+	r.notef("a trace says nothing of its deployment but the model, and its times were taken at the proxy")
+}

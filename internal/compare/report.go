@@ -1,0 +1,201 @@
+package compare
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/words"
+)
+
+var metricNames = map[string]string{
+	"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2e": "end-to-end", "tok_s": "tokens/s", "wait": "slot wait",
+}
+
+func (f Figure) String() string {
+	return strings.TrimSpace(f.Cache + " " + metricNames[f.Metric] + " " + f.Statistic)
+}
+
+// Headline is the result in a sentence or two.
+func (r *Result) Headline() string {
+	text := document.Sentence(r.Verdict)
+	if r.Exploratory {
+		var names []string
+		for _, d := range r.Differences {
+			if !d.Expected {
+				names = append(names, d.Name)
+			}
+		}
+		text = fmt.Sprintf("%s (exploratory: %s).", strings.TrimSuffix(text, "."), strings.Join(names, ", "))
+	}
+	text += " " + r.finding()
+	if r.Simulated {
+		text += " The figures are simulated."
+	}
+	return text
+}
+
+func (r *Result) finding() string {
+	if i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == Figure{"ttft", "p50", ""} }); i >= 0 && r.Question == run.QuestionOverhead {
+		c := r.Changes[i]
+		return fmt.Sprintf("The new path adds %s to median TTFT%s.", words.Millis(&c.Difference), between(c.DifferenceLow, c.DifferenceHigh, words.Millis))
+	}
+	if r.NewFailures+r.NewSkips > 0 {
+		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", r.NewFailures, r.NewSkips)
+	}
+	// The change that is surest to be large, a regression before a gain.
+	var worst, best *Change
+	var most, least float64
+	for i, c := range r.Changes {
+		switch _, low, high := c.Worse(false); {
+		case low == nil:
+		case *low > most:
+			worst, most = &r.Changes[i], *low
+		case *high < least:
+			best, least = &r.Changes[i], *high
+		}
+	}
+	c, direction := worst, "worse"
+	if c == nil {
+		c, direction = best, "better"
+	}
+	if c == nil {
+		return "No latency changed by more than its interval."
+	}
+	estimate, _, _ := c.Worse(false)
+	name := c.Figure.String()
+	return fmt.Sprintf("%s is %.1f%% %s%s.", strings.ToUpper(name[:1])+name[1:], 100*math.Abs(*estimate), direction, between(c.Low, c.High, signed))
+}
+
+func signed(share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%+.1f%%", 100**share)
+}
+
+func between(low, high *float64, write func(*float64) string) string {
+	if low == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (%s to %s)", write(low), write(high))
+}
+
+func (r *Result) sections() []document.Section {
+	var sides document.Facts
+	sides.Add("Base", "%s, %s", r.Base.Name, words.Some(r.Base.Repeats, "run"))
+	sides.Add("New", "%s, %s", r.New.Name, words.Some(r.New.Repeats, "run"))
+	sides.Add("Pairs", "%s completed on both sides", words.Some(r.Pairs, "request"))
+
+	var differences, gates document.Facts
+	for _, d := range r.Differences {
+		status := "NOT DECLARED; see --expect-change"
+		switch {
+		case d.Expected:
+			status = "expected"
+		case d.Name == Invalid:
+			status = "run it again"
+		}
+		differences.Add(d.Name, "%s -> %s (%s)", d.Base, d.New, status)
+	}
+	for _, g := range r.Gates {
+		gates.Add(g.Gate, "%s: %s", g.Verdict, g.Reason)
+	}
+	return []document.Section{
+		{Title: "Compared", Blocks: []document.Block{{Facts: sides}, {Facts: differences}}},
+		{Title: "Changes", Blocks: []document.Block{r.changesBlock()}},
+		{Title: "Gates", Blocks: []document.Block{{Facts: gates}, document.Labelled("note", r.Notes)}},
+	}
+}
+
+func (r *Result) changesBlock() document.Block {
+	rows := [][]string{{"", "base", "new", "change", fmt.Sprintf("%.0f%% interval", 100*r.Confidence)}}
+	for _, c := range r.Changes {
+		write, interval := words.Millis, "too few requests"
+		if c.Metric == "tok_s" {
+			write = words.Number
+		}
+		if c.Low != nil {
+			interval = signed(c.Low) + " to " + signed(c.High)
+		}
+		rows = append(rows, []string{c.Figure.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
+	}
+	total := func(name string, a, b *float64, write func(*float64) string) {
+		if a != nil && b != nil {
+			var change *float64
+			if *a > 0 {
+				change = new(*b / *a - 1)
+			}
+			rows = append(rows, []string{name, write(a), write(b), signed(change), ""})
+		}
+	}
+	a, b := r.Base, r.New
+	total("requests/s", a.RequestThroughput, b.RequestThroughput, words.Number)
+	total("output tokens/s", a.OutputThroughput, b.OutputThroughput, words.Number)
+	total("cached share", a.CachedShare, b.CachedShare, words.Percent)
+	if a.Attribution != nil && b.Attribution != nil {
+		total("mean TTFT outside the engine", a.Attribution.Outside, b.Attribution.Outside, words.Millis)
+	}
+	for _, before := range a.Scores {
+		for _, after := range b.Scores {
+			if before.Name() == after.Name() {
+				total(before.Name(), &before.Value, &after.Value, func(v *float64) string { return fmt.Sprintf("%.4g", *v) })
+			}
+		}
+	}
+	return document.Block{Table: rows}
+}
+
+// Text writes the result for a terminal.
+func Text(w io.Writer, r *Result) error {
+	var blocks []document.Block
+	for _, s := range r.sections() {
+		blocks = append(blocks, s.Blocks...)
+	}
+	return document.Text(w, append(blocks, document.Block{Note: r.Headline()})...)
+}
+
+// Markdown writes the result for a pull request.
+func Markdown(w io.Writer, r *Result) error {
+	return (&document.Document{Title: "tokentape compare", Verdict: r.Headline(), Sections: r.sections()}).Markdown(w)
+}
+
+// JUnit writes one test case for each gate. All that do not pass are failures,
+// as they are for the exit code.
+func JUnit(w io.Writer, r *Result) error {
+	type failure struct {
+		Type    string `xml:"type,attr"`
+		Message string `xml:"message,attr"`
+		Text    string `xml:",chardata"`
+	}
+	type testcase struct {
+		Name    string   `xml:"name,attr"`
+		Class   string   `xml:"classname,attr"`
+		Failure *failure `xml:"failure"`
+	}
+	suite := struct {
+		XMLName  xml.Name   `xml:"testsuite"`
+		Name     string     `xml:"name,attr"`
+		Tests    int        `xml:"tests,attr"`
+		Failures int        `xml:"failures,attr"`
+		Cases    []testcase `xml:"testcase"`
+	}{Name: "tokentape compare", Tests: len(r.Gates)}
+	for _, g := range r.Gates {
+		c := testcase{Name: g.Gate, Class: "tokentape.compare"}
+		if g.Verdict != Pass {
+			c.Failure = &failure{g.Verdict, g.Reason, r.Headline()}
+			suite.Failures++
+		}
+		suite.Cases = append(suite.Cases, c)
+	}
+	text, err := xml.MarshalIndent(suite, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	}
+	return err
+}
