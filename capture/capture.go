@@ -14,7 +14,6 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,7 +31,8 @@ import (
 type Config struct {
 	Upstream string // the server's URL, with or without /v1
 	Out      string // the folder for trace files; made if missing
-	Mode     string // "shape" (the default) or "raw"
+	Mode     string // "shape" (the default), "redact" or "raw"
+	Rules    string // a rules file for redact mode; optional
 	Source   string // names this proxy in its records; the host name by default
 
 	// Encodings are the files to write; by default format.Zstd and format.Parquet.
@@ -87,16 +87,13 @@ func New(cfg Config) (*Proxy, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	sanitizer, err := sanitize.New(cfg.Key, cmp.Or(cfg.Mode, trace.ModeShape))
+	scribe, err := newScribe(cfg)
 	if err != nil {
 		return nil, err
 	}
 	files, err := newFileSet(cfg.Out, cfg.Encodings)
 	if err != nil {
 		return nil, err
-	}
-	if cfg.Source == "" {
-		cfg.Source, _ = os.Hostname() // unknown is a valid source
 	}
 	p := &Proxy{
 		upstream:      upstream,
@@ -109,7 +106,8 @@ func New(cfg Config) (*Proxy, error) {
 	}
 	p.relay = newRelay(p.pool)
 	p.asking.Store(!cfg.Passive)
-	p.recorder = newRecorder(newScribe(sanitizer, cfg.Source, p.notices), files, p.notices)
+	scribe.notices = p.notices
+	p.recorder = newRecorder(scribe, files, p.notices)
 	p.close = sync.OnceValue(p.shutDown)
 	return p, nil
 }

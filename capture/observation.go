@@ -17,6 +17,8 @@ import (
 // An observation is what the proxy saw of one request, not yet sanitized. The
 // exchange fills it in and then hands it to the recorder.
 type observation struct {
+	submitted time.Time // to the recorder
+
 	api     *api.API
 	arrival int64 // microseconds since the Unix epoch
 	elapsed time.Duration

@@ -15,6 +15,9 @@ const (
 	maxQueued      = 8192
 	maxQueuedBytes = 256 << 20
 
+	// After this wait, or with a quarter of the queue in use, the recorder is behind.
+	maxWait = 5 * time.Second
+
 	flushInterval = 400 * time.Millisecond
 	maxBatchBytes = 8 << 20
 )
@@ -61,6 +64,7 @@ func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
 
 func (r *recorder) submit(o *observation) {
 	reason := dropPanic
+	o.submitted = time.Now()
 	r.mu.Lock()
 	r.served++
 	if !o.panicked {
@@ -106,8 +110,11 @@ func (r *recorder) work() {
 
 func (r *recorder) take(o *observation) {
 	size := o.size()
+	r.mu.Lock()
+	behind := maxQueuedBytes-r.room-size > maxQueuedBytes/4 || len(r.queue) > maxQueued/4 || time.Since(o.submitted) > maxWait
+	r.mu.Unlock()
 	var record *format.Record
-	ok := survives(func() { record = r.scribe.request(o) })
+	ok := survives(func() { record = r.scribe.request(o, behind) })
 	r.mu.Lock()
 	r.room += size
 	r.mu.Unlock()
@@ -163,6 +170,9 @@ func (r *recorder) summarize(log *slog.Logger) {
 				written += file.requests
 			}
 		}
+	}
+	if s := r.scribe; s.shape != nil {
+		log.Info("fell back to shape", "behind", s.late, "unredactable", s.unredactable)
 	}
 	log.Info("capture closed", "served", r.served, "written", written, "dropped", r.served-written)
 }

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"os"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,10 +27,30 @@ type scribe struct {
 
 	served    map[string]bool // the models that the upstream has confirmed
 	sawCached bool
+
+	// In redact mode: what to use when there is no time, and how many records
+	// were stored as shape for want of it or because they could not be redacted.
+	shape              *sanitize.Sanitizer
+	late, unredactable int
 }
 
-func newScribe(sanitizer *sanitize.Sanitizer, source string, notices *notices) *scribe {
-	return &scribe{sanitize: sanitizer.Record, source: source, notices: notices, served: map[string]bool{}}
+func newScribe(cfg Config) (*scribe, error) {
+	var options []sanitize.Option
+	if cfg.Rules != "" {
+		options = append(options, sanitize.WithRules(cfg.Rules))
+	}
+	sanitizer, err := sanitize.New(cfg.Key, cfg.Mode, options...)
+	if err != nil {
+		return nil, err
+	}
+	s := &scribe{sanitize: sanitizer.Record, source: cfg.Source, served: map[string]bool{}}
+	if s.source == "" {
+		s.source, _ = os.Hostname() // unknown is a valid source
+	}
+	if cfg.Mode == trace.ModeRedact {
+		s.shape, err = sanitize.New(cfg.Key, trace.ModeShape)
+	}
+	return s, err
 }
 
 func (s *scribe) blank(kind string, arrival int64) *format.Record {
@@ -50,7 +71,7 @@ func (s *scribe) gap(gap format.Gap) *format.Record {
 	return r
 }
 
-func (s *scribe) request(o *observation) *format.Record {
+func (s *scribe) request(o *observation, behind bool) *format.Record {
 	body, state := o.request()
 	result := o.result()
 	usage := result.Usage
@@ -81,7 +102,24 @@ func (s *scribe) request(o *observation) *format.Record {
 	if result.Outcome == trace.OK && o.ending == api.EndClean && len(result.Choices) > 0 {
 		s.advise(usage)
 	}
-	return s.sanitize(r)
+	if s.shape == nil {
+		return s.sanitize(r)
+	}
+	return s.redact(r, behind)
+}
+
+// redact gives up the text before it gives up the record.
+func (s *scribe) redact(r *format.Record, behind bool) *format.Record {
+	if behind {
+		s.late++
+		s.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", s.late)
+		return s.shape.Record(r)
+	}
+	if r = s.sanitize(r); r.Mode == trace.ModeShape {
+		s.unredactable++
+		s.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", s.unredactable)
+	}
+	return r
 }
 
 // servedModel returns the name asked for if the upstream is known to serve it.

@@ -5,6 +5,7 @@ package sanitize
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
@@ -12,31 +13,41 @@ import (
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
-// Sanitizer applies one mode under one key. It keeps no state between records
-// and is safe for concurrent use.
+// Sanitizer applies one mode under one key. What it makes of a record does not
+// depend on earlier ones, and it is safe for concurrent use.
 type Sanitizer struct {
-	mode   string
-	keyID  string
-	hasher shape.Hasher
+	mode      string
+	keyID     string
+	hasher    shape.Hasher
+	redaction *redaction // in redact mode
 }
 
 // New returns a sanitizer for the mode "shape", which keeps structure and sizes
-// but no text, or "raw", which keeps the text. An empty mode is "shape".
-func New(key Key, mode string) (*Sanitizer, error) {
+// but no text; "redact", which keeps the text but for the secrets and personal
+// data that it finds; or "raw", which keeps it all. An empty mode is "shape".
+func New(key Key, mode string, options ...Option) (s *Sanitizer, err error) {
 	if mode == "" {
 		mode = trace.ModeShape
 	}
-	if mode != trace.ModeShape && mode != trace.ModeRaw {
-		return nil, fmt.Errorf("there is no mode %q; use shape or raw", mode)
-	}
-	if key.IsZero() {
+	switch {
+	case mode != trace.ModeShape && mode != trace.ModeRedact && mode != trace.ModeRaw:
+		return nil, fmt.Errorf("there is no mode %q; use shape, redact or raw", mode)
+	case key.IsZero():
 		return nil, errors.New("sanitizing needs a key; see LoadKey and NewKey")
+	case mode != trace.ModeRedact && len(options) > 0:
+		return nil, fmt.Errorf("rules and Presidio apply to redact mode only, not to %s", mode)
 	}
-	return &Sanitizer{
+	s = &Sanitizer{
 		mode:   mode,
 		keyID:  fmt.Sprintf("%016x", key.derive("key id")[0]),
 		hasher: shape.Hasher{BlockKey: key.derive("blocks"), NameKey: key.derive("names")},
-	}, nil
+	}
+	if mode == trace.ModeRedact {
+		if s.redaction, err = newRedaction(key, options); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
 }
 
 // Format prints the mode and the key's id, and never the keys.
@@ -44,26 +55,36 @@ func (s Sanitizer) Format(f fmt.State, _ rune) {
 	fmt.Fprintf(f, "sanitizer(%s, key %s)", s.mode, s.keyID)
 }
 
-// Record returns a sanitized copy of a record whose body, reply and ids are as
-// they were sent. Its Model is kept, so leave that empty unless the server
-// confirmed the name. A body that is not understood is dropped, in every mode.
-// A gap, or a record already in shape mode, is copied unchanged.
+// Record returns a sanitized copy of a record, either one whose body, reply and
+// ids are as they were sent or one from a raw or redact trace. Its Model is kept,
+// so leave that empty unless the server confirmed the name. A body that is not
+// understood is dropped, in every mode. A gap, or a record already in shape mode,
+// is copied unchanged. A record that cannot be redacted, such as one with an
+// image, falls back to shape, and its Mode says so.
 func (s *Sanitizer) Record(in *format.Record) *format.Record {
 	out := *in
 	if in.Kind == trace.KindGap || in.Mode == trace.ModeShape {
 		return &out
 	}
 	out.Mode, out.KeyID = s.mode, s.keyID
-	out.Body, out.Reply = nil, nil
+	out.Body, out.Reply, out.CacheSalt = nil, nil, s.pseudonym(in, "salt", in.CacheSalt)
 	if len(in.Body) > 0 {
 		s.sanitizeBody(in, &out)
 	}
-	out.Session = s.hasher.Pseudonym("session", out.Session)
-	out.ParentSession = s.hasher.Pseudonym("session", out.ParentSession)
-	out.ResponseID = s.hasher.Pseudonym("response", out.ResponseID)
-	out.PreviousResponseID = s.hasher.Pseudonym("response", out.PreviousResponseID)
-	out.CacheSalt = s.hasher.Pseudonym("salt", out.CacheSalt)
+	out.Session = s.pseudonym(in, "session", out.Session)
+	out.ParentSession = s.pseudonym(in, "session", out.ParentSession)
+	out.ResponseID = s.pseudonym(in, "response", out.ResponseID)
+	out.PreviousResponseID = s.pseudonym(in, "response", out.PreviousResponseID)
 	return &out
+}
+
+// pseudonym leaves alone an id that an earlier pass made, so that the record
+// still belongs to its session.
+func (s *Sanitizer) pseudonym(in *format.Record, kind, id string) string {
+	if in.KeyID != "" && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" {
+		return id
+	}
+	return s.hasher.Pseudonym(kind, id)
 }
 
 func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
@@ -72,11 +93,15 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 	if dialect == nil {
 		return
 	}
-	request, err := dialect.Parse(in.Body)
+	parse := dialect.Parse
+	if s.mode == trace.ModeRedact {
+		parse = dialect.ParseReadable
+	}
+	request, err := parse(in.Body)
 	if err != nil {
 		return
 	}
-	out.BodyState, out.Stream, out.CacheSalt = trace.BodyComplete, new(request.Stream), request.CacheSalt
+	out.BodyState, out.Stream, out.CacheSalt = trace.BodyComplete, new(request.Stream), s.pseudonym(in, "salt", request.CacheSalt)
 	if request.Session != "" && in.Session == "" {
 		out.Session = request.Session
 	}
@@ -90,10 +115,18 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 		secrets.DropCredentials()
 		secrets.DropCacheSalt()
 		if request.CacheSalt != "" {
-			secrets.SetCacheSalt(s.hasher.Pseudonym("salt", request.CacheSalt))
+			secrets.SetCacheSalt(out.CacheSalt)
 		}
 		out.Body, out.Reply = secrets.Apply(in.Body), in.Reply
 		return
+	}
+	if s.mode == trace.ModeRedact {
+		if s.redaction.apply(request, api.ParseReply(in.Reply), out) == nil {
+			return
+		}
+		// Start again: the request is half rewritten, and holds fields that shape mode must not.
+		out.Mode, out.Body, out.Reply = trace.ModeShape, nil, nil
+		request, _ = dialect.Parse(in.Body)
 	}
 	replies := api.ParseReply(in.Reply)
 	s.hasher.Apply(request, replies)

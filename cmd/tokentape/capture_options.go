@@ -30,7 +30,8 @@ func captureSections(j *captureJob) []section {
 		{name: "upstream", secret: true, set: toUpstream, usage: "`URL` of the inference server (required)"},
 		{name: "listen", set: toAddress(&j.address), fallback: "127.0.0.1:8080", usage: "`HOST:PORT` for clients; port 0 picks a free one"},
 		{name: "out", set: toText(&j.Out), fallback: "traces", usage: "`FOLDER` for trace files"},
-		{name: "mode", set: toChoice(&j.Mode, trace.ModeShape, trace.ModeRaw), fallback: trace.ModeShape, usage: "`MODE`: shape keeps no text; raw keeps prompts and replies"},
+		{name: "mode", set: toChoice(&j.Mode, trace.ModeShape, trace.ModeRedact, trace.ModeRaw), fallback: trace.ModeShape, usage: "`MODE`: shape keeps no text; redact keeps it but for secrets and personal data; raw keeps it all"},
+		rulesOption(&j.Rules),
 		{name: "format", set: toEncodings(&j.Encodings), fallback: "jsonl,parquet", usage: "`LIST` of files to write"},
 		{name: "compress", set: toChoice(&j.compress, "zstd", "none"), fallback: "zstd", usage: "`METHOD` for JSONL: zstd or none"},
 		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
@@ -51,6 +52,9 @@ func readCaptureJob(c *cli.Context) (*captureJob, error) {
 	}
 	if j.upstream == nil {
 		return nil, usageErrorf("name the inference server, like --upstream http://127.0.0.1:8000")
+	}
+	if j.Rules != "" && j.Mode != trace.ModeRedact {
+		return nil, usageErrorf("--rules needs --mode redact")
 	}
 	if j.compress == "none" {
 		lines := slices.Index(j.Encodings, format.Zstd)

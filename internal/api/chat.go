@@ -141,6 +141,9 @@ func encodeChat(r *Request, body *Object) {
 		if t.Parameters != "" {
 			function.Raw("parameters", t.Parameters)
 		}
+		if t.Strict {
+			function.Raw("strict", "true")
+		}
 		wrapFunction(o, &function)
 	})
 	switch r.ToolChoice {
@@ -157,6 +160,9 @@ func encodeChat(r *Request, body *Object) {
 
 func encodeMessage(o *Object, m *Message) {
 	o.String("role", m.Role)
+	if m.Name != "" {
+		o.String("name", m.Name)
+	}
 	switch {
 	case m.Listed:
 		objects(o, "content", m.Parts, func(o *Object, p *Part) {

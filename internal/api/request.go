@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -41,11 +42,17 @@ type Request struct {
 	Choices   int    // n; at least 1
 	Seed      string // JSON; the client's data, like any text
 	Settings  []Setting
+
+	// Only ParseReadable sets these.
+	schemaName string
+	strict     bool
+	texts      []textField
 }
 
 // Message is one turn, or one prompt of a text completion.
 type Message struct {
 	Role      string
+	Name      string // the speaker's; only ParseReadable sets it
 	Parts     []Part // none if the content was null
 	Listed    bool   // the content was a list of parts, not a string
 	Reasoning Text
@@ -72,6 +79,7 @@ type Tool struct {
 	Name        string
 	Description Text
 	Parameters  string // JSON Schema
+	Strict      bool   // only ParseReadable sets it
 }
 
 // Text is a decoded string that remembers where in the body it stood.
@@ -186,7 +194,16 @@ func (r *Request) Encode() []byte {
 	case "json_object":
 		body.Raw("response_format", `{"type":"json_object"}`)
 	case "json_schema":
-		body.Raw("response_format", `{"type":"json_schema","json_schema":{"name":"reply","schema":`+r.Schema+`}}`)
+		var schema Object
+		schema.String("name", cmp.Or(r.schemaName, "reply"))
+		schema.Raw("schema", r.Schema)
+		if r.strict {
+			schema.Raw("strict", "true")
+		}
+		body.Raw("response_format", `{"type":"json_schema","json_schema":`+string(schema.Bytes())+`}`)
+	}
+	for _, f := range r.texts {
+		f.encode(&body)
 	}
 	for _, s := range r.Settings {
 		body.Raw(s.Name, s.JSON)

@@ -39,7 +39,7 @@ func TestParseReadsEveryPartOfAChat(t *testing.T) {
 			{Role: "assistant", Reasoning: Text{Value: "think"}, Calls: []Call{{"c1", "f", Text{Value: `{"zone": 1}`}}}},
 			{Role: "tool", CallID: "c1", Parts: text("result")},
 		},
-		Tools:      []Tool{{"f", Text{Value: "about"}, `{"properties":{"zone":{},"city":{},"alt":{}}}`}},
+		Tools:      []Tool{{"f", Text{Value: "about"}, `{"properties":{"zone":{},"city":{},"alt":{}}}`, false}},
 		ToolChoice: "named", ChosenTool: "f", Format: "json_schema", Schema: `{"type":"object"}`,
 	})
 }

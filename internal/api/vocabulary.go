@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,4 +44,22 @@ var fieldNames = strings.Fields(`model messages prompt role content type text na
 func IsField(key string) bool {
 	_, setting := settingRules[key]
 	return setting || slices.Contains(fieldNames, key)
+}
+
+// NumberCalls replaces call ids by their position. Nine letters and digits are
+// what Mistral's templates insist on.
+func NumberCalls(messages []Message) {
+	numbers, calls := map[string]int{}, 0
+	id := func(n int) string { return fmt.Sprintf("call%05d", n) }
+	for i := range messages {
+		m := &messages[i]
+		if m.CallID != "" {
+			m.CallID = id(numbers[m.CallID])
+		}
+		for j := range m.Calls {
+			calls++
+			numbers[m.Calls[j].ID] = calls
+			m.Calls[j].ID = id(calls)
+		}
+	}
 }

@@ -37,7 +37,8 @@ const maxLabel = 32
 func LoadRules(path string) (*Rules, error) {
 	lines, err := textfile.Lines(path)
 	if err != nil {
-		return nil, fmt.Errorf("rules file: %w", err)
+		// Not wrapped: a caller would take it for trouble with its own files.
+		return nil, errors.New("rules file: " + err.Error())
 	}
 	p := rulesParser{
 		rules:   Rules{allow: map[string]bool{}},

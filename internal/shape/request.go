@@ -1,7 +1,6 @@
 package shape
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/api"
@@ -39,12 +38,12 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 			m.Role = RoleOther
 		}
 	}
-	numberCalls(r.Messages)
+	api.NumberCalls(r.Messages)
 	for i := range replies {
 		fork := messages
 		replies[i].Role, replies[i].CallID = api.RoleAssistant, ""
 		h.message(&fork, &replies[i])
-		numberCalls(replies[i : i+1])
+		api.NumberCalls(replies[i : i+1])
 	}
 
 	r.Schema = h.skeleton(r.Schema)
@@ -85,23 +84,5 @@ func (h Hasher) message(c *chain, m *api.Message) {
 		call := &m.Calls[i]
 		call.Arguments.Value = c.text(tagCall, call.Name+" "+api.Compact(call.Arguments.Value))
 		call.Name = h.name(call.Name)
-	}
-}
-
-// numberCalls replaces call ids by their position. Nine letters and digits are
-// what Mistral's templates insist on.
-func numberCalls(messages []api.Message) {
-	numbers, calls := map[string]int{}, 0
-	id := func(n int) string { return fmt.Sprintf("call%05d", n) }
-	for i := range messages {
-		m := &messages[i]
-		if m.CallID != "" {
-			m.CallID = id(numbers[m.CallID])
-		}
-		for j := range m.Calls {
-			calls++
-			numbers[m.Calls[j].ID] = calls
-			m.Calls[j].ID = id(calls)
-		}
 	}
 }

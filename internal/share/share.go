@@ -36,6 +36,8 @@ type Sharer struct {
 	redactor *redact.Redactor
 	origins  map[string]int64 // the first arrival, by clock
 	records  uint64
+	latest   int64
+	modes    map[string]int
 
 	aliases []Alias
 	named   map[[2]string]string
@@ -50,6 +52,7 @@ func New() (*Sharer, error) {
 	return &Sharer{
 		key:      [2]uint64{binary.BigEndian.Uint64(secret[:]), binary.BigEndian.Uint64(secret[8:])},
 		redactor: redactor,
+		modes:    map[string]int{},
 		origins:  map[string]int64{},
 		named:    map[[2]string]string{},
 		counts:   map[string]int{},
@@ -64,6 +67,10 @@ func (s *Sharer) Record(in *format.Record) *format.Record {
 	out := *in
 	out.ID = s.newID()
 	s.shiftTimes(&out)
+	if in.Kind != trace.KindGap {
+		s.modes[in.Mode]++
+		s.latest = max(s.latest, out.Arrival)
+	}
 
 	out.Source, out.Class = s.alias("source", in.Source), s.alias("class", in.Class)
 	if strings.HasPrefix(in.Model, trace.UnservedPrefix) {

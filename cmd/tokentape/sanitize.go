@@ -1,0 +1,211 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/audit"
+	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/share"
+	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/sanitize"
+)
+
+type sanitizeJob struct {
+	mode, rules, keyFile, presidio string
+	share                          bool
+
+	sanitizer *sanitize.Sanitizer
+	sharer    *share.Sharer // with --share
+	result    sanitized
+}
+
+type sanitized struct {
+	writtenTrace
+	Redact   int           `json:"redact"`
+	Shape    int           `json:"shape"`
+	FellBack int           `json:"fell_back"` // to shape, though redact was asked for
+	Manifest string        `json:"manifest,omitempty"`
+	Aliases  []share.Alias `json:"aliases,omitempty"`
+}
+
+func rulesOption(into *string) option {
+	return option{name: "rules", set: toText(into), usage: "`FILE` with your own patterns, word lists and allow-list"}
+}
+
+func sanitizeSections(j *sanitizeJob) []section {
+	return []section{{"", []option{
+		{name: "mode", set: toChoice(&j.mode, trace.ModeShape, trace.ModeRedact), usage: "`MODE`: shape keeps no text; redact keeps it but for secrets and personal data (required)"},
+		rulesOption(&j.rules),
+		{name: "presidio", secret: true, set: toText(&j.presidio), usage: "`URL` of a Presidio analyzer, which is sent the texts and finds names and places"},
+		{name: "key-file", set: toText(&j.keyFile), fallback: "capture's", usage: "`FILE` with the key for hashes and stand-ins (unless $TOKENTAPE_KEY holds it), made on first use"},
+		{name: "share", isSwitch: true, set: toSwitch(&j.share), usage: "prepare the file to leave the company: new key and ids, relative times, aliases, and a manifest"},
+	}}}
+}
+
+func sanitizeCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "sanitize",
+		Usage:       "redact a trace, take out its text, or prepare it for sharing",
+		UsageText:   "tokentape sanitize TRACE... --mode shape|redact --out FILE [options]",
+		Description: traceHelp,
+		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
+		Action:      runSanitize,
+	}
+}
+
+func runSanitize(c *cli.Context) error {
+	var job sanitizeJob
+	paths, err := traceArgs(c)
+	if err := cmp.Or(err, readOptions(c, sanitizeSections(&job))); err != nil {
+		return err
+	}
+	switch {
+	case job.mode == "":
+		return usageErrorf("choose --mode shape, which keeps no text, or --mode redact")
+	case job.mode != trace.ModeRedact && job.rules+job.presidio != "":
+		return usageErrorf("--rules and --presidio need --mode redact")
+	case job.share && job.keyFile != "":
+		return usageErrorf("--share makes a new key and does not keep it; leave out --key-file")
+	case c.String("out") == "-":
+		return usageErrorf("--out needs a file: a failure could not take back what had gone to standard output")
+	}
+	out, err := createTrace(c, "")
+	if err != nil {
+		return err
+	}
+	defer out.Abort()
+	var manifest *atomicfile.File
+	if job.result.Out = c.String("out"); job.share {
+		job.result.Manifest = job.result.Out + ".manifest.json"
+		if manifest, err = atomicfile.Create(job.result.Manifest, c.Bool("force")); err != nil {
+			return err
+		}
+		defer manifest.Abort()
+	}
+	if err := job.prepare(c); err != nil {
+		return err
+	}
+
+	records, err := source.Open(c.Context, paths, c.App.Reader)
+	if err != nil {
+		return err
+	}
+	defer records.Close()
+	warnAll(c.App.ErrWriter, records.Warnings())
+	if err := eachRecord(c, records, "sanitizing", func(r *format.Record) error { return job.write(out, r) }); err != nil {
+		return fmt.Errorf("%w; nothing was written", err)
+	}
+	if err := out.Commit(); err != nil {
+		return err
+	}
+	if job.share {
+		if err := job.writeManifest(manifest); err != nil {
+			os.Remove(job.result.Out)
+			return err
+		}
+	}
+	return show(c, job.result, writeSanitized)
+}
+
+func (j *sanitizeJob) prepare(c *cli.Context) (err error) {
+	key := sanitize.NewKey()
+	if j.share {
+		j.sharer, err = share.New()
+	} else {
+		key, err = loadKey(j.keyFile, c.String("out"))
+	}
+	if err != nil {
+		return err
+	}
+	var options []sanitize.Option
+	if j.rules != "" {
+		options = append(options, sanitize.WithRules(j.rules))
+	}
+	if j.presidio != "" {
+		options = append(options, sanitize.WithPresidio(c.Context, j.presidio))
+	}
+	if j.sanitizer, err = sanitize.New(key, j.mode, options...); err != nil {
+		return usageErrorf("%w", err)
+	}
+	return nil
+}
+
+func (j *sanitizeJob) write(out *source.Output, in *format.Record) error {
+	if audit.HasStrayText(in) {
+		return fmt.Errorf("record %s says that it is shape, but holds text ('tokentape audit' shows where)", in.ID)
+	}
+	r := j.sanitizer.Record(in)
+	if err := j.sanitizer.Err(); err != nil {
+		return err
+	}
+	if r.Kind != trace.KindGap {
+		j.result.Requests++
+		if r.Mode == trace.ModeRedact {
+			j.result.Redact++
+		} else if j.result.Shape++; j.mode == trace.ModeRedact && in.Mode != trace.ModeShape {
+			j.result.FellBack++
+		}
+	}
+	if j.share {
+		r = j.sharer.Record(r)
+	}
+	return out.Write(r)
+}
+
+func (j *sanitizeJob) writeManifest(file *atomicfile.File) error {
+	j.result.Aliases = j.sharer.Aliases()
+	manifest, err := j.sharer.Manifest(j.result.Out)
+	if err != nil {
+		return err
+	}
+	if err := run.WriteJSON(file, manifest); err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+func writeSanitized(w io.Writer, s sanitized) error {
+	text := fmt.Sprintf("Wrote %d requests to %s: %d redacted, %d as shape\n", s.Requests, s.Out, s.Redact, s.Shape)
+	if s.FellBack > 0 {
+		text += fmt.Sprintf("%d fell back to shape: images, sounds and token ids cannot be redacted\n", s.FellBack)
+	}
+	if s.Manifest != "" {
+		text += "Wrote " + s.Manifest + "\n"
+	}
+	for _, a := range s.Aliases {
+		text += fmt.Sprintf("  %s stands for %q\n", a.Alias, a.Name)
+	}
+	if s.Redact > 0 {
+		text += "Text that no rule matched remains; 'tokentape audit --review' lists it for a person to read\n"
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+// eachRecord visits a trace in arrival order, and shows how far it has come.
+func eachRecord(c *cli.Context, records *source.Trace, doing string, visit func(*format.Record) error) error {
+	var done atomic.Int64
+	stop := progress.New(c.App.ErrWriter).Follow(func() string { return fmt.Sprintf("%s: %d of %d", doing, done.Load(), records.Len()) })
+	defer stop()
+	for i := range records.Len() {
+		record, err := records.At(i)
+		if err := cmp.Or(err, c.Context.Err()); err != nil {
+			return err
+		}
+		if err := visit(record); err != nil {
+			return err
+		}
+		done.Add(1)
+	}
+	return nil
+}

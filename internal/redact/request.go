@@ -1,0 +1,80 @@
+package redact
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api"
+)
+
+// Why a request cannot be kept as text.
+var (
+	errMedia      = errors.New("an image, sound or file cannot be redacted")
+	errTokens     = errors.New("a prompt of token ids cannot be redacted")
+	errBrokenJSON = errors.New("a replacement broke the JSON around it")
+)
+
+// Rewrite passes all the user's text in a request and its replies through
+// change, in place. Names go through rename instead, which must leave them
+// valid as names. After an error, neither may be stored.
+func Rewrite(r *api.Request, replies []api.Message, change, rename func(string) string) error {
+	w := rewriter{change: change, rename: rename}
+	for i := range r.Messages {
+		w.message(&r.Messages[i])
+	}
+	api.NumberCalls(r.Messages)
+	for i := range replies {
+		w.message(&replies[i])
+		api.NumberCalls(replies[i : i+1])
+	}
+	for i := range r.Tools {
+		t := &r.Tools[i]
+		t.Name, t.Description.Value, t.Parameters = rename(t.Name), w.text(t.Description.Value), w.text(t.Parameters)
+	}
+	r.ChosenTool, r.Schema = rename(r.ChosenTool), w.text(r.Schema)
+	if seed := rename(r.Seed); json.Valid([]byte(seed)) {
+		r.Seed = seed
+	} else {
+		r.Seed = ""
+	}
+	r.RewriteTexts(w.text, rename)
+	return w.err
+}
+
+type rewriter struct {
+	change, rename func(string) string
+	err            error
+}
+
+func (w *rewriter) message(m *api.Message) {
+	m.Role, m.Name, m.Reasoning.Value = w.rename(m.Role), w.rename(m.Name), w.text(m.Reasoning.Value)
+	for i := range m.Parts {
+		p := &m.Parts[i]
+		switch {
+		case p.Media != "":
+			w.err = errMedia
+		case !p.Text.Editable() && strings.HasPrefix(p.Text.Value, "[") && m.Role == api.RolePrompt:
+			w.err = errTokens
+		}
+		p.Text.Value = w.text(p.Text.Value)
+	}
+	for i := range m.Calls {
+		c := &m.Calls[i]
+		c.Name, c.Arguments.Value = w.rename(c.Name), w.text(c.Arguments.Value)
+	}
+}
+
+func (w *rewriter) text(before string) string {
+	if w.err != nil || before == "" {
+		return ""
+	}
+	after := w.change(before)
+	if start := strings.TrimSpace(before); after != before && strings.IndexByte("{[", byteAt(start, 0)) >= 0 &&
+		!json.Valid([]byte(after)) && gjson.Valid(before) {
+		w.err = errBrokenJSON
+	}
+	return after
+}
