@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/sanitize"
 )
 
 // Config describes a replay. Each field is the flag of the same name in
@@ -70,7 +71,9 @@ type Config struct {
 	// What to keep with the figures.
 	Question string
 	Labels   map[string]string
-	Attach   []string
+	// SaveReplies, a sanitizer in redact mode, has the replies saved through it.
+	SaveReplies *sanitize.Sanitizer
+	Attach      []string
 
 	Out     string // the run directory; none is written if empty
 	Force   bool
@@ -79,6 +82,8 @@ type Config struct {
 
 	transport http.RoundTripper // for tests, like maxOpen
 	maxOpen   int
+
+	needsTimes bool // a setting that the user gave makes sense only with recorded times
 }
 
 // Filter takes part of a trace. Its fields are OnlyModels, OnlyAPIs, OnlyClasses,
@@ -110,6 +115,9 @@ func (c Config) withDefaults() Config {
 	c.Repeat = cmp.Or(c.Repeat, 1)
 	c.Cache = cmp.Or(c.Cache, cacheCold)
 	c.SessionMode = cmp.Or(c.SessionMode, asRecorded)
+	if c.SaveReplies != nil {
+		c.OutputLength, c.History = outputNatural, asRecorded
+	}
 	c.OutputLength = cmp.Or(c.OutputLength, asRecorded)
 	c.TooLong = cmp.Or(c.TooLong, tooLongSkip)
 	if c.Cache == cacheHot {
@@ -117,6 +125,7 @@ func (c Config) withDefaults() Config {
 	}
 	c.History = cmp.Or(c.History, historyAuto)
 	if c.recordedTimes() {
+		c.needsTimes = c.Speed > 0 || c.Pacing != "" || c.MaxGap > 0 || c.Users > 0 || c.MaxConcurrency > 0
 		c.Speed, c.Pacing = cmp.Or(c.Speed, 1), cmp.Or(c.Pacing, pacingOpen)
 	}
 	if c.Peak > 0 {

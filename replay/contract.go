@@ -19,7 +19,7 @@ func (r *replayer) contract() run.Contract {
 		Workload:   r.workloadContract(),
 		Deployment: r.deploymentContract(),
 		Load:       r.loadContract(),
-		Output:     run.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.scrubKey(r.cfg.Command)},
+		Output:     run.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.command()},
 	}
 }
 
@@ -61,6 +61,9 @@ func (r *replayer) deploymentContract() run.Deployment {
 	d.CacheSettings, _ = t.monitor.CacheSettings()
 	d.Labels = map[string]string{}
 	for name, value := range r.cfg.Labels {
+		if run.IsSecretLabel(name) {
+			value = run.Redacted
+		}
 		d.Labels[run.LabelKey(name)] = r.scrub(value)
 	}
 	d.MissingLabels = run.MissingLabels(d.Labels)
@@ -72,6 +75,17 @@ func (r *replayer) deploymentContract() run.Deployment {
 
 // scrub takes credentials out of a label, which is often a pasted command line.
 func (r *replayer) scrub(label string) string { return run.Scrub(r.scrubKey(label)) }
+
+// command leaves out the value of a label such as hf_token, however it was quoted.
+func (r *replayer) command() string {
+	command := r.cfg.Command
+	for name, value := range r.cfg.Labels {
+		if run.IsSecretLabel(name) {
+			command = strings.ReplaceAll(command, "="+strings.ReplaceAll(run.Scrub(value), "'", `'\''`), "="+run.Redacted)
+		}
+	}
+	return r.scrubKey(command)
+}
 
 // Shorter keys and header values are ordinary words.
 const minSecretLength = 8
@@ -116,7 +130,7 @@ func (r *replayer) loadContract() run.Load {
 		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
 		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
 		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: len(r.primed),
-		OutputLength: c.OutputLength, History: c.History, Warmup: c.Warmup, Repeats: c.Repeat, Seed: c.Seed,
+		OutputLength: c.OutputLength, History: c.History, Greedy: c.SaveReplies != nil, Warmup: c.Warmup, Repeats: c.Repeat, Seed: c.Seed,
 	}
 	switch {
 	case c.Concurrency > 0:
@@ -154,6 +168,9 @@ func (r *replayer) describeLoad(requests int) string {
 	}
 	if span >= time.Second {
 		count += " over " + span.Round(time.Second).String()
+	}
+	if r.untimed {
+		count += " that have no arrival times (--concurrency or --rate sends more at once)"
 	}
 	return count + ": " + r.loadContract().String()
 }

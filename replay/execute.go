@@ -13,6 +13,9 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 	if err := r.probe(ctx); err != nil {
 		return nil, nil, err
 	}
+	if err := r.forgoMarkers(); err != nil {
+		return nil, nil, err
+	}
 	objectives, _ := r.cfg.objectives() // validated
 	var contract run.Contract
 	var rows []*run.Row
@@ -34,6 +37,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 		}
 	}
 
+	contract.Load.Repeats = len(run.ByRepeat(rows)) // fewer than asked for, if the run was stopped
 	r.evidence.Server = r.target.monitor.Result(completed(rows))
 	var err error
 	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.cfg.Out, r.cfg.Attach); err != nil {
@@ -68,7 +72,7 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*
 	if err != nil {
 		return nil, err
 	}
-	return r.rows(jobs), nil
+	return r.rows(jobs), r.collectReplies(jobs)
 }
 
 func plannedRows(jobs []*job) []*run.Row {

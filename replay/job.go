@@ -26,6 +26,8 @@ type job struct {
 	variant workload.Variant
 	output  int // tokens asked of each reply; zero lets the model stop
 	row     run.Row
+	answer  []api.Message // under --save-replies
+	greedy  bool
 	body    []byte // built ahead of the deadline where that is possible
 
 	parent, after *job          // see schedule.Item
@@ -49,6 +51,8 @@ func (r *replayer) newJobs(items []*schedule.Item) []*job {
 		j.row.Repeat = r.repeat
 		if item.Skip != "" {
 			j.skip(item.Skip)
+		} else if j.greedy = r.cfg.SaveReplies != nil; j.greedy && !item.Text {
+			j.skip(run.ReasonNoText)
 		} else {
 			j.row.Model = r.target.models[item.Model].Name
 			r.fit(j)
@@ -75,6 +79,18 @@ func (r *replayer) newJobs(items []*schedule.Item) []*job {
 
 func (j *job) skip(reason string) { j.row.Result, j.row.Error = run.Skipped, reason }
 func (j *job) skipped() bool      { return j.row.Result == run.Skipped }
+
+// replies is how many the job asks for: greedy sampling has no use for n.
+func (j *job) replies() int {
+	switch {
+	case !j.greedy:
+		return j.Replies
+	case j.API == api.Completions:
+		return j.Messages
+	default:
+		return 1
+	}
+}
 
 // salts gives an item the salts that its cache and session modes call for.
 func (r *replayer) salts(item *schedule.Item) workload.Variant {
@@ -177,6 +193,7 @@ var skipReasons = map[string]string{
 	workload.SkipUnknownAPI: "use an API that this release does not know",
 	workload.SkipMedia:      "hold images or audio, which shape mode does not keep",
 	workload.SkipRemote:     "would make the server fetch a URL",
+	run.ReasonNoText:        "have no text, so --save-replies has no answer to save",
 	run.ReasonTooLong:       "do not fit the target's context (see --too-long)",
 	run.ReasonUnsaltable:    "are token ids, which cannot be salted on this target (see --cache keep)",
 }
@@ -200,6 +217,9 @@ func (j *job) settleHistory() map[int]workload.Reply {
 
 // keepReply holds on to a reply that a later turn can send back as it is.
 func (j *job) keepReply(a *server.Answer) {
+	if j.greedy {
+		j.answer = a.Choices
+	}
 	if !j.wantsReply || a.Outcome != trace.OK || a.Usage.Output == nil || len(a.Choices) != 1 {
 		return
 	}
@@ -215,7 +235,9 @@ func (r *replayer) build(j *job) ([]byte, error) {
 		return nil, err
 	}
 	fields.SetModel(r.target.models[j.Model].Name)
-	fields.SetStream(j.Stream)
+	if fields.SetStream(j.Stream); j.greedy {
+		fields.SetGreedy()
+	}
 	if j.output > 0 {
 		level := r.target.forcing
 		if j.Constrained {
@@ -232,7 +254,7 @@ func (r *replayer) build(j *job) ([]byte, error) {
 
 func (r *replayer) call(j *job, phase string, body []byte) server.Call {
 	c := server.Call{
-		API: j.API, Body: body, Phase: phase, KeepText: j.wantsReply,
+		API: j.API, Body: body, Phase: phase, KeepText: j.wantsReply || j.greedy,
 		Session: fmt.Sprintf("%016x", mix.Of(r.salt, j.Session.Key, uint64(j.Copy), uint64(j.Pass))),
 	}
 	if phase != server.PhaseMeasure {

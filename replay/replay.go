@@ -66,7 +66,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
 	}
-	return record, rows, cmp.Or(run.Write(cfg.Out, record, rows), report.Save(cfg.Out, report.Run(record, rows)))
+	return record, rows, cmp.Or(run.WriteReplies(cfg.Out, r.replies), run.Write(cfg.Out, record, rows), report.Save(cfg.Out, report.Run(record, rows)))
 }
 
 // replayer holds one run from its plan to its record.
@@ -78,6 +78,8 @@ type replayer struct {
 	schedule *schedule.Schedule
 	target   *target
 	evidence run.Evidence
+	replies  []run.Reply
+	untimed  bool // the trace has no times and the user chose no load
 
 	budget  *run.Budget // under --fail-fast
 	stopped stopReason  // why no further repeat may start
@@ -111,7 +113,11 @@ func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
 		return err
 	}
 	if r.plan.Clock == trace.ClockNone && r.cfg.recordedTimes() {
-		return configErrorf("the trace has no arrival times; choose a load with --rate or --concurrency")
+		if r.cfg.needsTimes || r.cfg.Loop && r.cfg.Limit == 0 {
+			return configErrorf("the trace has no arrival times; choose a load with --rate or --concurrency")
+		}
+		r.cfg.Concurrency, r.cfg.Speed, r.cfg.Pacing = 1, 0, ""
+		r.untimed = true
 	}
 	r.schedule, err = schedule.New(r.plan, r.cfg.scheduleOptions())
 	if errors.Is(err, schedule.ErrNothingSelected) {

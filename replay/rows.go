@@ -45,7 +45,7 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	row.PromptTokens, row.OutputTokens, row.CachedTokens = a.Usage.Prompt, a.Usage.Output, a.Usage.Cached
 	row.ObservedCache = trace.Marker(a.Usage.Prompt, a.Usage.Cached)
 	if j.output > 0 {
-		row.PlannedOutput = j.output * j.Replies
+		row.PlannedOutput = j.output * j.replies()
 	}
 
 	if a.Events == 0 {
@@ -55,11 +55,11 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	if a.Answered {
 		row.FirstAnswer = new(millis(a.FirstAnswer))
 	}
-	if out := a.Usage.Output; out != nil && *out > j.Replies && a.Events > 1 {
+	if out := a.Usage.Output; out != nil && *out > j.replies() && a.Events > 1 {
 		// Several replies are generated side by side.
-		row.TPOT = new(millis(a.LastOutput-a.FirstOutput) / (float64(*out)/float64(j.Replies) - 1))
+		row.TPOT = new(millis(a.LastOutput-a.FirstOutput) / (float64(*out)/float64(j.replies()) - 1))
 	}
-	if j.Replies == 1 { // interleaved replies have no gaps of their own
+	if j.replies() == 1 { // interleaved replies have no gaps of their own
 		row.Gaps = make([]float32, len(a.Gaps))
 		for i, gap := range a.Gaps {
 			row.Gaps[i] = float32(millis(gap))

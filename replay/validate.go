@@ -30,7 +30,7 @@ func (c *Config) validate() error {
 	if len(c.Traces) == 0 {
 		return configErrorf("name a trace: a file, a directory, or - for standard input")
 	}
-	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkRecord, c.checkConflicts, c.checkCompanions} {
+	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkRecord, c.checkReplies, c.checkConflicts, c.checkCompanions} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -125,6 +125,12 @@ func (c *Config) checkHeaders() error {
 func (c *Config) checkRecord() error {
 	if _, known := run.ParseQuestion(c.Question); !known && c.Question != "" {
 		return configErrorf("--question cannot be %q; choose from expected-demand, capacity, regression, overhead", c.Question)
+	}
+	for name := range c.Labels {
+		// Not quoted: this is a command line pasted without a name, and can hold a key.
+		if strings.Contains(run.LabelKey(name), "__") {
+			return configErrorf("a --label has no name; write it like server_command='vllm serve ...'")
+		}
 	}
 	for _, url := range c.Metrics {
 		if _, _, err := server.ParseMetricsURL(url); err != nil {

@@ -74,12 +74,15 @@ func runCapacity(c *cli.Context) error {
 	if result == nil {
 		return err
 	}
+	return cmp.Or(show(c, result, capacity.Text), err, checkSearch(result))
+}
+
+func checkSearch(r *capacity.Result) error {
 	switch {
-	case err != nil:
-	case result.Interrupted:
-		err = exitError{errors.New("the search was interrupted"), exitCheckFailed}
-	case result.HighestPass == nil:
-		err = exitError{errors.New("no load met the objectives"), exitCheckFailed}
+	case r.Interrupted:
+		return exitError{errors.New("the search ended early"), exitCheckFailed}
+	case r.HighestPass == nil:
+		return exitError{errors.New("no load met the objectives"), exitCheckFailed}
 	}
-	return cmp.Or(show(c, result, capacity.Text), err)
+	return nil
 }

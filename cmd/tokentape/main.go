@@ -75,7 +75,7 @@ func newApp() *cli.App {
 		Version: version(),
 		Commands: []*cli.Command{
 			demoCommand(), captureCommand(), inspectCommand(), replayCommand(), capacityCommand(), compareCommand(), reportCommand(),
-			convertCommand(), generateCommand(), simCommand(),
+			sanitizeCommand(), auditCommand(), corpusCommand(), convertCommand(), generateCommand(), simCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              explainUsage,

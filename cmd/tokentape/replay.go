@@ -21,7 +21,7 @@ func replayCommand() *cli.Command {
 		Usage:       "send a trace to a server again, and measure it",
 		UsageText:   "tokentape replay TRACE... --target URL [--speed 2x] [options]",
 		Description: traceHelp + "\nThe exit code is 3 if the run is invalid or misses an --slo.",
-		Flags: append(flagsOf(replaySections(&replay.Config{})),
+		Flags: append(flagsOf(append(replaySections(&replay.Config{}), replySection(&replyOptions{}))),
 			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
 			forceFlag(), jsonFlag()),
@@ -31,7 +31,11 @@ func replayCommand() *cli.Command {
 
 func runReplay(c *cli.Context) error {
 	cfg := replay.Config{Warmup: defaultWarmup}
-	if err := readReplayConfig(c, &cfg, replaySections(&cfg)); err != nil {
+	var replies replyOptions
+	if err := readReplayConfig(c, &cfg, append(replaySections(&cfg), replySection(&replies))); err != nil {
+		return err
+	}
+	if err := replies.configure(&cfg); err != nil {
 		return err
 	}
 	if c.Bool("dry-run") {

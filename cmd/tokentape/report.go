@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"io"
+	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,7 +18,7 @@ func reportCommand() *cli.Command {
 		Name:        "report",
 		Usage:       "print a run or a capacity search again, and redraw its reports",
 		UsageText:   "tokentape report RUN [--out FOLDER] [options]",
-		Description: "The exit code is 3 if the run is invalid or missed an --slo.",
+		Description: "The exit code is 3 if the run is invalid or missed an --slo, or the search found no load.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "out", Usage: "write a copy to this `FOLDER`, and leave RUN as it is"},
 			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), forceFlag(), jsonFlag(),
@@ -35,7 +36,9 @@ func runReport(c *cli.Context) error {
 	}
 	from := run.Dir(c.Args().First())
 	to := cmp.Or(c.String("out"), from)
-	if to != from {
+	if filepath.Clean(to) == filepath.Clean(from) {
+		to = from
+	} else {
 		release, err := run.Reserve(to, c.Bool("force"))
 		if err != nil {
 			return err
@@ -77,5 +80,5 @@ func reportCapacity(c *cli.Context, from, to string) error {
 	if err := capacity.Save(to, result); err != nil {
 		return err
 	}
-	return show(c, result, capacity.Text)
+	return cmp.Or(show(c, result, capacity.Text), checkSearch(result))
 }

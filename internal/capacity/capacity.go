@@ -33,7 +33,8 @@ type searcher struct {
 	log    *progress.Log
 }
 
-// Find runs the search and saves it. If the context ends, it returns what the finished steps show.
+// Find runs the search and saves it. If the context ends or a step cannot be
+// run, it returns what the finished steps show, in the second case with the error.
 func Find(ctx context.Context, o Options) (*Result, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
@@ -64,18 +65,43 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	if err == nil {
 		err = s.run(ctx, first)
 	}
-	if ctx.Err() != nil && len(s.result.Steps) > 0 {
-		s.result.Interrupted, err = true, nil
-	}
-	if err != nil {
+	switch {
+	case err == nil:
+	case len(s.result.Steps) == 0 && ctx.Err() != nil:
+		return nil, fmt.Errorf("stopped before any step had finished: %w", ctx.Err())
+	case len(s.result.Steps) == 0:
 		return nil, err
+	case ctx.Err() != nil:
+		s.result.Interrupted, err = true, nil
+	default:
+		// An overloaded server can crash, and the steps before that still count.
+		s.result.Interrupted = true
+		s.result.warnf("step %d could not be run: %v", len(s.result.Steps)+1, err)
 	}
 	s.result.conclude(o)
-	if s.result.Contract.Output.Dir = o.Replay.Out; o.Replay.Out == "" {
-		return s.result, nil
+	output := &s.result.Contract.Output
+	output.Attachments = s.result.Baseline.record.Contract.Output.Attachments
+	if output.Dir = o.Replay.Out; o.Replay.Out == "" {
+		return s.result, err
 	}
-	return s.result, Save(o.Replay.Out, s.result)
+	return s.result, cmp.Or(err, s.dropEarlierSteps(), Save(o.Replay.Out, s.result))
 }
+
+// dropEarlierSteps removes what a longer search, replaced under --force, left behind.
+func (s *searcher) dropEarlierSteps() error {
+	for n := len(s.result.Steps) + 1; s.Replay.Force; n++ {
+		dir := filepath.Join(s.Replay.Out, StepsDir, stepName(n))
+		if record, _, err := run.Read(dir); err != nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
+			break
+		}
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func stepName(n int) string { return fmt.Sprintf("%02d", n) }
 
 // keepStdin copies standard input to a file, since every step reads the trace.
 func (o *Options) keepStdin() (cleanUp func(), err error) {
@@ -102,12 +128,13 @@ func (s *searcher) announce(ctx context.Context) (float64, error) {
 	first, demand := cmp.Or(s.Start, 1), s.Demand
 	switch s.By {
 	case ByUsers, BySpeed:
-		demand = cmp.Or(demand, 1)
+		demand = cmp.Or(demand, 1/s.scale())
 	case ByRate:
 		if recorded, err := replay.DryRun(ctx, s.asRecorded()); err == nil && recorded.RequestRate != nil {
 			first = cmp.Or(s.Start, round(*recorded.RequestRate))
 			before, after := s.replicas()
-			demand = cmp.Or(demand, *recorded.RequestRate*before/after)
+			sent := cmp.Or(s.Replay.Sample, 1) * cmp.Or(s.Replay.Users, 1) * after / before
+			demand = cmp.Or(demand, *recorded.RequestRate/sent)
 		}
 	}
 	if demand > 0 {
@@ -162,7 +189,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
 		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
-		step, err := s.try(ctx, cfg, load, fmt.Sprintf("%02d", n))
+		step, err := s.try(ctx, cfg, load, stepName(n))
 		if errors.Is(err, schedule.ErrNothingSelected) && n > 1 {
 			s.result.warnf("the trace has too few sessions to try %s", Describe(s.By, load))
 			return nil
@@ -179,7 +206,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 		bounds.record(load, step.Outcome == Passed, step.slack())
 		load, more = bounds.next()
 		// If a lone request misses too, lower loads will not help.
-		more = more && n < s.MaxSteps && (bounds.pass > 0 || s.result.Baseline.Outcome != Failed || n < 2)
+		more = more && n < s.MaxSteps && (bounds.pass > 0 || s.result.Baseline.mostlyMissed() == "" || n < 2)
 	}
 	return nil
 }
@@ -195,7 +222,8 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	step := newStep(load, record)
 	for _, v := range record.Objectives.Each {
 		if v.Covered == 0 && load > 0 && !step.StoppedEarly {
-			return Step{}, fmt.Errorf("the objective %s covers no request of the trace; unstreamed requests have only e2e and errors", v.Objective)
+			return Step{}, fmt.Errorf("the objective %s covers no request at %s; check its class or model, and that the requests are streamed",
+				v.Objective, Describe(s.By, load))
 		}
 	}
 	if step.Outcome == Passed && !record.Valid {

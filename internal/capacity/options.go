@@ -101,6 +101,12 @@ func (o Options) asRecorded() replay.Config {
 	return c
 }
 
+// scale is how much of the recorded traffic a load of 1x is, after --sample and
+// the factor that the search does not vary.
+func (o Options) scale() float64 {
+	return cmp.Or(o.Replay.Sample, 1) * cmp.Or(o.Replay.Users, 1) * cmp.Or(o.Replay.Speed, 1)
+}
+
 func (o Options) replicas() (recorded, replayed float64) {
 	recorded, replayed, _ = schedule.ParseReplicas(o.Replay.Replicas) // replay has checked it
 	return recorded, replayed

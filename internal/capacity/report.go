@@ -1,7 +1,6 @@
 package capacity
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -21,7 +20,7 @@ import (
 
 // Save writes the result and its reports to a directory.
 func Save(dir string, r *Result) error {
-	return cmp.Or(report.Save(dir, r.document()), run.WriteFile(dir, run.CapacityFile, func(w io.Writer) error { return run.WriteJSON(w, r) }))
+	return cmp.Or(report.Save(dir, r.document()), run.WriteCapacity(dir, r))
 }
 
 // Exists reports whether a directory holds a search.
@@ -33,12 +32,12 @@ func Exists(dir string) bool {
 // Read opens what Save wrote.
 func Read(dir string) (*Result, error) {
 	path := filepath.Join(dir, run.CapacityFile)
-	text, err := os.ReadFile(path)
+	text, err := run.ReadText(path)
 	if err != nil {
 		return nil, err
 	}
 	var r Result
-	if json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &r) != nil || r.V < 1 || r.V > run.Version {
+	if json.Unmarshal(text, &r) != nil || r.V < 1 || r.V > run.Version {
 		return nil, fmt.Errorf("%s is damaged, or was written by a newer tokentape", path)
 	}
 	return &r, nil
@@ -63,7 +62,13 @@ func (r *Result) answer() string {
 	}
 	load := Describe(r.By, *r.HighestPass)
 	if r.By == ByUsers {
-		load = strings.TrimSuffix(load, "x users") + " times the recorded traffic"
+		// --sample and --speed change what 1x is.
+		selection := r.Contract.Workload.Selection
+		times := *r.HighestPass * cmp.Or(selection.Sample, 1) * cmp.Or(r.Contract.Load.Speed, 1)
+		load = strings.TrimSuffix(Describe(ByUsers, times), "x users") + " times the recorded traffic"
+		if selection.Replicas != "" {
+			load = strings.Replace(load, "the recorded", "its share of the recorded", 1)
+		}
 	}
 	if r.LowestFail == nil || r.GeneratorLimited {
 		load = "at least " + load

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -89,11 +90,12 @@ func newStep(load float64, r *run.Record) Step {
 		RequestThroughput: s.RequestThroughput, OutputThroughput: s.OutputThroughput, TotalTokenThroughput: s.TotalTokenThroughput,
 		TTFT: s.TTFTFromSchedule, TPOT: s.TPOT, E2E: s.E2EFromSchedule,
 	}
-	if s.E2E.Mean != nil {
+	if s.E2E.Mean != nil && s.RequestThroughput != nil {
 		step.Concurrency = new(*s.RequestThroughput * *s.E2E.Mean / 1000) // Little's law
 	}
 	for _, v := range r.Objectives.Each {
-		if !v.Met {
+		// The baseline, or a step that was cut short, may not have reached a rare class.
+		if !v.Met && v.Covered > 0 {
 			step.WhatFailed = append(step.WhatFailed, v.Objective)
 		}
 	}
@@ -113,6 +115,17 @@ func newStep(load float64, r *run.Record) Step {
 		step.Outcome = Failed
 	}
 	return step
+}
+
+// mostlyMissed names an objective that most requests missed, if there is one. A
+// percentile of the baseline's few requests proves nothing.
+func (s Step) mostlyMissed() string {
+	for _, v := range s.record.Objectives.Each {
+		if !v.Met && v.Attainment != nil && *v.Attainment < 0.5 {
+			return v.Objective
+		}
+	}
+	return ""
 }
 
 // slack reports whether a step was nowhere near the limits.
@@ -152,7 +165,9 @@ func (r *Result) conclude(o Options) {
 		r.HighestPass, r.Contract = &pass.Load, pass.record.Contract
 		r.plan(o, pass)
 		r.checkLength(pass)
-		for _, warning := range pass.record.Warnings {
+	}
+	if decisive := cmp.Or(pass, fail); decisive != nil {
+		for _, warning := range decisive.record.Warnings {
 			r.warnf("%s", warning)
 		}
 	}
@@ -185,7 +200,8 @@ const minLifetimes = 10
 
 func (r *Result) checkLength(pass *Step) {
 	var reasons []string
-	if lifetime := *pass.record.Summary.E2E.Mean / 1000; pass.Duration/float64(pass.record.Contract.Load.Repeats) < minLifetimes*lifetime {
+	lifetime, seconds := *pass.record.Summary.E2E.Mean/1000, pass.Duration/float64(pass.record.Contract.Load.Repeats)
+	if seconds < minLifetimes*lifetime {
 		reasons = append(reasons, fmt.Sprintf("a request takes %.2g s, and a step under %d times that", lifetime, minLifetimes))
 	}
 	for _, v := range pass.record.Objectives.Each {
@@ -194,24 +210,26 @@ func (r *Result) checkLength(pass *Step) {
 		}
 	}
 	if r.TooShort = len(reasons) > 0; r.TooShort {
-		r.warnf("the trace is too short to tell (%s); capture more, or pass --loop and --duration", reasons[0])
+		bound := "--duration"
+		if r.By == ByConcurrency {
+			bound = "--limit" // a closed loop's passes must be counted to be primed
+		}
+		r.warnf("the trace is too short to tell (%s); capture more, or pass --loop and %s", reasons[0], bound)
 	}
 }
 
 func (r *Result) findKnee() {
 	var best float64
-	measured := 0
 	for _, s := range r.Steps {
 		if s.StoppedEarly || s.Outcome == Unmeasured || s.Concurrency == nil {
 			continue
 		}
-		measured++
 		if power := *s.RequestThroughput / *s.E2E.Mean; power > best {
 			best, r.Knee = power, &Knee{s.Load, *s.Concurrency}
 		}
 	}
 	// The best of the steps is a knee only if a higher load was tried and did worse.
-	if measured == 0 || len(r.Steps) < 2 || !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Load > r.Knee.Load && s.Outcome != Unmeasured }) {
+	if r.Knee != nil && !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Load > r.Knee.Load && s.Outcome != Unmeasured }) {
 		r.Knee = nil
 	}
 }
@@ -226,15 +244,15 @@ func (r *Result) checkBracket(o Options) {
 	}
 	switch {
 	case r.Interrupted:
-		r.warnf("the search was interrupted")
+		r.warnf("the search ended early, so the bracket may be wider than it need be")
 	case r.GeneratorLimited, r.HighestPass == nil:
 	case r.LowestFail == nil:
 		r.warnf("no step failed, so the capacity is higher than this; search on with --start %g", 2**r.HighestPass)
 	case len(o.Steps) == 0 && *r.LowestFail > *r.HighestPass*(1+Tolerance) && (o.By != ByConcurrency || *r.LowestFail > *r.HighestPass+1):
 		r.warnf("the steps ran out before the bracket closed; raise --max-steps, or pass --start %g", *r.HighestPass)
 	}
-	if b := r.Baseline; b != nil && b.Outcome == Failed && r.HighestPass == nil {
-		r.warnf("even one request at a time misses %s, so no load can meet the objectives", b.WhatFailed[0])
+	if b := r.Baseline; b != nil && r.HighestPass == nil && b.mostlyMissed() != "" {
+		r.warnf("even one request at a time misses %s, so no load can meet the objectives", b.mostlyMissed())
 	}
 }
 

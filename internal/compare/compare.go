@@ -46,6 +46,7 @@ type Result struct {
 	Confidence  float64      `json:"confidence"`
 	BlockLength int          `json:"block_length"` // neighbouring requests resampled together
 	Changes     []Change     `json:"changes"`
+	Replies     *Replies     `json:"replies"` // null unless both runs saved theirs
 	Gates       []GateResult `json:"gates"`
 	Notes       []string     `json:"notes"`
 
@@ -90,6 +91,7 @@ func Compare(base, next *Side, o Options) (*Result, error) {
 	}
 	r.findDifferences(base, next, o.Expected)
 	r.measure(pairs, o.Gates)
+	r.compareReplies(base, next)
 	r.judge(o.Gates)
 	if r.Base.Repeats == 1 || r.New.Repeats == 1 {
 		r.notef("a side rests on one run, so the intervals leave out how much runs differ from each other; replay with --repeat 3")

@@ -39,12 +39,12 @@ func ParseGate(text string) (Gate, error) {
 		return fail("write it like 'ttft.p95>10%', in quotes")
 	}
 	g := Gate{Figure: Figure{Metric: m[2], Statistic: m[3], Cache: m[1]}, text: text}
-	timings, counts := []string{"ttft", "tpot", "itl", "e2e", "tok_s", "wait"}, []string{gateErrors, gateSkips}
-	_, isStatistic := stats.ParseStatistic(g.Statistic)
+	timings, counts := []string{"ttft", "tpot", "itl", "e2e", "tok_s", "wait"}, append([]string{gateErrors, gateSkips}, replyChanges...)
+	percentile, isStatistic := stats.ParseStatistic(g.Statistic)
 	switch timed := slices.Contains(timings, g.Metric); {
 	case !timed && !slices.Contains(counts, g.Metric):
 		return fail("the metrics are " + strings.Join(slices.Concat(timings, counts), ", "))
-	case timed && (!isStatistic || g.Statistic == "min" || g.Statistic == "max"):
+	case timed && (!isStatistic || percentile == 0 || percentile == 100):
 		return fail("give a percentile or the mean, such as " + g.Metric + ".p95")
 	case !timed && g.Statistic+g.Cache != "":
 		return fail("write it like '" + g.Metric + ">1%'")
@@ -93,6 +93,9 @@ func (r *Result) judge(gates []Gate) {
 }
 
 func (r *Result) test(g Gate) (verdict, reason string) {
+	if slices.Contains(replyChanges, g.Metric) {
+		return r.testReplies(g)
+	}
 	if g.Statistic == "" {
 		n, what := r.NewFailures, "fail"
 		if g.Metric == gateSkips {

@@ -48,6 +48,9 @@ func (r *Result) finding() string {
 	if r.NewFailures+r.NewSkips > 0 {
 		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", r.NewFailures, r.NewSkips)
 	}
+	if finding := r.Replies.finding(); finding != "" {
+		return finding
+	}
 	// The change that is surest to be large, a regression before a gain.
 	var worst, best *Change
 	var most, least float64
@@ -108,7 +111,7 @@ func (r *Result) sections() []document.Section {
 	}
 	return []document.Section{
 		{Title: "Compared", Blocks: []document.Block{{Facts: sides}, {Facts: differences}}},
-		{Title: "Changes", Blocks: []document.Block{r.changesBlock()}},
+		{Title: "Changes", Blocks: append([]document.Block{r.changesBlock()}, r.Replies.blocks()...)},
 		{Title: "Gates", Blocks: []document.Block{{Facts: gates}, document.Labelled("note", r.Notes)}},
 	}
 }

@@ -12,9 +12,10 @@ import (
 
 // Side is a run, or a recording seen as one.
 type Side struct {
-	Name   string
-	Record *run.Record
-	Rows   []*run.Row
+	Name    string
+	Record  *run.Record
+	Rows    []*run.Row
+	Replies []run.Reply
 
 	recorded bool
 }
@@ -22,7 +23,11 @@ type Side struct {
 // ReadRun opens a run directory.
 func ReadRun(path string) (*Side, error) {
 	record, rows, err := run.Read(path)
-	return &Side{Name: path, Record: record, Rows: rows}, err
+	if err != nil {
+		return nil, err
+	}
+	replies, err := run.ReadReplies(path)
+	return &Side{Name: path, Record: record, Rows: rows, Replies: replies}, err
 }
 
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between

@@ -33,6 +33,7 @@ func VLLMBench(w io.Writer, r *run.Record, rows []*run.Row) error {
 		"total_input_tokens": s.PromptTokens, "total_output_tokens": s.OutputTokens,
 		"request_throughput": s.RequestThroughput, "request_goodput": nil,
 		"output_throughput": s.OutputThroughput, "total_token_throughput": s.TotalTokenThroughput,
+		"rtfx":            nil, // of audio
 		"tokentape_valid": r.Valid, "tokentape_simulated": r.Contract.Deployment.Simulated, "tokentape_cache": load.Cache,
 	} {
 		result[name] = value
@@ -41,6 +42,9 @@ func VLLMBench(w io.Writer, r *run.Record, rows []*run.Row) error {
 		if result["burstiness"] = shape; math.IsInf(shape, 0) {
 			result["burstiness"] = "inf"
 		}
+	}
+	if load.Arrivals == run.ArrivalsRamp {
+		result["ramp_up_strategy"], result["ramp_up_start_rps"], result["ramp_up_end_rps"] = load.RampUpStrategy, load.RampUpStart, load.RampUpEnd
 	}
 	if limit := load.Concurrency + load.MaxConcurrency; limit > 0 {
 		result["max_concurrency"] = limit

@@ -30,7 +30,7 @@ type timeline struct {
 
 // newTimeline has stretches long enough to hold a few events each.
 func newTimeline(seconds float64, events int) *timeline {
-	n := min(60, max(1, events/5))
+	n := min(60, max(1, events/10))
 	return &timeline{max(seconds, 1e-3) / float64(n), make([]stats.Sample, n)}
 }
 

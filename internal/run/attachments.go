@@ -37,6 +37,11 @@ func CheckAttachments(paths []string) error {
 		if err != nil || !info.Mode().IsRegular() {
 			return fmt.Errorf("--attach %s is not a file; check the path", path)
 		}
+		f, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("--attach: %w", err)
+		}
+		_ = f.Close()
 		if slices.Contains(names, info.Name()) {
 			return fmt.Errorf("two files for --attach are named %s; rename one", info.Name())
 		}
@@ -77,7 +82,7 @@ func attach(dir, path string) ([]Score, error) {
 // readScores reads {"results": {TASK: {"METRIC,FILTER": 0.5, "METRIC_stderr,FILTER": 0.01}}}.
 // Python writes NaN and Infinity, so the file need not be strict JSON.
 func readScores(text []byte) (scores []Score) {
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	text = bytes.TrimSpace(toUTF8(text))
 	results := gjson.GetBytes(text, "results")
 	if !bytes.HasPrefix(text, []byte("{")) || !results.IsObject() {
 		return nil

@@ -1,7 +1,7 @@
 package run
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/tokentape/tokentape/internal/atomicfile"
 )
@@ -78,6 +80,16 @@ func Write(dir string, record *Record, rows []*Row) error {
 	return WriteFile(dir, RecordFile, func(w io.Writer) error { return WriteJSON(w, record) })
 }
 
+// WriteCapacity saves a search's result, in place of any run in the directory.
+func WriteCapacity(dir string, result any) error {
+	for _, earlier := range []string{RecordFile, ParquetFile, CSVFile} {
+		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return WriteFile(dir, CapacityFile, func(w io.Writer) error { return WriteJSON(w, result) })
+}
+
 // WriteFile saves one file of a directory, whole or not at all.
 func WriteFile(dir, name string, write func(io.Writer) error) error {
 	return atomicfile.Write(filepath.Join(dir, name), true, write)
@@ -119,23 +131,45 @@ func Exists(path string) bool {
 func Copy(from, to string, record *Record, rows []*Row) error {
 	var attachments []string
 	for _, name := range record.Contract.Output.Attachments {
-		attachments = append(attachments, filepath.Join(from, AttachmentsDir, filepath.Base(name)))
+		// Logs are often deleted before a run is passed on.
+		path := filepath.Join(from, AttachmentsDir, filepath.Base(name))
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+			attachments = append(attachments, path)
+		}
 	}
 	if _, _, err := Attach(to, attachments); err != nil {
+		return err
+	}
+	replies, err := ReadReplies(from)
+	if err := cmp.Or(err, WriteReplies(to, replies)); err != nil {
 		return err
 	}
 	return Write(to, record, rows)
 }
 
+// ReadText reads a JSON file that an editor or a shell may have saved again.
+func ReadText(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return toUTF8(text), err
+}
+
+// toUTF8 follows a byte-order mark, and drops it.
+func toUTF8(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // bad bytes are replaced, not refused
+	return text
+}
+
 // Read opens a run directory, or the run.json in one.
 func Read(path string) (*Record, []*Row, error) {
 	dir := Dir(path)
-	text, err := os.ReadFile(filepath.Join(dir, RecordFile))
-	if err != nil {
+	text, err := ReadText(filepath.Join(dir, RecordFile))
+	if _, search := os.Stat(filepath.Join(dir, CapacityFile)); err != nil && search == nil {
+		return nil, nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
+	} else if err != nil {
 		return nil, nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
 	}
 	var record Record
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &record); err != nil || record.V == 0 {
+	if err := json.Unmarshal(text, &record); err != nil || record.V == 0 {
 		return nil, nil, fmt.Errorf("%s is damaged, or was not written by tokentape", filepath.Join(dir, RecordFile))
 	}
 	if record.V > Version {

@@ -126,6 +126,7 @@ type Load struct {
 
 	OutputLength string `json:"output_length"`
 	History      string `json:"history"`
+	Greedy       bool   `json:"greedy,omitempty"`
 	Warmup       int    `json:"warmup"`
 	Repeats      int    `json:"repeats"`
 	Seed         uint64 `json:"seed"`

@@ -21,6 +21,7 @@ const (
 const (
 	ReasonTooLong    = "too_long"    // for the target's context
 	ReasonUnsaltable = "unsaltable"  // token ids, on a server without cache_salt
+	ReasonNoText     = "no_text"     // a shape record, in a run that saves replies
 	ReasonOverload   = "overload"    // too many requests were open already
 	ReasonDuration   = "duration"    // the run's time was up
 	ReasonErrorRate  = "error_rate"  // the run was stopped for its failures

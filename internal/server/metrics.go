@@ -2,9 +2,11 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -50,13 +52,15 @@ func parseMetrics(page []byte) Metrics {
 // values are those of each model, engine or GPU; for a histogram, its sum or its count.
 func (m Metrics) values(q quantity, counts bool) (values []float64) {
 	for _, name := range q {
-		for _, s := range m[name].GetMetric() {
+		// Some releases and relays write the colon as an underscore.
+		family, seen := cmp.Or(m[name], m[strings.Replace(name, ":", "_", 1)]), map[string]bool{}
+		for _, s := range family.GetMetric() {
 			v := s.GetCounter().GetValue() + s.GetGauge().GetValue() + s.GetUntyped().GetValue() + s.GetHistogram().GetSampleSum()
 			if counts {
 				v = float64(s.GetHistogram().GetSampleCount())
 			}
-			if !math.IsNaN(v) && !math.IsInf(v, 0) && !isShadowRank(s) {
-				values = append(values, v)
+			if engine := engineOf(s); !math.IsNaN(v) && !math.IsInf(v, 0) && !seen[engine] {
+				values, seen[engine] = append(values, v), true
 			}
 		}
 		if len(values) > 0 {
@@ -66,9 +70,15 @@ func (m Metrics) values(q quantity, counts bool) (values []float64) {
 	return values
 }
 
-// isShadowRank reports whether a series repeats the first tensor-parallel rank's, as SGLang's can.
-func isShadowRank(s *dto.Metric) bool {
-	return slices.ContainsFunc(s.GetLabel(), func(l *dto.LabelPair) bool { return l.GetName() == "tp_rank" && l.GetValue() != "0" })
+// engineOf is a series' labels without the ranks that SGLang shards one engine
+// over. Those ranks repeat each other; data-parallel ones do not.
+func engineOf(s *dto.Metric) (labels string) {
+	for _, l := range s.GetLabel() {
+		if !slices.Contains([]string{"tp_rank", "pp_rank", "moe_ep_rank"}, l.GetName()) {
+			labels += l.GetName() + "=" + strconv.Quote(l.GetValue())
+		}
+	}
+	return labels
 }
 
 // fold combines values, and is nil if there are none.

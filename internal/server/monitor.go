@@ -48,7 +48,7 @@ func (p metricsPage) String() string { return p.client.Endpoint.String() + p.pat
 // ParseMetricsURL takes a server's address, or that of its metrics page.
 func ParseMetricsURL(raw string) (*transport.Endpoint, string, error) {
 	endpoint, err := transport.ParseEndpoint(raw)
-	if err == nil && strings.HasSuffix(endpoint.String(), "metrics") {
+	if err == nil && strings.HasSuffix(strings.TrimPrefix(endpoint.String(), origin(endpoint)), "metrics") {
 		return endpoint, "", nil
 	}
 	return endpoint, "/metrics", err
@@ -113,8 +113,14 @@ func (m *Monitor) scrape(ctx context.Context) snapshot {
 	return s
 }
 
-func (s snapshot) whole() bool {
-	return !slices.ContainsFunc(s, func(m Metrics) bool { return len(m) == 0 })
+// whole reports whether every engine answered. A GPU exporter adds to no sum.
+func (m *Monitor) whole(s snapshot) bool {
+	for i, page := range s {
+		if m.first[i].isEngine() && !page.isEngine() {
+			return false
+		}
+	}
+	return true
 }
 
 func (s snapshot) fold(read func(Metrics, quantity) *float64, q quantity, combine func(a, b float64) float64) *float64 {
@@ -194,7 +200,7 @@ func (m *Monitor) Watch(ctx context.Context, repeat int) (busy int, stop func(st
 }
 
 func (m *Monitor) sample(s snapshot, repeat int, at float64) {
-	if slices.ContainsFunc(s, Metrics.isEngine) {
+	if slices.ContainsFunc(s, Metrics.isEngine) && m.whole(s) {
 		m.seen.Samples = append(m.seen.Samples, run.Sample{
 			Repeat: repeat, At: at,
 			Running: s.fold(Metrics.sum, running, add), Waiting: s.fold(Metrics.sum, waiting, add), KVUse: s.fold(Metrics.most, kvUse, math.Max),
@@ -202,7 +208,7 @@ func (m *Monitor) sample(s snapshot, repeat int, at float64) {
 	}
 }
 
-// notePeaks reports whether every page answered: a sum without a replica is no sample.
+// notePeaks reports whether every engine answered: a sum without a replica is no sample.
 func (m *Monitor) notePeaks(s snapshot) bool {
 	raise := func(peak **float64, v *float64) {
 		if v != nil && (*peak == nil || *v > **peak) {
@@ -213,7 +219,7 @@ func (m *Monitor) notePeaks(s snapshot) bool {
 	raise(&m.seen.PeakWaiting, s.fold(Metrics.sum, waiting, add))
 	raise(&m.seen.PeakKVUse, s.fold(Metrics.most, kvUse, math.Max))
 	raise(&m.seen.PeakGPUMemory, s.fold(Metrics.most, gpuMemory, math.Max))
-	return s.whole()
+	return m.whole(s)
 }
 
 func (m *Monitor) thin(first int) {
@@ -248,7 +254,7 @@ func (m *Monitor) addUp(before, after snapshot) {
 	if peak := after.fold(Metrics.most, gpuMemory, math.Max); m.seen.PeakGPUMemory == nil {
 		m.seen.PeakGPUMemory = peak // the run was shorter than one interval
 	}
-	m.restarts = m.restarts || !before.whole() || !after.whole()
+	m.restarts = m.restarts || !m.whole(before) || !m.whole(after)
 	count := func(name string, read func(Metrics, quantity) *float64, q quantity) {
 		v := rise(before, after, read, q)
 		if v == nil {

@@ -85,10 +85,10 @@ func search(ctx context.Context, dir string) ([]input, error) {
 }
 
 func mayBeTrace(path string) bool {
-	if !slices.Contains([]string{".jsonl", ".zst", ".parquet", ".json"}, strings.ToLower(filepath.Ext(path))) {
+	if !slices.Contains([]string{".jsonl", ".zst", ".parquet", ".json", ".ndjson", ".gz", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(path))) {
 		return false
 	}
-	if name := filepath.Base(path); name == "run.json" || name == "requests.parquet" {
+	if name := filepath.Base(path); name == "run.json" || name == "requests.parquet" || name == "requests.csv" {
 		if _, err := os.Stat(filepath.Join(filepath.Dir(path), "run.json")); err == nil {
 			return false
 		}

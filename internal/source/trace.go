@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/source/foreign"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -27,11 +29,21 @@ type Trace struct {
 type entry struct {
 	arrival int64
 	place   place
+	file    *foreign.File // if it was imported, as that file's nth record
+	n       int
 }
+
+// Options settle what a file in another tool's format leaves open.
+type Options = foreign.Options
 
 // Open reads every path, each a file, a folder or "-" for stdin. A record whose
 // id was met before is left out. It is an error if no record is found.
 func Open(ctx context.Context, paths []string, stdin io.Reader) (*Trace, error) {
+	return OpenWith(ctx, paths, stdin, Options{})
+}
+
+// OpenWith is Open with options.
+func OpenWith(ctx context.Context, paths []string, stdin io.Reader, options Options) (*Trace, error) {
 	inputs, err := find(ctx, paths)
 	if err != nil {
 		return nil, err
@@ -41,10 +53,11 @@ func Open(ctx context.Context, paths []string, stdin io.Reader) (*Trace, error) 
 		return nil, err
 	}
 	l := loader{
-		Trace:  &Trace{spool: spool},
-		stdin:  stdin,
-		seen:   map[uuid.UUID]struct{}{},
-		clocks: map[string]string{},
+		Trace:    &Trace{spool: spool},
+		stdin:    stdin,
+		importer: &foreign.Importer{Options: options},
+		seen:     map[uuid.UUID]struct{}{},
+		clocks:   map[string]string{},
 	}
 	if err := l.loadAll(ctx, paths, inputs); err != nil {
 		_ = l.Close()
@@ -63,7 +76,12 @@ func (t *Trace) At(i int) (*format.Record, error) {
 	if i < 0 || i >= len(t.index) {
 		return nil, fmt.Errorf("no record %d in a trace of %d", i, len(t.index))
 	}
-	return t.spool.read(t.index[i].place)
+	e := t.index[i]
+	rec, err := t.spool.read(e.place)
+	if err == nil && e.file != nil {
+		e.file.Finish(e.n, rec)
+	}
+	return rec, err
 }
 
 // Warnings has a line for each file that was read only in part, or passed over
@@ -76,26 +94,26 @@ func (t *Trace) Close() error { return t.spool.close() }
 // loader holds what is needed only while a Trace is being built.
 type loader struct {
 	*Trace
-	stdin  io.Reader
-	seen   map[uuid.UUID]struct{}
-	clocks map[string]string // the first file on each clock
+	stdin    io.Reader
+	importer *foreign.Importer
+	seen     map[uuid.UUID]struct{}
+	clocks   map[string]string // the first file on each clock
 }
 
 func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) error {
 	for i, group := range inputs {
-		traces, warned := 0, len(l.warnings)
+		formats, warned := map[string]bool{}, len(l.warnings)
 		for _, in := range group {
-			err := l.load(ctx, in)
-			var other interface{ NotTrace() }
+			name, err := l.load(ctx, in)
 			switch {
 			case ctx.Err() != nil:
 				return ctx.Err()
 			case err == nil:
-				traces++
+				formats[name] = true
 			case errors.Is(err, format.ErrCutShort):
-				traces++
+				formats[name] = true
 				l.warn("%s: %v; the records before it were read", in.name(), err)
-			case in.found && errors.As(err, &other):
+			case in.found && isNotTrace(err):
 				if !in.plainJSON() {
 					l.warn("%s was passed over: %v", in.name(), err)
 				}
@@ -103,10 +121,14 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 				return fmt.Errorf("%s: %w", in.name(), err)
 			}
 		}
-		if traces == 0 {
+		if len(formats) > 1 {
+			l.warn("%s holds several formats (%s), and all are read; name the files if some do not belong", paths[i], strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
+		}
+		if len(formats) == 0 {
 			return fmt.Errorf("no traces in %s: name a trace file, or the folder given to capture --out%s", paths[i], l.firstWarning(warned))
 		}
 	}
+	l.warnings = append(l.warnings, l.importer.Notes()...)
 	if len(l.index) == 0 {
 		names := make([]string, len(paths))
 		for i, path := range paths {
@@ -130,55 +152,20 @@ func (l *loader) firstWarning(from int) string {
 	return " (" + l.warnings[from] + ")"
 }
 
-func (l *loader) load(ctx context.Context, in input) error {
-	content, err := in.open(ctx, l.stdin)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	records, err := openRecords(content.Reader)
-	if err != nil {
-		return err
-	}
-	defer records.Close()
-	for ctx.Err() == nil {
-		rec, err := records.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := l.add(rec, in.name()); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+func (l *loader) isNew(id uuid.UUID) bool {
+	_, twice := l.seen[id]
+	l.seen[id] = struct{}{}
+	return !twice
 }
 
-// recordReader is what a file format provides. It follows format.Reader.
-type recordReader interface {
-	Read() (*format.Record, error)
-	Close() error
-}
-
-// openRecords picks the reader for some content.
-func openRecords(content io.Reader) (recordReader, error) {
-	return format.NewReader(content)
-}
-
-func (l *loader) add(rec *format.Record, file string) error {
-	if _, twice := l.seen[rec.ID]; twice {
-		return nil
-	}
-	l.seen[rec.ID] = struct{}{}
+// keep puts a record in the spool.
+func (l *loader) keep(rec *format.Record, in input) (entry, error) {
 	if _, known := l.clocks[rec.Clock]; !known {
-		l.clocks[rec.Clock] = file
+		l.clocks[rec.Clock] = in.name()
 		if utc, relative := l.clocks[trace.ClockUTC], l.clocks[trace.ClockRelative]; utc != "" && relative != "" {
-			return fmt.Errorf("cannot merge utc arrivals (%s) with relative ones (%s): use them one at a time", utc, relative)
+			return entry{}, fmt.Errorf("cannot merge utc arrivals (%s) with relative ones (%s): use them one at a time", utc, relative)
 		}
 	}
 	place, err := l.spool.write(rec)
-	l.index = append(l.index, entry{rec.Arrival, place})
-	return err
+	return entry{arrival: rec.Arrival, place: place}, err
 }

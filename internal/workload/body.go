@@ -19,6 +19,7 @@ type Salting string
 const (
 	SaltField  Salting = "cache_salt"
 	SaltMarker Salting = "marker" // a few words at the start of the prompt
+	SaltNone   Salting = "none"
 )
 
 // MarkerTokens is at most what the markers add to a prompt.
@@ -107,7 +108,7 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 	if salt := mix.Of(v.Shared, mix.String(body.CacheSalt)); v.Shared != 0 || r.Salted {
 		if salting == SaltField {
 			fields.SetCacheSalt(fmt.Sprintf("%016x", salt))
-		} else {
+		} else if salting == SaltMarker {
 			opening = marker(salt)
 		}
 	}

@@ -1,0 +1,122 @@
+// Package corpus draws a small, representative regression set from a trace.
+package corpus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/review"
+	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// Defaults.
+const (
+	DefaultSessionShare = 0.1
+	DefaultSimilarity   = 0.85
+)
+
+// Options describe a corpus.
+type Options struct {
+	Size         int
+	Seed         uint64
+	SessionShare float64
+	Similarity   float64         // at which two requests are near-duplicates; 1 turns that off
+	Exclude      map[string]bool // review ids of rejected texts
+	AllowRaw     bool
+}
+
+// ErrRaw means that the trace holds unsanitized text.
+var ErrRaw = errors.New("the trace holds raw text; run 'tokentape sanitize --mode redact' first, or pass --allow-raw")
+
+// Build returns the corpus's records and its manifest. The records keep their
+// order and lose their times, so that replaying them waits for nothing.
+func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Record, *Manifest, error) {
+	m := &Manifest{V: 1, Boundaries: map[string]string{}, Warnings: plan.Warnings(), Rules: Rules{
+		Size: o.Size, Seed: o.Seed, Similarity: o.Similarity, ExcludedTexts: len(o.Exclude),
+		SessionCap: max(1, int(math.Floor(float64(o.Size)*o.SessionShare+1e-9))),
+	}}
+	all, err := readCandidates(ctx, plan, o, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(all) == 0 {
+		return nil, nil, errors.New("no request is left: all are excluded, or cannot be replayed")
+	}
+	slices.SortFunc(all, func(a, b *candidate) int { return cmp.Compare(a.rank, b.rank) })
+	chosen, err := sample(all, m)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	var requests []*workload.Request
+	for _, c := range chosen {
+		requests = append(requests, c.Request)
+	}
+	var records list
+	err = plan.Records(requests, func(record *format.Record) error {
+		if record.Kind == trace.KindRequest {
+			record.Clock, record.Arrival = trace.ClockNone, int64(len(records))
+			records = append(records, record)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	own, err := workload.Load(ctx, records)
+	if err != nil {
+		return nil, nil, err
+	}
+	m.describe(plan.Hash, own.Hash, all, chosen)
+	return records, m, nil
+}
+
+type list []*format.Record
+
+func (l list) Len() int                         { return len(l) }
+func (l list) At(i int) (*format.Record, error) { return l[i], nil }
+
+func readCandidates(ctx context.Context, plan *workload.Plan, o Options, m *Manifest) (all []*candidate, err error) {
+	if !o.AllowRaw && slices.ContainsFunc(plan.Requests, func(r *workload.Request) bool { return r.Mode == trace.ModeRaw }) {
+		return nil, ErrRaw
+	}
+	rd, next, matched := &reader{texts: map[uint64]text{}}, 0, map[string]bool{}
+	err = plan.Records(plan.Requests, func(record *format.Record) error {
+		if record.Kind != trace.KindRequest {
+			return nil
+		}
+		r := plan.Requests[next]
+		switch next++; {
+		case rejected(record, o.Exclude, matched):
+			m.LeftOut.Excluded++
+		case r.Skip != "":
+			m.LeftOut.CannotReplay++
+		default:
+			all = append(all, rd.read(r, record, o.Seed))
+		}
+		return ctx.Err()
+	})
+	if unused := len(o.Exclude) - len(matched); unused > 0 {
+		m.Warnings = append(m.Warnings, fmt.Sprintf("%d of the %d texts in --exclude are not in the trace; was it sanitized again after the review?", unused, len(o.Exclude)))
+	}
+	return all, err
+}
+
+// rejected reports whether a record holds an excluded text, and notes which.
+func rejected(record *format.Record, exclude, matched map[string]bool) (holds bool) {
+	if len(exclude) == 0 {
+		return false
+	}
+	for _, text := range review.Texts(record) {
+		if id := review.ID(text); exclude[id] {
+			matched[id], holds = true, true
+		}
+	}
+	return holds
+}

@@ -1,0 +1,50 @@
+package corpus
+
+// Two texts that are 85% alike nearly always share one of their four smallest
+// hashes, so only requests that do are compared.
+const (
+	indexedHashes = 4
+	maxCompared   = 128
+)
+
+// distinct holds requests of which no two are duplicates.
+type distinct struct {
+	similarity float64
+	identities map[uint64]bool
+	byHash     map[uint64][]*candidate
+}
+
+func newDistinct(similarity float64) *distinct {
+	return &distinct{similarity, map[uint64]bool{}, map[uint64][]*candidate{}}
+}
+
+func (c *candidate) keys() sketch { return c.conversation[:min(len(c.conversation), indexedHashes)] }
+
+func (d *distinct) add(c *candidate) {
+	d.identities[c.identity] = true
+	for _, key := range c.keys() {
+		d.byHash[key] = append(d.byHash[key], c)
+	}
+}
+
+func (d *distinct) holdsCopy(c *candidate) bool { return d.identities[c.identity] }
+
+// holdsNearCopy looks at other sessions only: a session's turns resemble each
+// other by nature, and the cap on its share deals with that.
+func (d *distinct) holdsNearCopy(c *candidate) bool {
+	if d.similarity >= 1 {
+		return false
+	}
+	for _, key := range c.keys() {
+		others := d.byHash[key]
+		for _, other := range others[max(0, len(others)-maxCompared):] {
+			if other.Session != c.Session && other.Model == c.Model && other.Constrained == c.Constrained &&
+				c.question.similarity(other.question) >= d.similarity &&
+				c.conversation.similarity(other.conversation) >= d.similarity &&
+				c.setting.similarity(other.setting) >= d.similarity {
+				return true
+			}
+		}
+	}
+	return false
+}
