@@ -54,6 +54,7 @@ type Config struct {
 	SessionMode   string // "recorded", "unique" or "shared"
 	History       string // "auto" or "recorded"
 	OutputLength  string // "recorded" or "natural"
+	ScaleLengths  float64
 	TooLong       string // "skip" or "clip"
 	ContextLength int    // if the target does not tell
 	BlockSize     int    // likewise

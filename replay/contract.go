@@ -31,7 +31,7 @@ func (r *replayer) workloadContract() run.Workload {
 			Models: c.OnlyModels, APIs: c.OnlyAPIs, Classes: c.OnlyClasses, Sources: c.OnlySources,
 			From: r.schedule.From.Seconds(), To: r.schedule.To.Seconds(), Peak: c.Peak.Seconds(), PeakBy: c.PeakBy,
 			Sample: c.Sample, Replicas: c.Replicas, MaxGap: c.MaxGap.Seconds(),
-			Limit: c.Limit, Duration: c.Duration.Seconds(), Loop: c.Loop, TooLong: c.TooLong,
+			Limit: c.Limit, Duration: c.Duration.Seconds(), Loop: c.Loop, TooLong: c.TooLong, ScaleLengths: c.ScaleLengths,
 		},
 	}
 	for _, item := range r.schedule.Items {

@@ -109,7 +109,9 @@ func load(ctx context.Context, cfg Config) (*replayer, error) {
 }
 
 func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
-	if r.plan, err = workload.Load(ctx, r.trace); err != nil {
+	if r.plan, err = workload.LoadScaled(ctx, r.trace, r.cfg.ScaleLengths); errors.Is(err, workload.ErrUnscalable) {
+		return configError(err.Error())
+	} else if err != nil {
 		return err
 	}
 	if r.plan.Clock == trace.ClockNone && r.cfg.recordedTimes() {

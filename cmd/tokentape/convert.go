@@ -9,14 +9,17 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/export"
 	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/source"
 )
 
 type conversion struct {
 	schedule.Filter
-	format string
-	limit  int
+	reading reading
+	format  string
+	limit   int
+	export  export.Trace
 }
 
 func convertSections(c *conversion) []section {
@@ -25,7 +28,7 @@ func convertSections(c *conversion) []section {
 	to := slices.IndexFunc(options, func(o option) bool { return o.name == "to" })
 	options[to] = option{
 		name: "to", repeatable: true,
-		usage: "`FORMAT` (jsonl, zstd or parquet), if the extension does not tell; or the time after the first request at which to end",
+		usage: "`FORMAT` (jsonl, zstd or parquet, if the extension does not tell; mooncake, vllm-custom or openai-batch for other tools); or the time after the first request at which to end",
 		set: func(s string) error {
 			switch isTime := s != "" && s[0] >= '0' && s[0] <= '9'; {
 			case isTime && c.To != 0, !isTime && c.format != "":
@@ -33,17 +36,28 @@ func convertSections(c *conversion) []section {
 			case isTime:
 				return toDuration(&c.To)(s)
 			default:
-				return toChoice(&c.format, "jsonl", "zstd", "parquet")(s)
+				return toChoice(&c.format, "jsonl", "zstd", "parquet", export.Mooncake, export.VLLMCustom, export.OpenAIBatch)(s)
 			}
 		},
 	}
-	return []section{{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"})}}
+	return []section{
+		{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"}, scaleOption(&c.reading.scale))},
+		importSection(&c.reading.Options),
+		{"Writing other tools' files", []option{
+			{name: "out-block-size", set: toCount(&c.export.BlockSize, 1), fallback: "the trace's, else 16", usage: "`TOKENS` that each id stands for in --to mooncake"},
+			{name: "model", set: toText(&c.export.Model), fallback: "as recorded", usage: "`NAME` of the model in --to openai-batch"},
+		}},
+	}
+}
+
+func scaleOption(into *float64) option {
+	return option{name: "scale-lengths", set: toFactor(into, "0.25 or 25%"), usage: "multiply the lengths of prompts, shared prefixes and replies by `FACTOR`; not for text"}
 }
 
 func convertCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "convert",
-		Usage:       "merge traces, cut them, or change their format",
+		Usage:       "merge traces, cut or scale them, or change their format",
 		UsageText:   "tokentape convert TRACE... --out FILE [options]",
 		Description: traceHelp,
 		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(convertSections(&conversion{}))...),
@@ -57,22 +71,23 @@ func runConvert(c *cli.Context) error {
 	if err := cmp.Or(err, readOptions(c, convertSections(&job))); err != nil {
 		return err
 	}
-	if err := schedule.Check(job.Filter); err != nil {
-		return usageErrorf("%w", err)
+	if err := cmp.Or(job.check(), checkOut(c)); err != nil {
+		return err
+	}
+	if export.IsTraceFormat(job.format) {
+		return runExport(c, paths, &job)
 	}
 	out, err := createTrace(c, job.format)
 	if err != nil {
 		return err
 	}
 	defer out.Abort()
-	records, plan, err := openPlan(c, paths)
+	records, plan, err := openPlanWith(c, paths, job.reading)
 	if err != nil {
 		return err
 	}
 	defer records.Close()
-	for _, warning := range records.Warnings() {
-		fmt.Fprintln(c.App.ErrWriter, "warning:", warning)
-	}
+	warnAll(c.App.ErrWriter, records.Warnings())
 
 	written, err := schedule.Cut(plan, job.Filter, job.limit, out.Write)
 	if err != nil {
@@ -81,15 +96,31 @@ func runConvert(c *cli.Context) error {
 	return commitTrace(c, out, written)
 }
 
+func (c *conversion) check() error {
+	switch err := schedule.Check(c.Filter); {
+	case err != nil:
+		return usageErrorf("%w", err)
+	case c.export.BlockSize > 0 && c.format != export.Mooncake:
+		return usageErrorf("--out-block-size needs --to mooncake")
+	case c.export.Model != "" && c.format != export.OpenAIBatch:
+		return usageErrorf("--model needs --to openai-batch; to keep one model's requests, pass --only-model")
+	}
+	return nil
+}
+
 func traceOutFlag() cli.Flag {
 	return &cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet, or - for standard output (required)"}
 }
 
-func createTrace(c *cli.Context, format string) (*source.Output, error) {
+func checkOut(c *cli.Context) error {
 	if c.String("out") == "" {
-		return nil, usageErrorf("name the file to write, like --out trace.jsonl.zst")
+		return usageErrorf("name the file to write, like --out trace.jsonl.zst")
 	}
-	if err := checkStdout(c, "out"); err != nil {
+	return checkStdout(c, "out")
+}
+
+func createTrace(c *cli.Context, format string) (*source.Output, error) {
+	if err := checkOut(c); err != nil {
 		return nil, err
 	}
 	if err := source.CheckFormat(c.String("out"), format); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"io"
 
 	"github.com/urfave/cli/v2"
@@ -19,13 +20,14 @@ func inspectCommand() *cli.Command {
 		Usage:       "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
 		UsageText:   "tokentape inspect TRACE... [--html FILE] [--json]",
 		Description: traceHelp,
-		Flags:       []cli.Flag{fileFlag("html", "a page with charts"), forceFlag(), jsonFlag()},
+		Flags:       append([]cli.Flag{fileFlag("html", "a page with charts"), forceFlag(), jsonFlag()}, flagsOf([]section{importSection(&source.Options{})})...),
 		Action: func(c *cli.Context) error {
+			var how reading
 			paths, err := traceArgs(c)
-			if err := cmp.Or(err, checkStdout(c, "html")); err != nil {
+			if err := cmp.Or(err, checkStdout(c, "html"), readOptions(c, []section{importSection(&how.Options)})); err != nil {
 				return err
 			}
-			records, plan, err := openPlan(c, paths)
+			records, plan, err := openPlanWith(c, paths, how)
 			if err != nil {
 				return err
 			}
@@ -42,13 +44,26 @@ func inspectCommand() *cli.Command {
 
 // openPlan reads traces and plans them. The caller closes the first result.
 func openPlan(c *cli.Context, paths []string) (*source.Trace, *workload.Plan, error) {
+	return openPlanWith(c, paths, reading{})
+}
+
+// reading is how a trace is to be read.
+type reading struct {
+	source.Options
+	scale float64
+}
+
+func openPlanWith(c *cli.Context, paths []string, how reading) (*source.Trace, *workload.Plan, error) {
 	stop := progress.New(c.App.ErrWriter).Follow(func() string { return "reading the trace" })
 	defer stop()
-	records, err := source.Open(c.Context, paths, c.App.Reader)
+	records, err := source.OpenWith(c.Context, paths, c.App.Reader, how.Options)
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, err := workload.Load(c.Context, records)
+	plan, err := workload.LoadScaled(c.Context, records, how.scale)
+	if errors.Is(err, workload.ErrUnscalable) {
+		err = usageErrorf("%w", err)
+	}
 	if err != nil {
 		records.Close()
 		return nil, nil, err

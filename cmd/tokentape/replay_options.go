@@ -48,6 +48,7 @@ func replaySections(c *replay.Config) []section {
 			{name: "session-mode", set: toText(&c.SessionMode), fallback: "recorded", usage: "what sessions share; `MODE` is recorded, unique (nothing) or shared (copies are duplicates)"},
 			{name: "history", set: toText(&c.History), fallback: "auto", usage: "`MODE`: auto sends back the reply just generated; recorded never does"},
 			{name: "output-length", set: toText(&c.OutputLength), fallback: "recorded", usage: "`MODE`: recorded forces each reply's length; natural lets the model stop"},
+			scaleOption(&c.ScaleLengths),
 			{name: "too-long", set: toText(&c.TooLong), fallback: "skip", usage: "`ACTION` for requests beyond the context: skip or clip"},
 			{name: "warmup", set: toCount(&c.Warmup, 0), fallback: "10", usage: "first send `N` requests that are not counted"},
 		}},

@@ -76,6 +76,8 @@ type Selection struct {
 	Duration float64 `json:"duration_s,omitempty"`
 	Loop     bool    `json:"loop,omitempty"`
 	TooLong  string  `json:"too_long,omitempty"`
+
+	ScaleLengths float64 `json:"scale_lengths,omitempty"`
 }
 
 // Deployment is the server under test, as far as it told.

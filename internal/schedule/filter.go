@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -75,6 +76,15 @@ func (f Filter) apply(requests []*workload.Request) (kept []*workload.Request, f
 		offset := r.Arrival - origin
 		return offset < from || to > 0 && offset >= to
 	}), from, to
+}
+
+// Select returns the requests that pass a filter, at most limit of them if that is set.
+func Select(plan *workload.Plan, f Filter, limit int) ([]*workload.Request, error) {
+	kept, _, _ := f.apply(plan.Requests)
+	if len(kept) == 0 {
+		return nil, ErrNothingSelected
+	}
+	return kept[:min(len(kept), cmp.Or(limit, len(kept)))], nil
 }
 
 // Cut writes the records that pass a filter, at most limit of them if that is

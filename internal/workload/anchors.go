@@ -64,7 +64,8 @@ func nearest(match, hit, block int) int {
 	margin, last := min(block, usualBlockSize)/2, hit+block-1
 	switch {
 	case match < hit:
-		return hit + min(margin, hit-match)
+		// A server that matches to the token may have given the hit, so stay close to it.
+		return hit + min(margin, hit-match, 2)
 	case match > last:
 		return last - min(margin, match-last)
 	}

@@ -36,6 +36,9 @@ func arguments(words string) string { return `{"input": "` + words + `"}` }
 // Body builds a variant of a request. The caller sets the model and the output
 // length, by adding to the fields and applying them.
 func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields, error) {
+	if r.lengths != nil {
+		return p.fill(r, onePrompt(r.API), v), api.Fields{}, nil
+	}
 	record, err := p.records.At(r.index)
 	if err != nil {
 		return nil, nil, err

@@ -196,6 +196,12 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 // history returns how many of the request's messages the server had seen
 // before, and at most how many tokens of them it still held.
 func (r *Request) history() (messages, tokens int) {
+	if r.lengths != nil {
+		if r.Parent == nil {
+			return 0, 0
+		}
+		return 1, min(r.lengths.reused, *r.Parent.Recorded.Prompt) - r.overhead()
+	}
 	if r.Parent != nil {
 		return max(r.Parent.Messages, r.ReplyAt+1), r.PromptTokens
 	}

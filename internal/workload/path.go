@@ -114,7 +114,11 @@ func (p *Plan) Reuse() *float64 {
 	seen := map[uint64]bool{}
 	var reused, sent int
 	for _, r := range p.Requests {
-		if r.last == nil || !r.Served() {
+		if r.last == nil || !r.Served() || r.countsOnly() {
+			continue
+		}
+		if r.lengths != nil {
+			reused, sent = reused+r.lengths.reused, sent+*r.Recorded.Prompt
 			continue
 		}
 		for _, s := range r.Path(Variant{}) {

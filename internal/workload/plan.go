@@ -49,6 +49,7 @@ func Load(ctx context.Context, records Records) (*Plan, error) {
 	l := loader{
 		plan:     &Plan{records: records, names: map[string]uint64{}, spans: newSpanTree()},
 		sessions: newLinker(),
+		hashes:   hashTree{byStart: map[uint64]*stretch{}, tips: map[uint64]*Request{}},
 		parts:    map[part]*part{},
 		sources:  map[string]bool{},
 		keys:     map[string]bool{},
@@ -82,7 +83,19 @@ func (p *Plan) Warnings() []string {
 	if p.Keys > 1 {
 		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", p.Keys))
 	}
+	if n := countRequests(p.Requests, (*Request).countsOnly); n > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, len(p.Requests)))
+	}
 	return warnings
+}
+
+func countRequests(requests []*Request, match func(*Request) bool) (n int) {
+	for _, r := range requests {
+		if match(r) {
+			n++
+		}
+	}
+	return n
 }
 
 // Records calls visit, in arrival order, with the records of some of the plan's
@@ -109,6 +122,7 @@ func (p *Plan) Records(requests []*Request, visit func(*format.Record) error) er
 type loader struct {
 	plan     *Plan
 	sessions *linker
+	hashes   hashTree
 	parts    map[part]*part
 	sources  map[string]bool
 	keys     map[string]bool
@@ -135,6 +149,13 @@ func (l *loader) add(index int, record *format.Record) {
 		l.keys[record.KeyID] = true
 	}
 	l.hash(record)
+
+	if r.API != nil && r.Skip == "" && lengthsOnly(record) {
+		l.addLengths(r, record)
+		// What the ids say, and not their values, which an import may have keyed.
+		fmt.Fprintln(l.content, r.Stream, *r.lengths)
+		return
+	}
 
 	body, replies := r.read(record)
 	l.sessions.link(r, record, body, replies)
@@ -220,6 +241,9 @@ func (r *Request) read(record *format.Record) (*api.Request, []api.Message) {
 	r.describe(body)
 	if r.Text {
 		shape.Hasher{}.Apply(body, replies)
+	}
+	if len(replies) == 1 {
+		r.replyEstimate = estimate(&replies[0])
 	}
 	for _, s := range outline(body) {
 		if s.text == nil || s.media {

@@ -60,6 +60,9 @@ type Request struct {
 	template   *Template
 	last       *part
 	fork       fork
+	lengths    *lengths // if the record has them in place of a body
+
+	replyEstimate int // from the recorded reply's text
 }
 
 // Recorded is what happened the first time; nil is unknown.
@@ -160,6 +163,14 @@ func (r *Request) succeeded() bool { return r.Recorded.Outcome == trace.OK || r.
 // fallbackOutput is the reply length when a trace holds no finished reply at all.
 const fallbackOutput = 128
 
+// estimate is about how many tokens a reply in shape form had.
+func estimate(reply *api.Message) (tokens int) {
+	for _, s := range appendMessage(nil, []api.Message{*reply}, 0, 0) {
+		tokens += s.shaped().Tokens
+	}
+	return min(tokens, maxCount)
+}
+
 // estimateOutputs gives every request a reply length. One that was never
 // finished gets the median of the rest.
 func (p *Plan) estimateOutputs() {
@@ -185,6 +196,8 @@ func (p *Plan) estimateOutputs() {
 				// It was still going, and must be again when it is cancelled.
 				r.OutputTokens = max(median, 2*r.OutputTokens+1)
 			}
+		} else if r.replyEstimate > 0 && r.succeeded() {
+			r.OutputTokens = r.replyEstimate
 		}
 		if r.Limit > 0 {
 			r.OutputTokens = min(r.OutputTokens, r.Limit)

@@ -16,23 +16,28 @@ type demand struct {
 // Size gives every span its token count, so that each request has its recorded
 // prompt length under its template.
 func (p *Plan) Size() {
+	p.sizeLengths()
+	var shaped []*Request
 	var demands []demand
 	for _, r := range p.Requests {
-		if r.last != nil && r.Recorded.Prompt != nil {
+		if r.last == nil || r.lengths != nil {
+			continue
+		}
+		if shaped = append(shaped, r); r.Recorded.Prompt != nil {
 			demands = append(demands, demand{request: r, tokens: *r.Recorded.Prompt - r.overhead()})
 		}
 	}
-	p.meet(demands)
+	meet(shaped, demands)
 	if anchors := p.anchors(); len(anchors) > 0 {
-		p.meet(append(anchors, demands...))
+		meet(shaped, append(anchors, demands...))
 	}
 }
 
 // meet takes the shortest demand first: what it shares with longer ones then
 // fits inside each of them, and leaves them tokens for their own spans.
-func (p *Plan) meet(demands []demand) {
+func meet(requests []*Request, demands []demand) {
 	var spans []*span
-	for _, r := range p.Requests {
+	for _, r := range requests {
 		spans = r.appendRendered(spans[:0], nil)
 		for _, s := range spans {
 			s.sized = false
@@ -77,10 +82,7 @@ func (p *Plan) meet(demands []demand) {
 		share(d.open(spans[:0]))
 	}
 
-	for _, r := range p.Requests {
-		if r.last == nil {
-			continue
-		}
+	for _, r := range requests {
 		r.PromptTokens = r.overhead()
 		spans = r.appendRendered(spans[:0], nil)
 		for _, s := range spans {

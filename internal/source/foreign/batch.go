@@ -1,0 +1,92 @@
+package foreign
+
+import (
+	"fmt"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+)
+
+// An OpenAI batch is a file of requests. Its file of results, if that is read
+// too, gives them their token counts.
+var openAIBatch = dialect{
+	name:    "OpenAI batch",
+	matches: func(r *row) bool { return r.has("custom_id") && (r.has("body") || r.has("response")) },
+	start: func(f *File) func(*row) error {
+		results, requests := &f.im.batch, 0
+		var names []string
+		f.finish = func(rec *format.Record) {
+			if result := results.byName[names[rec.Arrival]]; result.joins() {
+				rec.PromptTokens, rec.OutputTokens = result.prompt, result.output
+			}
+		}
+		return func(r *row) error {
+			r.need("custom_id")
+			name := digest(r.label("custom_id"))
+			if r.has("response") {
+				results.of(name).read(r.object("response"))
+				return nil
+			}
+			r.need("url", "body")
+			to := api.ByPath(r.label("url"))
+			if to == nil {
+				f.note("requests that are not chat or text completions are left out: %d")
+				return nil
+			}
+			rec := untimed(requests)
+			setBody(r, rec, to, []byte(r.json("body").Raw))
+			results.of(name).ask(digest(string(rec.Body)))
+			requests, names = requests+1, append(names, name)
+			return f.add(r, rec)
+		}
+	},
+}
+
+type batchResults struct{ byName map[string]*batchResult }
+
+type batchResult struct {
+	body           string // a digest
+	prompt, output *int
+	clash          bool // two batches use the name
+}
+
+func (b *batchResults) of(name string) *batchResult {
+	if b.byName == nil {
+		b.byName = map[string]*batchResult{}
+	}
+	if b.byName[name] == nil {
+		b.byName[name] = new(batchResult)
+	}
+	return b.byName[name]
+}
+
+func (b *batchResult) ask(body string) {
+	b.body, b.clash = body, b.clash || b.body != "" && b.body != body
+}
+
+func (b *batchResult) read(response *row) {
+	if response.has("body") {
+		response = response.object("body")
+	}
+	usage := response.object("usage")
+	prompt, output := usage.count("prompt_tokens"), usage.count("completion_tokens")
+	if prompt != nil {
+		b.clash = b.clash || b.prompt != nil && (*b.prompt != *prompt || orZero(b.output) != orZero(output))
+		b.prompt, b.output = prompt, output
+	}
+}
+
+func (b *batchResult) joins() bool { return b.body != "" && b.prompt != nil && !b.clash }
+
+func (b *batchResults) notes() []string {
+	unused := 0
+	for _, result := range b.byName {
+		if result.prompt != nil && !result.joins() {
+			unused++
+		}
+	}
+	if unused == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%d batch results are not used, since their custom_id does not name one request; give a batch's input and output files together, and no others", unused)}
+}

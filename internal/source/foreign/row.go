@@ -1,0 +1,224 @@
+package foreign
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+)
+
+type place struct {
+	line int
+	item int // in an array, from 1; a whole file can be on one line
+}
+
+// A row is a JSON object or a line of a table. Reading a bad field keeps the
+// first error in the outermost row, and returns a zero.
+type row struct {
+	place
+	file   *File
+	names  []string // folded
+	values []gjson.Result
+
+	outer  *row
+	within string // its path from the outermost row
+	err    error
+}
+
+func objectRow(f *File, at place, object gjson.Result) *row {
+	r := &row{place: at, file: f}
+	if object.IsObject() {
+		object.ForEach(func(name, value gjson.Result) bool {
+			r.names, r.values = append(r.names, fold(name.Str)), append(r.values, value)
+			return true
+		})
+	}
+	return r
+}
+
+// fold makes "Request tokens", "request_tokens" and "RequestTokens" one name.
+func fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return unicode.ToLower(c)
+		}
+		return -1
+	}, name)
+}
+
+// fail records an error. It must not quote the file, which may hold prompts.
+func (r *row) fail(layout string, args ...any) {
+	for r.outer != nil {
+		r = r.outer
+	}
+	at := fmt.Sprintf("line %d", r.line)
+	if r.item > 0 {
+		at += fmt.Sprintf(" (item %d)", r.item)
+	}
+	r.err = cmp.Or(r.err, fmt.Errorf("%s: %s", at, fmt.Sprintf(layout, args...)))
+}
+
+func (r *row) failField(name, cause string) { r.fail("%q %s", r.within+name, cause) }
+
+// settle is the advice for a file that can be read in two ways.
+func settle(flag string) string { return "say which with 'tokentape convert " + flag + "'" }
+
+func (r *row) has(name string) bool { return slices.Contains(r.names, fold(name)) }
+
+func (r *row) get(name string) gjson.Result {
+	if i := slices.Index(r.names, fold(name)); i >= 0 {
+		return r.values[i]
+	}
+	return gjson.Result{}
+}
+
+// given reports whether a field has a value.
+func (r *row) given(name string) bool {
+	v := r.get(name)
+	return v.Type != gjson.Null && (v.Type != gjson.String || v.Str != "")
+}
+
+// need fails unless each field has a value.
+func (r *row) need(names ...string) {
+	for _, name := range names {
+		if !r.given(name) {
+			r.failField(name, "is missing, and "+r.file.Format+" rows need it")
+		}
+	}
+}
+
+// label reads a name or an id.
+func (r *row) label(name string) string {
+	return strings.ToValidUTF8(r.get(name).String(), "\uFFFD")
+}
+
+// json reads a field that databases and tables hold as JSON in a string.
+func (r *row) json(name string) gjson.Result {
+	v := r.get(name)
+	if v.Type == gjson.String && json.Valid([]byte(v.Str)) {
+		return gjson.Parse(v.Str)
+	}
+	return v
+}
+
+// object returns a nested row, which has no fields if there is none.
+func (r *row) object(name string) *row { return r.nested(name, r.json(name)) }
+
+func (r *row) nested(path string, object gjson.Result) *row {
+	inner := objectRow(r.file, r.place, object)
+	inner.outer, inner.within = r, r.within+path+"."
+	return inner
+}
+
+// list returns the rows of a nested array.
+func (r *row) list(name string) []*row {
+	var rows []*row
+	for i, value := range r.array(name) {
+		rows = append(rows, r.nested(fmt.Sprintf("%s[%d]", name, i), value))
+	}
+	return rows
+}
+
+func (r *row) array(name string) []gjson.Result {
+	if v := r.json(name); v.IsArray() {
+		return v.Array()
+	}
+	if r.given(name) {
+		r.failField(name, "must be a list")
+	}
+	return nil
+}
+
+// ids reads block ids, which may use all 64 bits.
+func (r *row) ids(name string, base int) []uint64 {
+	values := r.array(name)
+	ids := make([]uint64, len(values))
+	for i, v := range values {
+		digits := strings.TrimSuffix(cmp.Or(v.Str, v.Raw), ".0")
+		id, err := strconv.ParseUint(digits, base, 64)
+		if err != nil {
+			var signed int64 // as Python's hash gives
+			signed, err = strconv.ParseInt(digits, base, 64)
+			id = uint64(signed)
+		}
+		if ids[i] = id; err != nil {
+			r.failField(name, "must be a list of 64-bit integers")
+			return nil
+		}
+	}
+	return ids
+}
+
+// maxTokens is what a plan believes of a count.
+const maxTokens = 1 << 24
+
+// count reads a number of tokens, or nil if the field has no value.
+func (r *row) count(name string) *int {
+	if !r.given(name) {
+		return nil
+	}
+	n, err := strconv.ParseFloat(r.number(name, true), 64)
+	if err != nil || !(n >= 0 && n <= maxTokens) || n != math.Trunc(n) {
+		r.failField(name, "must be a whole number from 0 to "+strconv.Itoa(maxTokens))
+		return nil
+	}
+	return new(int(n))
+}
+
+// millis reads a length of time that is written in units of so many milliseconds.
+func (r *row) millis(name string, unit float64) *float64 {
+	if !r.given(name) {
+		return nil
+	}
+	n, err := strconv.ParseFloat(r.number(name, false), 64)
+	if err != nil || !(n >= 0 && n < 1e9) {
+		r.failField(name, "must be a length of time, as a number")
+		return nil
+	}
+	return new(math.Round(n*unit*1000) / 1000)
+}
+
+var (
+	plainNumber = regexp.MustCompile(`^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$`)
+	// Its groups are the mark between thousands and the decimal mark.
+	groupedNumber = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(?:([.,' ’\x{a0}\x{202f}])\d{3})+(?:([.,])\d+)?$`)
+)
+
+// number returns a field as Go writes numbers, or "" if it is not one.
+// Spreadsheets group thousands, and many write a decimal comma.
+func (r *row) number(name string, whole bool) string {
+	v := r.get(name)
+	if v.Type != gjson.String {
+		return v.Raw
+	}
+	text, mark := strings.TrimSpace(v.Str), &r.file.options.DecimalMark
+	if strings.Trim(text, "0123456789") == "" {
+		return text
+	}
+	plain, groups := plainNumber.MatchString(text), groupedNumber.FindStringSubmatch(text)
+	if plain && groups != nil { // such as 1.234
+		if *mark == "" && (!whole || strings.HasSuffix(text, "000")) {
+			r.failField(name, "has a mark before its last three digits, which may be decimals or thousands; "+settle("--decimal-mark point|comma"))
+		}
+		plain = *mark == groups[1]
+	}
+	switch {
+	case plain:
+		if i := strings.IndexAny(text, ".,"); i >= 0 {
+			*mark = cmp.Or(*mark, text[i:i+1])
+		}
+	case groups != nil && groups[1] != groups[2]:
+		*mark = cmp.Or(*mark, groups[2], map[string]string{".": ",", ",": "."}[groups[1]])
+		text = strings.ReplaceAll(text, groups[1], "")
+	default:
+		return ""
+	}
+	return strings.Replace(text, ",", ".", 1)
+}

@@ -1,0 +1,83 @@
+package foreign
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api"
+)
+
+// turnSpacing is how many conversations begin between two turns of one, so that
+// a closed loop does not send its turns all at once.
+const turnSpacing = 64
+
+// In ShareGPT each reply to a user makes one request, which holds all before it.
+var shareGPT = dialect{
+	name:    "ShareGPT",
+	matches: func(r *row) bool { return r.has("conversations") && r.get("conversations").Type != gjson.Number },
+	start: func(f *File) func(*row) error {
+		conversations := 0
+		return func(r *row) error {
+			if !r.has("conversations") {
+				r.need("conversations")
+			}
+			messages, turns := shareGPTMessages(r), 0
+			for i, m := range messages {
+				last := i == len(messages)-1
+				if m.Role != api.RoleUser || !last && messages[i+1].Role != api.RoleAssistant {
+					continue
+				}
+				rec := untimed(conversations + turns*turnSpacing)
+				rec.Session = strconv.Itoa(conversations)
+				request := api.Request{API: api.Chat, Stream: true, Messages: messages[:i+1]}
+				if setBody(r, rec, api.Chat, request.Encode()); !last {
+					rec.Reply = api.EncodeReply(messages[i+1 : i+2])
+				}
+				if err := f.add(r, rec); err != nil {
+					return err
+				}
+				turns++
+			}
+			if conversations++; turns == 0 {
+				f.note("conversations in which no user speaks are left out: %d")
+			}
+			return nil
+		}
+	},
+}
+
+// Tool turns have no call ids, so they are sent as plain text.
+var shareGPTRoles = map[string]string{
+	"system": api.RoleSystem,
+	"human":  api.RoleUser, "user": api.RoleUser, "observation": api.RoleUser, "tool": api.RoleUser, "function": api.RoleUser,
+	"gpt": api.RoleAssistant, "assistant": api.RoleAssistant, "chatgpt": api.RoleAssistant, "bing": api.RoleAssistant,
+	"bard": api.RoleAssistant, "model": api.RoleAssistant, "function_call": api.RoleAssistant,
+}
+
+func shareGPTMessages(r *row) (messages []api.Message) {
+	if system := r.get("system").Str; system != "" {
+		messages = append(messages, message(api.RoleSystem, system))
+	}
+	if r.given("image") || r.given("video") || r.given("images") {
+		r.file.note("images and videos are left out of %d conversations")
+	}
+	for _, turn := range r.list("conversations") {
+		role, text := shareGPTRoles[strings.ToLower(cmp.Or(turn.label("from"), turn.label("role")))], cmp.Or(turn.get("value").String(), turn.get("content").String())
+		switch {
+		case role == "":
+			turn.failField("from", "must name a speaker such as human, gpt or system")
+		case !utf8.ValidString(text):
+			turn.failField("value", "is not UTF-8; save the file as UTF-8")
+		case role == api.RoleAssistant && !slices.ContainsFunc(messages, func(m api.Message) bool { return m.Role == api.RoleUser }):
+			r.file.note("replies that come before any question are left out, since many templates refuse them: %d")
+		default:
+			messages = append(messages, message(role, text))
+		}
+	}
+	return messages
+}

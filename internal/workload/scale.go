@@ -1,0 +1,94 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// ErrUnscalable is wrapped by the error for a trace whose lengths cannot be scaled.
+var ErrUnscalable = errors.New("--scale-lengths cannot be used")
+
+const maxScale = 100
+
+// LoadScaled is Load with the lengths of prompts, shared prefixes and replies
+// multiplied by a factor. Zero leaves them alone.
+func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, error) {
+	if factor == 0 {
+		return Load(ctx, records)
+	}
+	if !(factor > 0 && factor <= maxScale) {
+		return nil, fmt.Errorf("%w with that factor: give one above zero and up to %d, such as 0.25", ErrUnscalable, maxScale)
+	}
+	counted := false
+	for i := range records.Len() {
+		record, err := records.At(i)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if record.Mode != trace.ModeShape && len(record.Body) > 0 {
+			return nil, fmt.Errorf("%w on a trace that holds text; make a shape trace of it with 'tokentape sanitize --mode shape'", ErrUnscalable)
+		}
+		counted = counted || credible(record.PromptTokens, 1) != nil
+	}
+	if !counted {
+		return nil, fmt.Errorf("%w on a trace that has no token counts", ErrUnscalable)
+	}
+	return Load(ctx, scaled{records, factor})
+}
+
+type scaled struct {
+	Records
+	factor float64
+}
+
+// At changes only the counts of a shape record: a plan sizes its blocks from them.
+func (s scaled) At(i int) (*format.Record, error) {
+	original, err := s.Records.At(i)
+	if err != nil {
+		return nil, err
+	}
+	record := *original
+	for _, count := range []**int{&record.PromptTokens, &record.OutputTokens, &record.ReasoningTokens, &record.CachedTokens, &record.OutputEvents} {
+		if credible(*count, 1) != nil {
+			*count = new(s.length(**count))
+		}
+	}
+	if lengthsOnly(original) && original.Prefix != nil {
+		record.Prefix = s.prefix(original, *record.PromptTokens)
+	}
+	if dialect := api.ByName(record.API); dialect != nil {
+		if body, err := dialect.Parse(record.Body); err == nil && body.MaxTokens > 0 {
+			body.MaxTokens = s.length(body.MaxTokens)
+			record.Body = body.Encode()
+		}
+	}
+	return &record, nil
+}
+
+func (s scaled) length(tokens int) int {
+	return max(1, int(min(math.Round(float64(tokens)*s.factor), maxCount)))
+}
+
+// prefix scales the block size, which must stay whole. Each new block takes its id
+// from the old one at its middle, so forks move by at most half a block, either way.
+func (s scaled) prefix(record *format.Record, tokens int) *format.Prefix {
+	keys, old := chain(record)
+	p := &format.Prefix{Scope: record.Prefix.Scope, BlockSize: s.length(old)}
+	for n := 0; n*p.BlockSize < tokens; n++ {
+		from := int((float64(n) + 0.5) * float64(p.BlockSize) / s.factor / float64(old))
+		if from >= len(keys) && len(keys)*old < *record.PromptTokens {
+			break // the ids did not reach this far
+		}
+		// 53 bits are what every JSON reader holds exactly.
+		p.IDs = append(p.IDs, mix.Of(keys[min(from, len(keys)-1)], uint64(n), math.Float64bits(s.factor))>>11)
+	}
+	return p
+}
