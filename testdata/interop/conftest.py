@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # As an interrupt, a termination still stops the servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     config.addinivalue_line("markers", "on(*servers, full=[]): the servers to run on, and those that --full adds")
     # The SDK deprecates text completions, which both servers still serve.
     config.addinivalue_line("filterwarnings", "ignore:deprecated$:DeprecationWarning")

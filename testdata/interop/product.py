@@ -42,7 +42,11 @@ class Run:
     printed: str
     record: dict[str, Any]
     rows: list[dict[str, str]]  # requests.csv, in the order sent
-    seen: list[Exchange]  # the measured requests, as they reached the server
+    exchanges: list[Exchange]  # all that reached the server
+
+    @property
+    def seen(self) -> list[Exchange]:
+        return [exchange for exchange in self.exchanges if exchange.phase == "measure"]
 
     @property
     def counts(self) -> list[Counts]:
@@ -108,7 +112,7 @@ class Tokentape:
         assert done.returncode in (0, 3), printed
         with (out / "requests.csv").open(newline="") as file:
             rows = sorted(csv.DictReader(file), key=lambda row: float(row["sent_ms"] or "inf"))
-        run = Run(out, printed, json.loads((out / "run.json").read_text()), rows, witness.phase("measure"))
+        run = Run(out, printed, json.loads((out / "run.json").read_text()), rows, witness.exchanges)
         (out.parent / "sent.log").write_bytes(b"".join(e.request + b"\n" + e.reply + b"\n" for e in run.seen))
 
         # A busy machine can make the generator late, which says nothing about counts.

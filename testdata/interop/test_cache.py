@@ -85,18 +85,27 @@ def test_warm_primes_only_what_sessions_share(tokentape, engine, servers, record
 
 
 @pytest.mark.on("llama-no-ram", "vllm")
-def test_reset_empties_the_cache(tokentape, engine, figure):
-    trace = tokentape.generate("--requests", "1", "--context-tokens", str(engine.long_prompt + 32), "--max-tokens", "1")
-    tokentape.replay(trace, engine, "--cache", "keep")
-    kept = tokentape.replay(trace, engine, "--cache", "keep")
-    reset = tokentape.replay(trace, engine, "--cache", "keep", "--reset-cache")
-    figure(f"the same prompt hit {kept.counts[0].cached} tokens, and {reset.counts[0].cached} after a reset")
+def test_reset_is_verified_by_a_miss(tokentape, engine, figure):
+    trace = tokentape.generate("--requests", "1", "--context-tokens", "64", "--max-tokens", "1")
+    run = tokentape.replay(trace, engine, "--reset-cache")
+    (at,) = (i for i, e in enumerate(run.exchanges) if e.path.startswith(("/reset_prefix_cache", "/slots/")))
+    before, after = run.exchanges[at - 1], run.exchanges[at + 1]
+    figure(f"a probe of {before.counts.prompt} tokens hit {before.counts.cached}, then {after.counts.cached}")
 
-    assert kept.seen[0].body["messages"] == reset.seen[0].body["messages"]
-    assert kept.counts[0].cached == engine.most_cached(kept.counts[0].prompt)
-    # The template's default system prompt is cached again by the check of the reset.
-    assert reset.counts[0].cached <= 32
-    assert reset.record["contract"]["load"]["reset"] == "verified"
+    assert before.body == after.body
+    assert (before.counts.cached, after.counts.cached) == (engine.most_cached(before.counts.prompt), 0)
+    assert run.record["contract"]["load"]["reset"] == "verified"
+
+
+# Without its RAM cache, llama.cpp keeps only the last prompt, which is one of the probes.
+@pytest.mark.on("vllm")
+def test_keep_finds_an_earlier_run_until_a_reset(tokentape, engine, figure):
+    trace = tokentape.generate("--requests", "1", "--context-tokens", str(engine.long_prompt), "--max-tokens", "1")
+    tokentape.replay(trace, engine, "--cache", "keep")
+    (kept,) = tokentape.replay(trace, engine, "--cache", "keep").counts
+    (reset,) = tokentape.replay(trace, engine, "--cache", "keep", "--reset-cache").counts
+    figure(f"a prompt of {kept.prompt} tokens hit {kept.cached}, and {reset.cached} after a reset")
+    assert (kept.cached, reset.cached) == (engine.most_cached(kept.prompt), 0)
 
 
 @pytest.mark.on("llama")
@@ -150,11 +159,13 @@ def test_twice_the_users_share_only_the_system_prompt(tokentape, engine, record,
 
 @pytest.mark.on("vllm", full=["llama"])
 def test_replies_sent_back(tokentape, engine, full, figure):
-    topics, recorded = ["a lighthouse keeper", "a mountain village", "a lost letter"][: 3 if full else 1], []
+    topics, recorded = ["a lighthouse keeper", "a mountain village"][: 2 if full else 1], []
     with tokentape.capture(engine.url) as capture, connect(capture.url) as client:
         for topic in topics:
-            messages = [say("system", words(engine.long_prompt)), say("user", f"Tell a long story about {topic}.")]
-            for length in (128, 128, 1) if full else (64, 64, 1):
+            messages = [say("system", words(512)), say("user", f"Tell a long story about {topic}.")]
+            # Now and then a reply is tokenized differently when it comes back, and misses.
+            # With four of them, one such miss costs under 2 points.
+            for length in 64, 64, 64, 64, 1:
                 reply, counts = chat(client, messages, True, max_tokens=length, extra_body={"ignore_eos": True})
                 messages += [say("assistant", reply), say("user", "Go on with the story.")]
                 recorded.append(counts)
@@ -165,6 +176,6 @@ def test_replies_sent_back(tokentape, engine, full, figure):
     figure(
         f"cached {was:.1%} recorded; auto {cached_share(auto.counts):.1%}, recorded {cached_share(stale.counts):.1%}"
     )
-    assert [row["history"] for row in auto.rows] == ["", "fresh", "fresh"] * len(topics)
+    assert [row["history"] for row in auto.rows] == ["", *["fresh"] * 4] * len(topics)
     assert cached_share(auto.counts) == pytest.approx(was, abs=0.02), (recorded, auto.counts)
     assert cached_share(stale.counts) < was - 0.04, (recorded, stale.counts)

@@ -100,5 +100,6 @@ def test_summary_follows_from_the_rows(tokentape, engine, figure):
         "tok_s": [1000 * row["output_tokens"] / (row["e2e_ms"] - row["ttft_ms"]) for row in decoded],
     }
     for name, sample in samples.items():
-        assert summary[name] == pytest.approx(describe(sample), rel=1e-4), name
+        want = describe(sample)
+        assert {key: summary[name][key] for key in want} == pytest.approx(want, rel=1e-4), name
     figure(f"{len(totals)} totals and {len(samples)} distributions agree, over {len(rows)} requests")

@@ -27,6 +27,7 @@ class Counts(NamedTuple):
 @dataclass
 class Exchange:
     arrival: float
+    path: str
     phase: str
     request: bytes
     reply: bytes = b""
@@ -63,7 +64,7 @@ class Relay(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         arrival = time.monotonic()
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        exchange = Exchange(arrival, self.headers.get("X-Tokentape-Phase", ""), body)
+        exchange = Exchange(arrival, self.path, self.headers.get("X-Tokentape-Phase", ""), body)
         self.server.exchanges.append(exchange)
         with contextlib.closing(http.client.HTTPConnection(self.server.upstream, timeout=600)) as upstream:
             headers = {name: value for name, value in self.headers.items() if name.lower() not in HOP_BY_HOP}
