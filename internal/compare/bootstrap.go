@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/stat/distuv"
+
 	"github.com/tokentape/tokentape/internal/stats"
 )
 
@@ -18,6 +20,8 @@ const (
 	maxValues = 40_000
 	// With fewer blocks, resampling them says little.
 	minBlocks = 10
+	// A slow drift hardly shows between neighbours, and short blocks would miss it.
+	maxBlocks = 15
 )
 
 // blockLength is how many neighbouring pairs are resampled together. Requests
@@ -44,7 +48,7 @@ func blockLength(differences []float64) int {
 		}
 		correlationTime += 2 * rho
 	}
-	return min(longest, int(math.Ceil(max(math.Cbrt(float64(n)), 4*correlationTime))))
+	return min(longest, int(math.Ceil(max(float64(n)/maxBlocks, 4*correlationTime))))
 }
 
 // value is one observation of a metric.
@@ -84,33 +88,37 @@ func (v values) thinned() values {
 	return kept
 }
 
-// weighted computes a statistic of a resample, or NaN if that holds no value.
-func (v values) weighted(percentile float64, pairs, repeats []int32) float64 {
-	var total, sum float64
+// ranks is a range of them, as shares of a sample.
+type ranks struct{ from, to float64 }
+
+// around returns the ranks that n values cannot tell from a percentile; all, for
+// the mean. Their average stands for it in a resample, because a single rank
+// jumps between values and makes the interval wider than the estimate is unsure.
+func around(percentile float64, n int) ranks {
+	if percentile < 0 {
+		return ranks{0, 1}
+	}
+	p := percentile / 100
+	reach := min(2*math.Sqrt(p*(1-p)/float64(n)), p/2, (1-p)/2)
+	return ranks{p - reach, p + reach}
+}
+
+// weighted is the mean of some ranks of a resample, or NaN if that holds no value.
+func (v values) weighted(r ranks, pairs, repeats []int32) float64 {
+	var total, seen int32
 	for _, x := range v {
-		w := float64(pairs[x.pair] * repeats[x.repeat])
-		total, sum = total+w, sum+w*x.v
+		total += pairs[x.pair] * repeats[x.repeat]
 	}
-	if percentile < 0 || total == 0 {
-		return sum / total
-	}
-	// Interpolate as stats.Percentile does, as if each value were repeated.
-	rank := percentile / 100 * (total - 1)
-	below, fraction := math.Modf(rank)
-	var seen, low float64
+	from, to, sum := r.from*float64(total), r.to*float64(total), 0.0
 	for _, x := range v {
-		w := float64(pairs[x.pair] * repeats[x.repeat])
-		if w == 0 {
-			continue
-		}
-		if seen <= below {
-			low = x.v
-		}
-		if seen += w; seen > below+1 {
-			return low + fraction*(x.v-low)
+		before := float64(seen)
+		if seen += pairs[x.pair] * repeats[x.repeat]; before >= to {
+			break
+		} else if after := float64(seen); after > from {
+			sum += x.v * (min(after, to) - max(before, from))
 		}
 	}
-	return low
+	return sum / (to - from)
 }
 
 // resampler draws circular blocks of pairs, the same for both sides, and each
@@ -130,9 +138,12 @@ func newResampler(pairs, block, baseRepeats, nextRepeats int) *resampler {
 func (s *resampler) draw() {
 	clear(s.pairs)
 	for left, n := len(s.pairs), len(s.pairs); left > 0; left -= s.block {
-		start := s.random.IntN(n)
-		for i := range min(s.block, left) {
-			s.pairs[(start+i)%n]++
+		i := s.random.IntN(n)
+		for range min(s.block, left) {
+			s.pairs[i]++
+			if i++; i == n {
+				i = 0
+			}
 		}
 	}
 	for _, repeats := range [][]int32{s.base, s.next} {
@@ -144,12 +155,16 @@ func (s *resampler) draw() {
 	}
 }
 
-// interval returns the central part of some estimates, stretched to hold the exact one.
-func interval(estimates []float64, exact float64) (low, high *float64) {
+// interval returns the central part of some estimates, stretched to hold the
+// exact one. Few blocks understate the variation, so it widens as Student's t does.
+func interval(estimates []float64, exact, blocks float64) (low, high *float64) {
 	if len(estimates) < resamples*9/10 {
 		return nil, nil
 	}
 	slices.Sort(estimates)
-	tail := 100 * (1 - confidence) / 2
-	return new(min(exact, stats.Percentile(estimates, tail))), new(max(exact, stats.Percentile(estimates, 100-tail)))
+	const upper = (1 + confidence) / 2
+	widening := distuv.StudentsT{Sigma: 1, Nu: blocks - 1}.Quantile(upper) / distuv.UnitNormal.Quantile(upper) * math.Sqrt(blocks/(blocks-1))
+	middle := stats.Percentile(estimates, 50)
+	end := func(share float64) float64 { return middle + widening*(stats.Percentile(estimates, 100*share)-middle) }
+	return new(min(exact, end(1-upper))), new(max(exact, end(upper)))
 }

@@ -141,10 +141,11 @@ func (r *Result) change(f Figure, s series) Change {
 
 	base, next := s.base.thinned(), s.next.thinned()
 	sampler := newResampler(s.pairs, s.block, r.Base.Repeats, r.New.Repeats)
+	near, blocks := around(percentile, max(independent, s.pairs)), float64(s.pairs)/float64(s.block)
 	var differences, shares []float64
 	for range resamples {
 		sampler.draw()
-		a, b := base.weighted(percentile, sampler.pairs, sampler.base), next.weighted(percentile, sampler.pairs, sampler.next)
+		a, b := base.weighted(near, sampler.pairs, sampler.base), next.weighted(near, sampler.pairs, sampler.next)
 		if math.IsNaN(a + b) {
 			continue
 		}
@@ -152,9 +153,9 @@ func (r *Result) change(f Figure, s series) Change {
 			shares = append(shares, b/a-1)
 		}
 	}
-	c.DifferenceLow, c.DifferenceHigh = interval(differences, c.Difference)
+	c.DifferenceLow, c.DifferenceHigh = interval(differences, c.Difference, blocks)
 	if c.Change != nil {
-		c.Low, c.High = interval(shares, *c.Change)
+		c.Low, c.High = interval(shares, *c.Change, blocks)
 	}
 	return c
 }

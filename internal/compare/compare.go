@@ -51,6 +51,7 @@ type Result struct {
 	Notes       []string     `json:"notes"`
 
 	baseCompleted int
+	failed        Figure // of the first gate on a latency that failed
 }
 
 // Overview is one side's totals.

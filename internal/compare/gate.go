@@ -85,6 +85,9 @@ func (r *Result) judge(gates []Gate) {
 		if verdict == Pass && r.Exploratory {
 			verdict, reason = Inconclusive, reason+", but the comparison is exploratory"
 		}
+		if verdict == Fail && r.failed.Statistic == "" {
+			r.failed = g.Figure
+		}
 		r.Gates = append(r.Gates, GateResult{g.text, verdict, reason})
 		if verdict == Fail || r.Verdict == Pass {
 			r.Verdict = verdict

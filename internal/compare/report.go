@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/document"
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/words"
 )
 
@@ -40,6 +41,10 @@ func (r *Result) Headline() string {
 	return text
 }
 
+// Of some twenty intervals, one or two exclude zero by chance, so the headline
+// names only a change that is surely beyond this share.
+const noticeable = 0.05
+
 func (r *Result) finding() string {
 	if i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == Figure{"ttft", "p50", ""} }); i >= 0 && r.Question == run.QuestionOverhead {
 		c := r.Changes[i]
@@ -51,12 +56,16 @@ func (r *Result) finding() string {
 	if finding := r.Replies.finding(); finding != "" {
 		return finding
 	}
-	// The change that is surest to be large, a regression before a gain.
+	// What failed a gate; else the change that is surest to be large, a regression before a gain.
 	var worst, best *Change
-	var most, least float64
+	most, least := noticeable, -noticeable
 	for i, c := range r.Changes {
+		percentile, _ := stats.ParseStatistic(c.Statistic)
 		switch _, low, high := c.Worse(false); {
 		case low == nil:
+		case c.Figure == r.failed:
+			worst, most = &r.Changes[i], math.Inf(1)
+		case stats.Thin(percentile, c.Pairs/3) && max(*low, -*high) < 4*noticeable: // a tail of few requests misleads most
 		case *low > most:
 			worst, most = &r.Changes[i], *low
 		case *high < least:
@@ -68,7 +77,7 @@ func (r *Result) finding() string {
 		c, direction = best, "better"
 	}
 	if c == nil {
-		return "No latency changed by more than its interval."
+		return fmt.Sprintf("No latency clearly changed by more than %.0f%%.", 100*noticeable)
 	}
 	estimate, _, _ := c.Worse(false)
 	name := c.Figure.String()

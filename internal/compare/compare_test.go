@@ -1,0 +1,214 @@
+package compare
+
+import (
+	"encoding/xml"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+var light = queue{requests: 120, utilization: 0.1, noise: 0.1}
+
+func gates(t *testing.T, texts ...string) (all []Gate) {
+	t.Helper()
+	for _, text := range texts {
+		g, err := ParseGate(text)
+		if err != nil {
+			t.Fatal(text, err)
+		}
+		all = append(all, g)
+	}
+	return all
+}
+
+func side(rows []*run.Row, changes ...func(*run.Contract)) *Side {
+	c := run.Contract{
+		Workload: run.Workload{Hash: "h", APIs: []string{"chat"}},
+		Load:     run.Load{Arrivals: run.ArrivalsRecorded, Speed: 1, Users: 1, Cache: "cold"},
+		Deployment: run.Deployment{
+			Models: []string{"m"}, Version: new("1"), Labels: map[string]string{"gpu": "H100"}, CacheSettings: map[string]string{"num_gpu_blocks": "1000"},
+		},
+	}
+	for _, change := range changes {
+		change(&c)
+	}
+	return &Side{Name: "run", Rows: rows, Record: run.Evaluate(c, rows, nil, run.Evidence{})}
+}
+
+func judged(t *testing.T, base, next *Side, o Options, verdict, headline string) *Result {
+	t.Helper()
+	r, err := Compare(base, next, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.Verdict != verdict || !strings.Contains(r.Headline(), headline) {
+		t.Errorf("got %s, %q and %v; want %s and %q", r.Verdict, r.Headline(), r.Gates, verdict, headline)
+	}
+	return r
+}
+
+func TestAnIntervalThatStraddlesTheLimitIsInconclusive(t *testing.T) {
+	base, slower := side(light.rows(1, 1)), side(light.rows(2, 1.25))
+	for gate, verdict := range map[string]string{
+		"ttft.mean>10%": Fail, "ttft.mean>25%": Inconclusive, "ttft.mean>40%": Pass, "ttft.p50>5ms": Fail, "ttft.p50>1s": Pass,
+		"ttft.p99>900%": Inconclusive, "tpot.p50>10%": Inconclusive, // too few requests, and none
+	} {
+		judged(t, base, slower, Options{Gates: gates(t, gate)}, verdict, "% worse")
+	}
+	judged(t, slower, base, Options{Gates: gates(t, "ttft.mean>0%")}, Pass, "% better")
+}
+
+func TestTheHeadlineFindsNoChangeInNoise(t *testing.T) {
+	for n := range uint64(10) {
+		q := queue{120, 0.1, 0.1, n}
+		judged(t, side(q.rows(1, 1)), side(q.rows(2, 1)), Options{}, Pass, "No latency")
+	}
+}
+
+func TestFewerTokensASecondIsWorse(t *testing.T) {
+	decoding := func(ms float64) *Side {
+		rows := light.rows(1, 1)
+		for _, r := range rows {
+			r.E2E, r.TPOT, r.OutputTokens = new(*r.TTFT+ms), new(ms/10), new(11)
+		}
+		return side(rows)
+	}
+	o := Options{Gates: gates(t, "tok_s.p50<-10%")}
+	judged(t, decoding(100), decoding(125), o, Fail, "Tokens/s p50 is 20.0% worse")
+	judged(t, decoding(125), decoding(100), o, Pass, "better")
+}
+
+func TestLostHitsShowAsSlowerWarmRequests(t *testing.T) {
+	base, next := light.rows(1, 1), light.rows(1, 1)
+	for i := range base {
+		if base[i].ObservedCache, next[i].ObservedCache = trace.Cold, trace.Cold; i%2 == 0 {
+			base[i].ObservedCache, base[i].TTFT = trace.Warm, new(*base[i].TTFT/4)
+		}
+	}
+	r := judged(t, side(base), side(next), Options{Gates: gates(t, "cold:ttft.p50>1%", "warm:ttft.p50>10%")}, Fail, "Warm TTFT p50 is 300.0% worse")
+	if r.Gates[0].Verdict != Pass {
+		t.Errorf("cold requests did not change, and got %v", r.Gates[0])
+	}
+}
+
+func TestNewFailuresAndSkipsFailUnlessAllowed(t *testing.T) {
+	with := func(result, reason string) *Side {
+		rows := light.rows(1, 1)
+		rows[7].Result, rows[7].Error = result, reason
+		return side(rows)
+	}
+	sound, failing, skipping := with(run.Completed, ""), with(run.Failed, "http_500"), with(run.Skipped, run.ReasonTooLong)
+	judged(t, sound, failing, Options{}, Fail, "1 now fail")
+	judged(t, sound, skipping, Options{Gates: gates(t, "errors>1%")}, Fail, "1 are skipped")
+	judged(t, sound, failing, Options{Gates: gates(t, "errors>1%")}, Pass, "")
+	judged(t, failing, failing, Options{}, Pass, "")
+	judged(t, sound, with(run.Cancelled, run.ReasonAsRecorded), Options{}, Pass, "")
+}
+
+func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {
+	rows := light.rows(1, 1)[:12]
+	for name, change := range map[string]func(*run.Contract){
+		"workload":       func(c *run.Contract) { c.Workload.Hash = "other" },
+		"api":            func(c *run.Contract) { c.Workload.APIs = []string{"completions"} },
+		"from":           func(c *run.Contract) { c.Workload.Selection.From = 60 },
+		"speed":          func(c *run.Contract) { c.Load.Speed = 2 },
+		"cache":          func(c *run.Contract) { c.Load.Cache = "warm" },
+		"version":        func(c *run.Contract) { c.Deployment.Version = new("2") },
+		"model":          func(c *run.Contract) { c.Deployment.Models = []string{"other"} },
+		"gpu":            func(c *run.Contract) { c.Deployment.Labels = nil },
+		"max_num_seqs":   func(c *run.Contract) { c.Deployment.Labels["max_num_seqs"] = "8" },
+		"num_gpu_blocks": func(c *run.Contract) { c.Deployment.CacheSettings["num_gpu_blocks"] = "500" },
+	} {
+		judged(t, side(rows), side(rows, change), Options{}, Inconclusive, "(exploratory: "+name+")")
+		judged(t, side(rows), side(rows, change), Options{Expected: []string{strings.ReplaceAll(name, "_", "-")}}, Pass, "Pass.")
+	}
+
+	judged(t, side(rows), side(rows, func(c *run.Contract) {
+		c.Load.Salt, c.Deployment.Target, c.Deployment.Version, c.Deployment.CacheSettings["num_gpu_blocks"] = "2", "gateway", nil, "1003"
+	}), Options{}, Pass, "Pass.")
+
+	invalid := side(rows)
+	invalid.Record.Valid, invalid.Record.InvalidReasons = false, []string{"it was interrupted"}
+	judged(t, invalid, side(rows), Options{Expected: []string{Invalid}}, Inconclusive, "exploratory: invalid")
+}
+
+func TestRepeatsThatDisagreeWidenTheInterval(t *testing.T) {
+	repeats := func(seed uint64, factors ...float64) (rows []*run.Row) {
+		for n, factor := range factors {
+			for _, r := range light.rows(seed+uint64(n), factor) {
+				r.Repeat, rows = n, append(rows, r)
+			}
+		}
+		return rows
+	}
+	o, base := Options{Gates: gates(t, "ttft.mean>10%")}, side(repeats(1, 1, 1, 1))
+	if r := judged(t, base, side(repeats(4, 1.2, 1.2, 1.2)), o, Fail, ""); r.Pairs != light.requests || len(r.Notes) > 0 {
+		t.Errorf("got %d pairs and the notes %q", r.Pairs, r.Notes)
+	}
+	judged(t, base, side(repeats(4, 1, 1, 1.6)), o, Inconclusive, "")
+}
+
+func TestAGatewaysCostIsInMilliseconds(t *testing.T) {
+	rows := light.rows(1, 1)
+	for _, r := range rows {
+		*r.TTFT += 200
+	}
+	judged(t, side(light.rows(1, 1)), side(rows), Options{Question: run.QuestionOverhead}, Pass, "adds 200 ms to median TTFT (200 ms to 200 ms)")
+}
+
+func TestRunsOfDifferentTracesAreRefused(t *testing.T) {
+	rows := light.rows(1, 1)
+	if _, err := Compare(side(rows[:60]), side(rows[60:]), Options{}); err == nil {
+		t.Error("they were compared")
+	}
+}
+
+func TestAGateThatCannotMeanWhatItSaysIsRefused(t *testing.T) {
+	for _, text := range []string{
+		"", "ttft>10%", "ttft.p95<10%", "ttft.p95>10", "ttft.p95>-5%", "ttft.p95>NaN%", "ttft.max>10%", "ttft.p100>10%",
+		"speed.p95>10%", "errors.p95>1%", "errors>5ms", "cold:errors>1%", "tok_s.p50>5ms",
+	} {
+		if _, err := ParseGate(text); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+func TestOutsideTextStaysTextInEveryForm(t *testing.T) {
+	const hostile = "<img src=x>]]>[a](b)|\x1b[2J\n# x"
+	next := side(light.rows(2, 1.25), func(c *run.Contract) { c.Deployment.Labels[hostile], c.Deployment.Version = hostile, new(hostile) })
+	next.Name = hostile
+	r := judged(t, side(light.rows(1, 1)), next, Options{Gates: gates(t, "ttft.mean>10%")}, Fail, "exploratory")
+	var text, markdown, junit strings.Builder
+	if Text(&text, r) != nil || Markdown(&markdown, r) != nil || JUnit(&junit, r) != nil {
+		t.Fatal("cannot write the result")
+	}
+	for _, raw := range []string{"\x1b", "\n# x"} {
+		if strings.Contains(text.String(), raw) {
+			t.Errorf("the terminal gets %q", raw)
+		}
+	}
+	for _, raw := range []string{"\x1b", "\n# x", "<img", "[a](b)", ")|"} {
+		if strings.Contains(markdown.String(), raw) {
+			t.Errorf("the Markdown holds %q", raw)
+		}
+	}
+
+	type failure struct {
+		Type string `xml:"type,attr"`
+		Text string `xml:",chardata"`
+	}
+	var suite struct {
+		Failures int       `xml:"failures,attr"`
+		Each     []failure `xml:"testcase>failure"`
+	}
+	if err := xml.Unmarshal([]byte(junit.String()), &suite); err != nil || suite.Failures != 3 || len(suite.Each) != 3 {
+		t.Fatalf("%v in\n%s", err, &junit)
+	}
+	if !slices.ContainsFunc(suite.Each, func(f failure) bool { return f.Type == Fail && strings.Contains(f.Text, "<img src=x>]]>") }) {
+		t.Errorf("no failure names the difference in\n%s", &junit)
+	}
+}
