@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"path"
 
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
@@ -42,6 +43,11 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 	var err error
 	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.cfg.Out, r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
+	}
+	for _, name := range contract.Output.Attachments {
+		if isResults, _ := path.Match("results*.json", name); isResults && len(r.evidence.Scores) == 0 {
+			r.warnf("the attachment %q holds no numeric scores as lm-evaluation-harness writes them", name)
+		}
 	}
 	return run.Evaluate(contract, rows, objectives, r.evidence), rows, nil
 }

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -31,14 +30,9 @@ func Exists(dir string) bool {
 
 // Read opens what Save wrote.
 func Read(dir string) (*Result, error) {
-	path := filepath.Join(dir, run.CapacityFile)
-	text, err := run.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
 	var r Result
-	if json.Unmarshal(text, &r) != nil || r.V < 1 || r.V > run.Version {
-		return nil, fmt.Errorf("%s is damaged, or was written by a newer tokentape", path)
+	if err := run.ReadJSON(filepath.Join(dir, run.CapacityFile), &r); err != nil {
+		return nil, err
 	}
 	return &r, nil
 }

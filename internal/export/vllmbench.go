@@ -2,6 +2,7 @@
 package export
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"slices"
@@ -53,6 +54,7 @@ func VLLMBench(w io.Writer, r *run.Record, rows []*run.Row) error {
 		result["request_goodput"] = r.Objectives.Goodput
 	}
 	result["max_output_tokens_per_s"], result["max_concurrent_requests"] = peaks(rows)
+	result["latencies"], result["queue_times"] = perRequest(rows)
 	for theirs, ours := range map[string]string{"ttft": "ttft", "tpot": "tpot", "itl": "itl", "e2el": "e2e"} {
 		describe(result, theirs, ours, rows)
 	}
@@ -80,6 +82,17 @@ func describe(result map[string]any, name, metric string, rows []*run.Row) {
 	for statistic, value := range map[string]*float64{"mean": d.Mean, "median": d.P50, "std": deviation, "p90": d.P90, "p95": d.P95, "p99": d.P99} {
 		result[statistic+"_"+name+"_ms"] = value
 	}
+}
+
+// perRequest gives each sent request's latency, and its wait for a slot, in seconds.
+func perRequest(rows []*run.Row) (latencies, waits []float64) {
+	latencies, waits = []float64{}, []float64{}
+	for _, r := range rows {
+		if r.Sent != nil {
+			latencies, waits = append(latencies, *r.E2E/1000), append(waits, *cmp.Or(r.Wait, new(0.0))/1000)
+		}
+	}
+	return latencies, waits
 }
 
 // peaks counts output events and open requests in whole seconds, as vLLM does.

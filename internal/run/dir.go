@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/tokentape/tokentape/internal/atomicfile"
 )
@@ -147,33 +145,17 @@ func Copy(from, to string, record *Record, rows []*Row) error {
 	return Write(to, record, rows)
 }
 
-// ReadText reads a JSON file that an editor or a shell may have saved again.
-func ReadText(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return toUTF8(text), err
-}
-
-// toUTF8 follows a byte-order mark, and drops it.
-func toUTF8(text []byte) []byte {
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // bad bytes are replaced, not refused
-	return text
-}
-
 // Read opens a run directory, or the run.json in one.
 func Read(path string) (*Record, []*Row, error) {
 	dir := Dir(path)
-	text, err := ReadText(filepath.Join(dir, RecordFile))
-	if _, search := os.Stat(filepath.Join(dir, CapacityFile)); err != nil && search == nil {
+	if _, err := os.Stat(filepath.Join(dir, CapacityFile)); err == nil && !Exists(dir) {
 		return nil, nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
-	} else if err != nil {
+	} else if !Exists(dir) {
 		return nil, nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
 	}
 	var record Record
-	if err := json.Unmarshal(text, &record); err != nil || record.V == 0 {
-		return nil, nil, fmt.Errorf("%s is damaged, or was not written by tokentape", filepath.Join(dir, RecordFile))
-	}
-	if record.V > Version {
-		return nil, nil, fmt.Errorf("%s has format version %d; upgrade tokentape to read it", dir, record.V)
+	if err := ReadJSON(filepath.Join(dir, RecordFile), &record); err != nil {
+		return nil, nil, err
 	}
 	values, err := parquet.ReadFile[Row](filepath.Join(dir, ParquetFile))
 	if err != nil {

@@ -52,6 +52,10 @@ func TestARunIsReadBackWithZeroAndUnknownApart(t *testing.T) {
 func TestADamagedRunIsAnErrorThatNamesIt(t *testing.T) {
 	for _, c := range []struct{ file, content, want string }{
 		{RecordFile, "{", "damaged"},
+		{RecordFile, "{\n\"v\":1,\n}", "line 3"},
+		{RecordFile, `{"v":1,"summary":{"completed":"1"}}`, "summary.completed"},
+		{RecordFile, `{"v":1,"contract":{"output":{"started":"today"}}}`, "start time"},
+		{RecordFile, `{"v":99,"summary":[]}`, "upgrade"},
 		{RecordFile, `{"v":99}`, "upgrade"},
 		{RecordFile, `{"v":1}`, "has 1 rows"},
 		{ParquetFile, "PAR1", ParquetFile},

@@ -22,7 +22,7 @@ const (
 	maxSamples = 1000
 
 	pollEvery = 100 * time.Millisecond
-	// How long a server gets to finish what an earlier step left behind.
+	// How long a server gets to finish one more of the requests that an earlier step left behind.
 	drainTimeout = 5 * time.Second
 	// An engine can count a request a moment after its last token has left.
 	settleTimeout = 500 * time.Millisecond
@@ -159,11 +159,22 @@ func (m *Monitor) until(ctx context.Context, patience time.Duration, done func(s
 	}
 }
 
-// Watch waits briefly for the servers to fall idle, and samples them until the
+// drain waits for as long as the servers keep getting emptier, and returns the last scrape.
+func (m *Monitor) drain(ctx context.Context) snapshot {
+	for least := math.Inf(1); ; {
+		s := m.until(ctx, drainTimeout, func(s snapshot) bool { return s.open() < least })
+		if s.open() <= 0 || s.open() >= least {
+			return s
+		}
+		least = s.open()
+	}
+}
+
+// Watch waits for the servers to fall idle, and samples them until the
 // returned function is called with the start of the clock and the requests that
 // completed. It reports how many requests the servers still held.
 func (m *Monitor) Watch(ctx context.Context, repeat int) (busy int, stop func(start time.Time, completed int)) {
-	before := m.until(ctx, drainTimeout, func(s snapshot) bool { return s.open() == 0 })
+	before := m.drain(ctx)
 	began, first := time.Now(), len(m.seen.Samples)
 	m.sample(before, repeat, 0)
 

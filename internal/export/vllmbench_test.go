@@ -1,0 +1,48 @@
+package export
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+func TestARunTakesTheKeysOfVLLMBench(t *testing.T) {
+	row := func(sent, ttft float64) *run.Row {
+		return &run.Row{
+			Result: run.Completed, Stream: true, Scheduled: sent, Sent: &sent, TTFT: &ttft, E2E: new(ttft + 200), TPOT: new(100.0),
+			Gaps: []float32{50, 150}, PromptTokens: new(10), OutputTokens: new(3),
+		}
+	}
+	failed := &run.Row{Result: run.Failed, Sent: new(0.0), E2E: new(5.0), Wait: new(250.0)}
+	contract := run.Contract{
+		Load:       run.Load{Arrivals: run.ArrivalsRate, Rate: 2, Burstiness: "inf", MaxConcurrency: 4},
+		Deployment: run.Deployment{Labels: map[string]string{"gpu": "H100", "completed": "label"}},
+	}
+	export := func(rows ...*run.Row) string {
+		var text strings.Builder
+		if err := VLLMBench(&text, run.Evaluate(contract, rows, nil, run.Evidence{}), rows); err != nil {
+			t.Fatal(err)
+		}
+		return text.String()
+	}
+	whole := export(row(0, 100), row(500, 1300), failed, &run.Row{Result: run.Skipped})
+	for keys, want := range map[string]string{
+		"num_prompts,completed,failed,duration,gpu":                   `3,2,1,2,"H100"`,
+		"request_rate,burstiness,max_concurrency,request_goodput":     `2,"inf",4,null`,
+		"request_throughput,output_throughput,total_token_throughput": "1,3,13",
+		"mean_ttft_ms,median_ttft_ms,std_ttft_ms,p99_ttft_ms":         "700,700,600,1288",
+		"mean_tpot_ms,std_itl_ms,mean_e2el_ms":                        "100,50,900",
+		"max_output_tokens_per_s,max_concurrent_requests":             "3,2",
+		"latencies,queue_times":                                       "[0.3,1.5,0.005],[0,0,0.25]",
+	} {
+		if got := gjson.Get(whole, "["+keys+"]|@ugly").Raw; got != "["+want+"]" {
+			t.Errorf("%s are %s, want %s", keys, got, want)
+		}
+	}
+	if got := gjson.Get(export(failed), "[mean_ttft_ms,std_ttft_ms,output_throughput]").Raw; got != "[null,null,null]" {
+		t.Errorf("what is unknown is %s", got)
+	}
+}
