@@ -1,0 +1,167 @@
+package replay_test
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/internal/synth"
+	"github.com/tokentape/tokentape/replay"
+)
+
+// The search is tested here because only this package can put a replay on a fake clock.
+
+// small serves about 11 of the trace's requests a second.
+var small = sim.Config{Speed: 0.1, MaxNumSeqs: 2}
+
+func search(t *testing.T, requests int, intercept func(http.ResponseWriter, *http.Request) bool, slo ...string) capacity.Options {
+	path := filepath.Join(t.TempDir(), "trace.jsonl")
+	file, err := os.Create(path)
+	check(t, err)
+	defer file.Close()
+	w, err := format.NewWriter(file, format.JSONL)
+	check(t, err)
+	check(t, synth.Spec{API: api.Completions, Requests: requests, Turns: 1, Context: 40, MaxTokens: 3, Rate: 2}.Write(w.Write))
+	check(t, w.Close())
+	return capacity.Options{Replay: replay.InMemory(t, small, replay.Config{Traces: []string{path}, SLO: slo}, intercept)}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func find(t *testing.T, o capacity.Options) *capacity.Result {
+	t.Helper()
+	r, err := capacity.Find(t.Context(), o)
+	check(t, err)
+	return r
+}
+
+func onFakeClock(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, test)
+	})
+}
+
+func TestTheSearchLandsWhereASweepDoes(t *testing.T) {
+	for by, from := range map[string]float64{capacity.ByUsers: 3, capacity.BySpeed: 3, capacity.ByRate: 6, capacity.ByConcurrency: 2} {
+		onFakeClock(t, by, func(t *testing.T) {
+			o := search(t, 40, nil, "ttft.p95<600ms")
+			o.By = by
+			found := find(t, o)
+
+			// Whole replays, a little higher each time, up to the first that fails.
+			var swept float64
+			for load := from; ; load *= 1.04 {
+				cfg := o.Replay
+				switch cfg.Cache = "warm"; by {
+				case capacity.ByUsers:
+					cfg.Users = load
+				case capacity.BySpeed:
+					cfg.Speed = load
+				case capacity.ByRate:
+					cfg.Rate = load
+				default:
+					load = math.Ceil(load)
+					cfg.Concurrency = int(load)
+				}
+				r, err := replay.Run(t.Context(), cfg)
+				if check(t, err); !r.Passed() || r.Summary.QueueGrows {
+					break
+				}
+				swept = load
+			}
+			t.Logf("the sweep found %.3g; the search %g to %g in %d steps", swept, *found.HighestPass, *found.LowestFail, len(found.Steps))
+			if math.Abs(*found.HighestPass/swept-1) > 0.1 || len(found.Steps) > 8 {
+				t.Error("want it within 10% in at most 8 steps")
+			}
+		})
+	}
+}
+
+func TestASearchOfGivenSteps(t *testing.T) {
+	onFakeClock(t, "a hopeless step stops early, and no step sees another's prompts", func(t *testing.T) {
+		var sent atomic.Int64
+		o := search(t, 20, func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.Header.Get("X-Tokentape-Phase") == "measure" {
+				sent.Add(1)
+			}
+			return false
+		}, "ttft.p95<600ms")
+		var log strings.Builder
+		o.Steps, o.Replay.Log = []float64{12, 1, 1}, &log
+		r := find(t, o)
+		if s := r.Steps[0]; !s.StoppedEarly || s.Outcome != capacity.Failed || sent.Load() > 10+120+40 {
+			t.Errorf("sent %d requests, and the first step is %+v", sent.Load(), s)
+		}
+		// Leftover work or cached prompts would make these differ.
+		if a, b := r.Steps[1].TTFT.Mean, r.Steps[2].TTFT.Mean; *a != *b || *r.HighestPass != 1 || *r.LowestFail != 12 {
+			t.Errorf("equal steps took %v and %v ms; the bracket is %v to %v", *a, *b, *r.HighestPass, *r.LowestFail)
+		}
+		if !strings.HasPrefix(log.String(), "expected run time: about ") || r.Baseline.Completed != 10 || *r.Baseline.Concurrency > 1.001 {
+			t.Errorf("the baseline is %+v, and the log\n%s", r.Baseline, &log)
+		}
+	})
+	onFakeClock(t, "a growing queue fails a step that meets its objectives", func(t *testing.T) {
+		o := search(t, 60, nil, "ttft.p95<1h")
+		o.By, o.Steps = capacity.ByRate, []float64{4, 20}
+		if r := find(t, o); *r.HighestPass != 4 || strings.Join(r.WhatFailed, ",") != "the queue grew" {
+			t.Errorf("%v passed, and %q failed", *r.HighestPass, r.WhatFailed)
+		}
+	})
+}
+
+func TestASearchThatCannotFinish(t *testing.T) {
+	// atRun calls a function from the start of the nth replay on, the baseline being the first.
+	atRun := func(n int64, then func(http.ResponseWriter) bool) func(http.ResponseWriter, *http.Request) bool {
+		var runs atomic.Int64
+		return func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path == "/v1/models" {
+				runs.Add(1)
+			}
+			return runs.Load() >= n && then(w)
+		}
+	}
+	onFakeClock(t, "an interruption keeps the finished steps", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		o := search(t, 20, atRun(3, func(http.ResponseWriter) bool { time.AfterFunc(3*time.Second, cancel); return false }), "ttft.p95<600ms")
+		r, err := capacity.Find(ctx, o)
+		if check(t, err); !r.Interrupted || len(r.Steps) != 1 || *r.HighestPass != 1 || r.LowestFail != nil {
+			t.Errorf("got %+v", r)
+		}
+	})
+	onFakeClock(t, "so does a server that dies", func(t *testing.T) {
+		o := search(t, 20, atRun(3, func(w http.ResponseWriter) bool { w.WriteHeader(http.StatusBadGateway); return true }), "ttft.p95<600ms")
+		r, err := capacity.Find(t.Context(), o)
+		if err == nil || r == nil || *r.HighestPass != 1 || !strings.Contains(strings.Join(r.Warnings, "\n"), "step 2 could not be run") {
+			t.Errorf("got %+v, %v", r, err)
+		}
+	})
+	onFakeClock(t, "objectives that a lone request misses end it at once", func(t *testing.T) {
+		r := find(t, search(t, 20, nil, "ttft.p95<1ms"))
+		if r.HighestPass != nil || len(r.Steps) > 2 || !strings.Contains(strings.Join(r.Warnings, "\n"), "even one request at a time") {
+			t.Errorf("got %+v", r)
+		}
+	})
+	onFakeClock(t, "an objective that covers nothing is an error", func(t *testing.T) {
+		if _, err := capacity.Find(t.Context(), search(t, 10, nil, "class=batch:ttft.p95<1s")); err == nil || !strings.Contains(err.Error(), "covers no request") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
