@@ -31,8 +31,13 @@ func (l *loader) load(ctx context.Context, in input) (string, error) {
 		return name, unknown
 	}
 	err = l.loadOwn(ctx, in, start)
-	if isNotTrace(err) {
-		err = fmt.Errorf("%w; it is %w", err, unknown)
+	var damaged foreign.DamagedError
+	switch {
+	case !isNotTrace(err):
+	case errors.As(unknown, &damaged):
+		err = damaged
+	default:
+		err = fmt.Errorf("%w; %w", err, unknown)
 	}
 	return ownFormat, err
 }

@@ -4,7 +4,7 @@ import "github.com/tokentape/tokentape/internal/trace"
 
 var azure = dialect{
 	name:    "Azure",
-	matches: func(r *row) bool { return r.has("ContextTokens") && r.has("GeneratedTokens") },
+	matches: func(r *row) bool { return r.has("ContextTokens") || r.has("GeneratedTokens") },
 	start: func(f *File) func(*row) error {
 		return func(r *row) error {
 			r.need("TIMESTAMP", "ContextTokens", "GeneratedTokens")

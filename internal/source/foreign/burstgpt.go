@@ -8,7 +8,7 @@ import (
 
 var burstGPT = dialect{
 	name:    "BurstGPT",
-	matches: func(r *row) bool { return r.has("Request tokens") && r.has("Response tokens") },
+	matches: func(r *row) bool { return r.has("Request tokens") || r.has("Response tokens") },
 	start: func(f *File) func(*row) error {
 		return func(r *row) error {
 			r.need("Timestamp", "Request tokens", "Response tokens")

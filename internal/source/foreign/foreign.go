@@ -40,7 +40,14 @@ const (
 )
 
 // ErrUnknown means that the content is in none of the formats.
-var ErrUnknown = errors.New("not in another format that tokentape reads")
+var ErrUnknown = errors.New("nor is it in another tool's format that tokentape reads")
+
+// DamagedError is ErrUnknown for JSON that has a format's fields and breaks off
+// before its first row ends.
+type DamagedError struct{ Cause error }
+
+func (e DamagedError) Error() string { return e.Cause.Error() }
+func (DamagedError) Unwrap() error   { return ErrUnknown }
 
 // A dialect is one format.
 type dialect struct {
@@ -85,6 +92,8 @@ type File struct {
 	counts  map[string]int // of each note
 	scratch []byte
 
+	familiar bool // it begins with some format's field
+
 	// Set by formats that need them.
 	atEnd  func() error
 	finish func(*format.Record)
@@ -109,10 +118,10 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 		return r.err
 	})
 	switch {
-	case read == nil && (err == nil || errors.Is(err, ErrUnknown)):
+	case f.Format == "" && f.familiar && err != nil && !errors.Is(err, ErrUnknown):
+		return nil, DamagedError{err}
+	case f.Format == "":
 		return nil, ErrUnknown
-	case read == nil:
-		return nil, fmt.Errorf("%w (%s)", ErrUnknown, err.Error())
 	case err != nil && !errors.Is(err, format.ErrCutShort):
 		return nil, err
 	}

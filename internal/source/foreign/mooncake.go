@@ -10,7 +10,7 @@ import (
 // as seconds, so a file that does not look like Mooncake's own must be given its unit.
 var mooncake = dialect{
 	name:    "Mooncake",
-	matches: func(r *row) bool { return r.has("output_length") && (r.has("input_length") || r.has("hash_ids")) },
+	matches: func(r *row) bool { return r.has("input_length") || r.has("hash_ids") },
 	start: func(f *File) func(*row) error {
 		blocks, hashed := newBlockSize(f, 512), false
 		f.finish = blocks.finish

@@ -96,7 +96,7 @@ func (r *row) need(names ...string) {
 
 // label reads a name or an id.
 func (r *row) label(name string) string {
-	return strings.ToValidUTF8(r.get(name).String(), "\uFFFD")
+	return strings.ToValidUTF8(strings.TrimSpace(r.get(name).String()), "\uFFFD")
 }
 
 // json reads a field that databases and tables hold as JSON in a string.
@@ -109,7 +109,13 @@ func (r *row) json(name string) gjson.Result {
 }
 
 // object returns a nested row, which has no fields if there is none.
-func (r *row) object(name string) *row { return r.nested(name, r.json(name)) }
+func (r *row) object(name string) *row {
+	v := r.json(name)
+	if strings.HasPrefix(v.Str, "{") {
+		r.failField(name, "is not valid JSON")
+	}
+	return r.nested(name, v)
+}
 
 func (r *row) nested(path string, object gjson.Result) *row {
 	inner := objectRow(r.file, r.place, object)

@@ -25,6 +25,8 @@ func (r *row) offset(name string, unit time.Duration) int64 {
 	switch {
 	case err != nil || !(value >= 0):
 		r.failField(name, "must be a number, zero or more")
+	case unit == 0 && value < 100_000:
+		r.failField(name, "may be a spreadsheet's day number: format the column as a date with seconds, or if it counts from the start, "+settle(timeUnits))
 	case unit == 0:
 		r.failField(name, "is a number without a unit; "+settle(timeUnits))
 	case micros > maxMicros:

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -21,7 +21,6 @@ import (
 
 const (
 	maxRowBytes   = 256 << 20
-	maxTitleLines = 30
 	byteOrderMark = "\uFEFF"
 )
 
@@ -31,7 +30,9 @@ type lines struct {
 	in     *bufio.Reader
 	line   int
 	inside bool
-	inRow  int // bytes since the last row ended
+	isJSON bool
+	remark bool // this line is a comment or a Markdown fence, and reads as blank
+	inRow  int  // bytes since the last row ended
 }
 
 func (l *lines) Read(p []byte) (int, error) {
@@ -45,8 +46,12 @@ func (l *lines) Read(p []byte) (int, error) {
 		l.line, l.inside = l.line+1, true
 		if head, _ := l.in.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
 			_, _ = l.in.Discard(len(head))
-			return l.Read(p)
 		}
+		head, err := l.in.Peek(1)
+		if err != nil {
+			return 0, err
+		}
+		l.remark = l.isJSON && strings.IndexByte("#/`", head[0]) >= 0
 	}
 	chunk, _ := l.in.Peek(min(len(p), l.in.Buffered()))
 	if end := bytes.IndexAny(chunk, "\r\n"); end >= 0 {
@@ -59,6 +64,9 @@ func (l *lines) Read(p []byte) (int, error) {
 		if next, _ := l.in.Peek(1); string(next) == "\n" {
 			_, _ = l.in.Discard(1)
 		}
+	}
+	if l.remark {
+		copy(p, bytes.Repeat([]byte(" "), n))
 	}
 	return n, nil
 }
@@ -93,6 +101,11 @@ func (l *lasting) Read(p []byte) (n int, err error) {
 	return n, l.err
 }
 
+var (
+	preamble      = regexp.MustCompile("^(?:[\\s\uFEFF]|[#/`][^\r\n]*)*")
+	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt)"\s*:|"dynamo\.`)
+)
+
 func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 	const size = 64 << 10
 	in := bufio.NewReaderSize(&lasting{r: r}, size)
@@ -101,12 +114,13 @@ func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM)
 		in = bufio.NewReaderSize(transform.NewReader(in, utf16.NewDecoder()), size)
 	}
-	head, _ = in.Peek(512)
-	switch head = bytes.TrimLeft(head, byteOrderMark+" \t\r\n"); {
+	head, _ = in.Peek(4096)
+	switch head = head[len(preamble.Find(head)):]; {
 	case bytes.HasPrefix(head, []byte("PAR1")), bytes.HasPrefix(head, []byte(`{"v":`)):
 		return ErrUnknown // our own
 	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(head, []byte("[")):
-		return eachObject(&lines{in: in}, f, visit)
+		f.familiar = familiarField.Match(head)
+		return eachObject(&lines{in: in, isJSON: true}, f, visit)
 	default:
 		return eachTableRow(&lines{in: in}, f, visit)
 	}
@@ -172,77 +186,4 @@ func unwrap(r *row, visit func(*row) error) error {
 		}
 	}
 	return nil
-}
-
-func eachTableRow(text *lines, f *File, visit func(*row) error) error {
-	in := bufio.NewReader(text)
-	names, separator, err := findHeader(in, f)
-	if err != nil {
-		return err
-	}
-	if separator == ',' && f.options.DecimalMark == "" {
-		f.options.DecimalMark = "."
-	}
-	for i, name := range names {
-		if name != "" && slices.Index(names, name) != i {
-			return fmt.Errorf("line %d: two columns have the same name; remove one", text.line)
-		}
-	}
-	table := newTable(in, separator)
-	for empty := true; ; empty = false {
-		start := text.line + 1
-		cells, err := table.Read()
-		switch {
-		case errors.Is(err, io.EOF) && empty:
-			return errors.New("it has a header and no rows")
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return text.explain(err, start)
-		}
-		text.inRow = 0
-		r := &row{file: f, place: place{line: text.line}, names: names, values: make([]gjson.Result, len(names))}
-		filled, header := 0, true // files that were joined repeat it
-		for i, cell := range cells {
-			if cell = strings.TrimSpace(cell); cell == "" {
-				continue
-			}
-			if filled++; i >= len(names) {
-				return fmt.Errorf("line %d: the row has more cells than the header has names; is a separator in a cell without quotation marks?", text.line)
-			}
-			r.values[i], header = gjson.Result{Type: gjson.String, Str: cell}, header && fold(cell) == names[i]
-		}
-		if header || filled == 1 && strings.HasPrefix(cells[0], "#") {
-			continue
-		}
-		if err := visit(r); err != nil {
-			return err
-		}
-	}
-}
-
-func newTable(in io.Reader, separator rune) *csv.Reader {
-	table := csv.NewReader(in)
-	table.Comma, table.FieldsPerRecord, table.ReuseRecord, table.TrimLeadingSpace = separator, -1, true, separator != '\t'
-	return table
-}
-
-// findHeader passes over titles to the first line that names a format's columns.
-func findHeader(in *bufio.Reader, f *File) (names []string, separator rune, err error) {
-	for range maxTitleLines {
-		line, err := in.ReadSlice('\n')
-		for _, separator := range ",;\t|" {
-			names, _ := newTable(bytes.NewReader(line), separator).Read()
-			for i, name := range names {
-				names[i] = fold(name)
-			}
-			if len(names) > 1 && recognise(&row{file: f, names: names, values: make([]gjson.Result, len(names))}) != nil {
-				return names, separator, nil
-			}
-		}
-		if err != nil {
-			break
-		}
-	}
-	return nil, 0, ErrUnknown
 }
