@@ -37,7 +37,8 @@ func TestReplicasThatRaceGetOnePrivateKey(t *testing.T) {
 	if runtime.GOOS != "windows" && (file != 0o600 || dir != 0o700) {
 		t.Errorf("the file has mode %o and its folder %o", file, dir)
 	}
-	if other := keyID(must(sanitize.LoadKey(path + "2"))); other == ids[0] || keyID(sanitize.NewKey()) == keyID(sanitize.NewKey()) {
+	random := keyID(sanitize.NewKey())
+	if other := keyID(must(sanitize.LoadKey(path + "2"))); other == ids[0] || random == keyID(sanitize.NewKey()) {
 		t.Error("two new keys are equal")
 	}
 }

@@ -199,7 +199,7 @@ func eachRecord(c *cli.Context, records *source.Trace, doing string, visit func(
 	defer stop()
 	for i := range records.Len() {
 		record, err := records.At(i)
-		if err := cmp.Or(err, c.Context.Err()); err != nil {
+		if err := cmp.Or(err, c.Err()); err != nil {
 			return err
 		}
 		if err := visit(record); err != nil {

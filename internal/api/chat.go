@@ -44,6 +44,8 @@ func parseMessage(v gjson.Result) Message {
 		switch name {
 		case "role":
 			m.Role = str(value)
+		case "name":
+			m.sentName = str(value)
 		case "content":
 			m.Parts, m.Listed = parseContent(value), value.IsArray()
 		case "reasoning", "reasoning_content":

@@ -10,18 +10,15 @@ import (
 // load: speakers' names, strictness, stop strings and grammars. They are the
 // user's text, so Parse has no room for them; pass them through RewriteTexts.
 func (a *API) ParseReadable(body []byte) (*Request, error) {
-	r, err := a.Parse(body)
+	// As in Parse, the last of two members with one name wins.
+	members := map[string]gjson.Result{}
+	r, err := a.parse(body, func(name string, value gjson.Result) { members[name] = value })
 	if err != nil {
 		return nil, err
 	}
-	// As in Parse, the last of two members with one name wins.
-	members := map[string]gjson.Result{}
-	for name, value := range fields(gjson.ParseBytes(body)) {
-		members[name] = value
-	}
 	if a == Chat {
-		for i, m := range members["messages"].Array()[:len(r.Messages)] {
-			r.Messages[i].Name = str(m.Get("name"))
+		for i := range r.Messages {
+			r.Messages[i].Name = r.Messages[i].sentName
 		}
 		for i, t := range members["tools"].Array()[:len(r.Tools)] {
 			r.Tools[i].Strict = t.Get("function.strict").Type == gjson.True

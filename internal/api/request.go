@@ -53,6 +53,7 @@ type Request struct {
 type Message struct {
 	Role      string
 	Name      string // the speaker's; only ParseReadable sets it
+	sentName  string // never encoded
 	Parts     []Part // none if the content was null
 	Listed    bool   // the content was a list of parts, not a string
 	Reasoning Text
@@ -96,6 +97,11 @@ var ErrUnparsed = errors.New("the body is not a JSON request with a prompt")
 
 // Parse reads a request body. The result shares no memory with it.
 func (a *API) Parse(body []byte) (*Request, error) {
+	return a.parse(body, func(string, gjson.Result) {})
+}
+
+// parse shows each top-level member to the caller too.
+func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Request, error) {
 	// json.Valid bounds the nesting depth, which gjson does not.
 	if !utf8.Valid(body) || !json.Valid(body) {
 		return nil, ErrUnparsed
@@ -104,6 +110,7 @@ func (a *API) Parse(body []byte) (*Request, error) {
 	r := &Request{API: a, Choices: 1}
 	limits := map[string]int{}
 	for name, value := range fields(root) {
+		see(name, value)
 		switch name {
 		case "model":
 			r.Model = str(value)

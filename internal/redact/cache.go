@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	generation = 1 << 16 // entries and findings; two generations take about 15 MB
+	generation = 1 << 16 // entries and findings
 )
 
 // cache remembers what was found in a text by the text's hash, so it holds none

@@ -38,14 +38,13 @@ func (n number) part(from, to int) number { return number{n.text, n.lower, n.gro
 const maxGroups = 16
 
 // numbersAt looks at the digits that start at i, and returns where to look next.
-func numbersAt(found []Finding, text string, lower []byte, i int) ([]Finding, int) {
+func numbersAt(found []Finding, text string, lower []byte, i int, room *[maxGroups]group) ([]Finding, int) {
 	if end := ibanAt(text, i-2); end > 0 {
 		return append(found, Finding{IBAN, i - 2, end}), end
 	}
 	if end := digits.after(text, i); end-i < 7 && separator(text, end) == 0 {
 		return found, end
 	}
-	var room [maxGroups]group
 	groups := room[:0]
 	for at := i; len(groups) < maxGroups && digits.at(text, at); {
 		if address, end := ipv4At(text, at); end > 0 && byteAt(text, at-1) != '+' {
@@ -66,23 +65,38 @@ func numbersAt(found []Finding, text string, lower []byte, i int) ([]Finding, in
 		return found, n.end()
 	}
 
-	// Numbers stand next to each other, as a card does to its expiry date, so
-	// try every part that has spaces around it, longest first.
-	for from := 0; from < len(n.groups); from++ {
-		if from > 0 && text[n.groups[from].start-1] != ' ' && text[n.groups[from].start-1] != '(' {
+	return n.search(found, true), n.end()
+}
+
+// search tries every part that has spaces around it, longest first: numbers
+// stand next to each other, as a card does to its expiry date. Cards of the usual
+// lengths go first, or a phone number before one would take its first group.
+func (n number) search(found []Finding, whole bool) []Finding {
+	for _, cardsOnly := range [...]bool{true, false} {
+		if cardsOnly && n.count() < 15 {
 			continue
 		}
-		for to := len(n.groups); to > from; to-- {
-			if to < len(n.groups) && text[n.groups[to-1].end] != ' ' {
+		for from := range n.groups {
+			if before := byteAt(n.text, n.groups[from].start-1); from > 0 && before != ' ' && before != '(' {
 				continue
 			}
-			if f := n.part(from, to).classify(to-from == len(n.groups)); f.End > 0 {
-				found, from = append(found, f), to-1
-				break
+			for to := len(n.groups); to > from; to-- {
+				part := n.part(from, to)
+				if count := part.count(); to < len(n.groups) && n.text[part.end()] != ' ' || cardsOnly && count != 15 && count != 16 {
+					continue
+				}
+				f := part.classify(whole && to-from == len(n.groups))
+				if f.End == 0 || cardsOnly && f.Type != Card {
+					continue
+				}
+				if cardsOnly {
+					found = n.part(0, from).search(found, true)
+				}
+				return n.part(to, len(n.groups)).search(append(found, f), cardsOnly)
 			}
 		}
 	}
-	return found, n.end()
+	return found
 }
 
 // separator returns the length of what joins two groups at i, or zero.
@@ -104,7 +118,7 @@ func separator(text string, i int) int {
 // UUID or a decimal.
 func inWord(text string, start, end int) bool {
 	before, after := byteAt(text, start-1), byteAt(text, end)
-	return alnum[before] || alnum[after] && !(after == 'x' && digits.at(text, end+1)) ||
+	return alnum[before] || alnum[after] && (after != 'x' || !digits.at(text, end+1)) ||
 		before == '.' && digits.at(text, start-2) || after == '.' && digits.at(text, end+1) ||
 		before == '-' && endsInHex(text, start-1) || after == '-' && lowerHex.after(text, end+1)-end > 4
 }
@@ -191,6 +205,8 @@ func (n number) isPhone(count int, whole bool) bool {
 		return count >= 8 && written[0] != '0' && (len(n.groups) > 1 || count >= 10)
 	case len(n.groups) == 2 && written[0] != '0' && strings.Contains(written, "/"):
 		return false // a fraction
+	case len(n.groups) == 2 && n.isYear(0) && byteAt(n.text, start-1) == '-':
+		return false // CVE-2022-32149
 	case len(n.groups) == 1:
 		return n.near(phoneWords, 32, 0)
 	}
@@ -254,7 +270,7 @@ func (n number) hasWord(words []string, from, to int) bool {
 		for _, w := range words {
 			// In "tool_call_id" and "call_123" it is no verb.
 			if n.lower[i] == w[0] && bytes.HasPrefix(n.lower[i:], []byte(w)) && boundary(i+len(w)) &&
-				!(isVerb(w) && strings.IndexByte(`_"=(`, byteAt(n.text, i+len(w))) >= 0) {
+				(!isVerb(w) || byteAt(n.text, i+len(w)) == ' ' || byteAt(n.text, i+len(w)) == ':') {
 				return true
 			}
 		}

@@ -11,6 +11,7 @@ var startsPersonal = setOf(digitChars + "@:")
 
 // findPersonal passes over the text once, and stops only where a value could be.
 func findPersonal(found []Finding, text string, lower []byte) []Finding {
+	var room [maxGroups]group
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if !startsPersonal[c] {
@@ -28,7 +29,7 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 		case c == ':':
 			f, next = ipv6At(text, i)
 		default:
-			found, next = numbersAt(found, text, lower, i)
+			found, next = numbersAt(found, text, lower, i, &room)
 		}
 		if f.End > f.Start {
 			found = append(found, f)

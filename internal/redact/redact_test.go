@@ -28,13 +28,13 @@ var examples = map[string][]string{
 		"/users?email=«jane%40example.com»&x=1",
 	},
 	Phone: {
-		"«+44 20 7946 0958»", "«+14155550132»", "«(415) 555-0132» or «415.555.0133»", "«1-800-555-0199x12»", "«020 7946 0958»",
+		"«+44 20 7946 0958»", "«+14155550132»", "«+1 415 555 0132» «4111 1111 1111 1111»", "«(415) 555-0132» or «415.555.0133»", "«1-800-555-0199x12»", "«020 7946 0958»",
 		"«+49 (0)30 1234567»", "«01 23 45 67 89»", `{"homePhone": «4155550132»}`, "call me on «555 0132».", "«+33\u00a01\u00a023\u00a045\u00a067\u00a089»",
 		"«415-555-0132» «415-555-0133»", "Tel.: «030/1234567»",
 	},
 	Card: {
 		"«4111111111111111»", "«4111 1111 1111 1111» 12/27 123", "«3782-822463-10005»,", "order 12 «5555 5555 5555 4444»",
-		"card_«4111111111111111»", "1,«4111111111111111»,2",
+		"«4111 1111 1111 1111» «415 555 0132»", "card_«4111111111111111»", "1,«4111111111111111»,2",
 	},
 	IBAN: {"«GB82WEST12345698765432».", "«DE89 3704 0044 0532 0130 00» is it", "«gb82west12345698765432»", "«BE68 5390 0754 7034» to me"},
 	IP:   {"«203.0.113.7»:8080", "from «10.0.0.1».", "«10.0.0.1»-«10.0.0.9»", "[«2001:db8::8a2e:370:7334»]:443", "addr:«fe80::1ff:fe23:4567:890a»", "200 «192.168.1.1» 5"},
@@ -78,7 +78,7 @@ func TestLeavesLookalikesAlone(t *testing.T) {
 		"127.0.0.1 0.0.0.0 255.255.255.0 ::1", "a[1000::2] std::vector Face::Add 12:30:45 aa:bb:cc:dd:ee:ff", "icon@2x.png git@github.com react@18.2.0 @types/node",
 		"550e8400-e29b-41d4-a716-446655440000", "4111111111111112", "1 2 3 4 5 6 7 8 9 10", "$1,234,567.89", "the years 1990-1995", `{"tool_call_id": 12345678}`,
 		"Bearer $TOKEN, Bearer {token}, bearer authentication", "password = get_password(user2)", "the password is required", `"api_key": "YOUR_API_KEY"`,
-		"http://localhost:8000/@me https://user:${PASS}@host", `"password": {"type": "string"}`, "max_tokens=4096", "1.3.6.1.4.1.311",
+		"http://localhost:8000/@me https://user:${PASS}@host", `"password": {"type": "string"}`, "max_tokens=4096", "1.3.6.1.4.1.311", "call it CVE-2022-32149",
 		"commit 9fceb02d0ae598e95dc970b74767f19372d61af8", `strings.HasPrefix(s, "-----BEGIN ` + `PRIVATE KEY-----")`,
 	} {
 		if found := r.Find(text); len(found) > 0 {

@@ -45,6 +45,12 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func TestTheExampleFileIsValid(t *testing.T) {
+	if rules, err := LoadRules("../../testdata/redact/rules.txt"); err != nil || len(rules.wordTypes) != 3 || len(rules.patterns) != 2 {
+		t.Errorf("got %+v, %v", rules, err)
+	}
+}
+
 func TestRulesErrorsNameTheLineAndNoEntry(t *testing.T) {
 	for file, want := range map[string]string{
 		"Hidden":                      "line 1: a rule needs a heading",

@@ -86,7 +86,8 @@ func (s *secretRules) find(text string, lower []byte) []Finding {
 	if len(hits) == 0 {
 		return found
 	}
-	searched := make([]int32, len(s.all)) // by rule: a keyword before this has had its window
+	var room [256]int32                                        // spares most texts an allocation
+	searched := append(room[:0], make([]int32, len(s.all))...) // by rule: a keyword before this has had its window
 	for _, hit := range hits {
 		for _, i := range s.byKeyword[hit.PatternID] {
 			rule := s.all[i]
