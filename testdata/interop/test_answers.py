@@ -108,12 +108,14 @@ def test_figures_agree_with_vllm_bench_serve(tokentape, engine, bench, figure, f
         gaps = {}
         for key in COMPARED:
             theirs, our = ([result[key] for result in results[name]] for name in tools)
-            gaps[key] = statistics.median(theirs), statistics.median(our), spread(theirs)
+            # Other work on the machine only ever slows a run, so the best one is the truest.
+            best = max if key == "output_throughput" else min
+            gaps[key] = best(theirs), best(our), spread(theirs)
         agree = all(abs(our / theirs - 1) <= max(TOLERANCE, noise) for theirs, our, noise in gaps.values())
         if agree and n >= LEAST_ROUNDS and not full:
             break
 
-    figure(f"medians of {n} runs each of {REQUESTS} requests, {PROMPT_TOKENS} tokens in and {OUTPUT_TOKENS} out")
+    figure(f"the best of {n} runs each of {REQUESTS} requests, {PROMPT_TOKENS} tokens in and {OUTPUT_TOKENS} out")
     for key, (theirs, our, noise) in gaps.items():
         figure(f"{key}: vllm bench {theirs:.1f} (spread {noise:.1%}), tokentape {our:.1f} ({our / theirs - 1:+.1%})")
     assert agree
