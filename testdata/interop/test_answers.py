@@ -29,7 +29,8 @@ for line in sys.stdin:
     print("done", file=replies, flush=True)
 """
 
-REQUESTS, PROMPT_TOKENS, OUTPUT_TOKENS = 4, 128, 8
+# The benchmark's Python client adds a few milliseconds to TTFT, so prefill must take far longer.
+REQUESTS, PROMPT_TOKENS, OUTPUT_TOKENS = 4, 256, 8
 COMPARED = ("mean_ttft_ms", "mean_tpot_ms", "mean_itl_ms", "output_throughput")
 LEAST_ROUNDS, MOST_ROUNDS, TOLERANCE = 4, 8, 0.05
 
