@@ -301,7 +301,7 @@ func TestCaptureRefusesBadUsageInOneLine(t *testing.T) {
 		{args: "--upstream=", want: "name the inference server", code: exitUsage},
 		{args: "--upstream ftp://u:hunter2@127.0.0.1", want: "not an http", code: exitUsage},
 		{args: "extra", want: "takes flags only", code: exitUsage},
-		{args: "--mode fuzzy", want: "shape, raw", code: exitUsage},
+		{args: "--mode fuzzy", want: "shape, redact, raw", code: exitUsage},
 		{args: "--format csv", want: "--format cannot be", code: exitUsage},
 		{args: "--compress gzip", want: "zstd, none", code: exitUsage},
 		{args: "--format parquet --compress none", want: "JSONL only", code: exitUsage},

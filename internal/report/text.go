@@ -27,7 +27,7 @@ func Text(w io.Writer, r *run.Record) error {
 		latencyBlock(&r.Summary),
 		document.Block{Facts: append(fidelityFacts(r), serverFacts(r)...)},
 		spreadBlock(r), scoresBlock(r.Scores), objectivesBlock(r.Objectives),
-		document.Labelled("warning", r.Warnings), document.Labelled("INVALID", r.InvalidReasons),
+		document.Labelled("note", r.Server.Notes), document.Labelled("warning", r.Warnings), document.Labelled("INVALID", r.InvalidReasons),
 		document.Block{Note: closing})
 }
 
