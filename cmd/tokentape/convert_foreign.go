@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -50,6 +53,9 @@ type exportedTrace struct {
 
 func runExport(c *cli.Context, paths []string, job *conversion) error {
 	path, out := c.String("out"), c.App.Writer
+	if slices.Contains([]string{".zst", ".gz", ".parquet"}, strings.ToLower(filepath.Ext(path))) {
+		return usageErrorf("--to %s writes plain JSON lines; end the name in .jsonl", job.format)
+	}
 	job.export.File = "FILE"
 	commit := func() error { return nil }
 	if path != "-" {

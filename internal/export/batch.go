@@ -41,7 +41,7 @@ func writeBatch(t *Trace, out *rows) error {
 		fields.SetStream(false)
 		if out.count(!r.Text, fillerText) {
 			fields.SetOutput(r.OutputTokens, api.ForceIgnoreEOS)
-			out.count(true, "set ignore_eos to keep their output length, which vLLM accepts and OpenAI does not")
+			out.count(true, "keep their output length with ignore_eos, which is not part of OpenAI's own API")
 			out.count(r.OutputEstimated, estimatedOutput)
 			out.count(true, "will be longer than recorded by what the server's chat template adds")
 		}

@@ -127,8 +127,8 @@ func TestScalingKeepsThePrefixStructure(t *testing.T) {
 			if name == "hashes" && plan.Requests[0].OutputTokens != int(math.Round(40*factor)) {
 				t.Errorf("by %v: a reply of %d tokens", factor, plan.Requests[0].OutputTokens)
 			}
-			if math.Abs(*plan.Reuse()-*whole.Reuse()) > 0.01 || plan.Hash == whole.Hash {
-				t.Errorf("%s by %v: reuse went from %v to %v", name, factor, *whole.Reuse(), *plan.Reuse())
+			if math.Abs(*plan.Reuse()-*whole.Reuse()) > 0.01 || plan.Sessions != whole.Sessions || plan.Hash == whole.Hash {
+				t.Errorf("%s by %v: reuse went from %v to %v, sessions from %d to %d", name, factor, *whole.Reuse(), *plan.Reuse(), whole.Sessions, plan.Sessions)
 			}
 		}
 	}

@@ -27,7 +27,7 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 	if !(factor > 0 && factor <= maxScale) {
 		return nil, fmt.Errorf("%w with that factor: give one above zero and up to %d, such as 0.25", ErrUnscalable, maxScale)
 	}
-	counted := false
+	counted, unnamed := false, false
 	for i := range records.Len() {
 		record, err := records.At(i)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
@@ -37,16 +37,29 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 			return nil, fmt.Errorf("%w on a trace that holds text; make a shape trace of it with 'tokentape sanitize --mode shape'", ErrUnscalable)
 		}
 		counted = counted || credible(record.PromptTokens, 1) != nil
+		unnamed = unnamed || record.Prefix != nil && record.Session == ""
 	}
 	if !counted {
 		return nil, fmt.Errorf("%w on a trace that has no token counts", ErrUnscalable)
 	}
-	return Load(ctx, scaled{records, factor})
+	s := scaled{Records: records, factor: factor, sessions: map[int]uint64{}}
+	if unnamed {
+		// Rounding moves the block boundaries by which conversations are found.
+		whole, err := Load(ctx, records)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range whole.Requests {
+			s.sessions[r.index] = r.Session.Key
+		}
+	}
+	return Load(ctx, s)
 }
 
 type scaled struct {
 	Records
-	factor float64
+	factor   float64
+	sessions map[int]uint64 // as found before scaling, by record
 }
 
 // At changes only the counts of a shape record: a plan sizes its blocks from them.
@@ -63,6 +76,7 @@ func (s scaled) At(i int) (*format.Record, error) {
 	}
 	if lengthsOnly(original) && original.Prefix != nil {
 		record.Prefix = s.prefix(original, *record.PromptTokens)
+		record.Session = cmp.Or(record.Session, fmt.Sprintf("%016x", s.sessions[i]))
 	}
 	if dialect := api.ByName(record.API); dialect != nil {
 		if body, err := dialect.Parse(record.Body); err == nil && body.MaxTokens > 0 {

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Installs and runs the load generators that read tokentape's exports.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
+[[ $root == /* ]] || root=$PWD/$root
+
+installed() { cmp --silent "$here/requirements-$1.txt" "$root/$1.installed"; }
+
+# install NAME [venv flags]
+install() {
+  installed "$1" && return
+  "$here/servers.sh" install vllm
+  rm -f "$root/$1.installed"
+  "$root/vllm/bin/python" -m venv --clear --without-pip "${@:2}" "$root/$1"
+  "$root/uv/bin/uv" pip install --quiet --cache-dir "$root/uv-cache" --python "$root/$1/bin/python" \
+    --no-deps --requirement "$here/requirements-$1.txt"
+  cp "$here/requirements-$1.txt" "$root/$1.installed"
+}
+
+unset PYTHONDONTWRITEBYTECODE
+export HF_HUB_CACHE=$root/hub HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1 NO_PROXY=127.0.0.1 no_proxy=127.0.0.1
+
+case "${1:-} ${2:-}" in
+"install " | "install guidellm") install guidellm --system-site-packages ;; # for vLLM's PyTorch, which needs no CUDA
+"install aiperf") install aiperf ;;
+"installed vllm") installed guidellm ;;
+"installed guidellm" | "installed aiperf") installed "$2" ;;
+"guidellm "* | "aiperf "*) HF_HUB_OFFLINE=1 exec "$root/$1/bin/$1" "${@:2}" ;;
+"vllm bench")
+  # The vllm command fails in this build, so call what it would. GuideLLM's environment adds pandas.
+  VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/python" -c '
+from vllm.benchmarks.serve import add_cli_args, main
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+parser = FlexibleArgumentParser()
+add_cli_args(parser)
+main(parser.parse_args())' "${@:4}"
+  ;;
+*)
+  echo "usage: benchmarks.sh install [guidellm|aiperf] | installed TOOL | guidellm ARGS | aiperf ARGS | vllm bench serve ARGS" >&2
+  exit 2
+  ;;
+esac
