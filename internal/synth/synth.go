@@ -20,7 +20,7 @@ import (
 // user's message and the template's tokens around both.
 const FollowUpTokens = 48
 
-// Spec describes a trace. Sessions take turns, and arrive as a Poisson process.
+// Spec describes a trace. Its requests arrive as a Poisson process.
 type Spec struct {
 	API          *api.API
 	Requests     int // in all, over all sessions
@@ -37,16 +37,43 @@ type Spec struct {
 func (s Spec) Write(write func(*format.Record) error) error {
 	// Traces of different specs must not be taken for each other's duplicates.
 	s.Seed = mix.Of(s.Seed, mix.String(fmt.Sprint(s.API.Name, s.Requests, s.Turns, s.Context, s.SharedPrefix, s.MaxTokens, s.Prompt, s.Rate)))
-	sessions := (s.Requests + s.Turns - 1) / s.Turns
 	times := schedule.Arrivals{Rate: s.Rate}.Times(s.Requests, s.Seed)
-	for i, at := range times {
-		record := s.record(uint64(i%sessions), i/sessions)
-		record.ID, record.Arrival = s.id(i), (at - times[0]).Microseconds()
+	i := 0
+	for session, turn := range s.order {
+		record := s.record(uint64(session), turn)
+		record.ID, record.Arrival = s.id(i), (times[i] - times[0]).Microseconds()
+		i++
 		if err := write(record); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+const (
+	// turnGap is about how many requests arrive from one turn of a session to its next.
+	turnGap = 16
+	// minStride keeps the turns of a long session apart while few are under way.
+	minStride = 4
+)
+
+// order yields each request's session and turn. In each round one session starts,
+// and those that started a whole number of strides ago take their next turn, so
+// the mix of turns is steady. A few sessions simply take turns.
+func (s Spec) order(yield func(session, turn int) bool) {
+	sessions := (s.Requests + s.Turns - 1) / s.Turns
+	stride := max(minStride, (turnGap+s.Turns-1)/s.Turns)
+	if sessions <= turnGap {
+		stride = sessions
+	}
+	for round := range sessions + (s.Turns-1)*stride {
+		for turn := min(s.Turns-1, round/stride); turn >= 0 && round-turn*stride < sessions; turn-- {
+			// The last sessions are shorter if the turns do not divide the requests.
+			if session := round - turn*stride; turn*sessions+session < s.Requests && !yield(session, turn) {
+				return
+			}
+		}
+	}
 }
 
 // id is a UUIDv7 whose time field is the request's number.

@@ -3,6 +3,7 @@ package synth
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,6 +70,35 @@ func TestPromptReadsTheSameHoweverItWasSaved(t *testing.T) {
 		got, err := ReadPrompt(path)
 		if complaint == "" && got != "é\nb" || complaint != "" && (err == nil || !strings.Contains(err.Error(), complaint)) {
 			t.Errorf("%q: got %q, %v", saved, got, err)
+		}
+	}
+}
+
+func TestSessionsStartAndEndThroughoutTheTrace(t *testing.T) {
+	for _, c := range []struct{ requests, turns, sessions, mostUnderWay int }{
+		{20, 2, 10, 10}, {7, 7, 1, 1}, {100, 1, 100, 1}, {1000, 2, 500, 16}, {1001, 4, 251, 16}, {4000, 10, 400, 40},
+	} {
+		taken, middle := map[int]int{}, make([]int, c.turns)
+		var n, underWay, most int
+		for session, turn := range (Spec{Requests: c.requests, Turns: c.turns}).order {
+			if taken[session] != turn {
+				t.Fatalf("%+v: session %d takes turn %d after %d turns", c, session, turn, taken[session])
+			}
+			if taken[session]++; turn == 0 {
+				underWay++
+			}
+			if most = max(most, underWay); turn == c.turns-1 {
+				underWay--
+			}
+			if n++; n > c.requests/4 && n <= c.requests/2 {
+				middle[turn]++
+			}
+		}
+		if n != c.requests || len(taken) != c.sessions || most > c.mostUnderWay {
+			t.Errorf("%+v: %d requests in %d sessions, %d at once", c, n, len(taken), most)
+		}
+		if c.sessions > turnGap && slices.Max(middle)-slices.Min(middle) > 1 {
+			t.Errorf("%+v: the second quarter's turns are %v", c, middle)
 		}
 	}
 }
