@@ -52,6 +52,8 @@ type Result struct {
 
 	baseCompleted int
 	failed        Figure // of the first gate on a latency that failed
+	latencyGate   bool
+	straddles     bool // some gate's interval holds its limit
 }
 
 // Overview is one side's totals.
@@ -81,6 +83,9 @@ type pair struct {
 
 // Compare pairs the two sides' requests and judges the new one.
 func Compare(base, next *Side, o Options) (*Result, error) {
+	if a, b := base.Record.Contract, next.Record.Contract; !a.Output.Started.IsZero() && a.Output.Started.Equal(b.Output.Started) && a.Load.Salt == b.Load.Salt {
+		return nil, fmt.Errorf("%s and %s are the same run; name the one before the change and the one after", base.Name, next.Name)
+	}
 	r := &Result{
 		Question: cmp.Or(o.Question, next.Record.Contract.Question), Confidence: confidence,
 		Simulated: base.Record.Contract.Deployment.Simulated || next.Record.Contract.Deployment.Simulated,

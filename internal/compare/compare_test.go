@@ -123,12 +123,12 @@ func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {
 		"num_gpu_blocks": func(c *run.Contract) { c.Deployment.CacheSettings["num_gpu_blocks"] = "500" },
 	} {
 		judged(t, side(rows), side(rows, change), Options{}, Inconclusive, "(exploratory: "+name+")")
-		judged(t, side(rows), side(rows, change), Options{Expected: []string{strings.ReplaceAll(name, "_", "-")}}, Pass, "Pass.")
+		judged(t, side(rows), side(rows, change), Options{Expected: []string{strings.ReplaceAll(name, "_", "-")}}, Pass, "Pass, but")
 	}
 
 	judged(t, side(rows), side(rows, func(c *run.Contract) {
 		c.Load.Salt, c.Deployment.Target, c.Deployment.Version, c.Deployment.CacheSettings["num_gpu_blocks"] = "2", "gateway", nil, "1003"
-	}), Options{}, Pass, "Pass.")
+	}), Options{}, Pass, "Pass, but")
 
 	invalid := side(rows)
 	invalid.Record.Valid, invalid.Record.InvalidReasons = false, []string{"it was interrupted"}
@@ -210,5 +210,35 @@ func TestOutsideTextStaysTextInEveryForm(t *testing.T) {
 	}
 	if !slices.ContainsFunc(suite.Each, func(f failure) bool { return f.Type == Fail && strings.Contains(f.Text, "<img src=x>]]>") }) {
 		t.Errorf("no failure names the difference in\n%s", &junit)
+	}
+}
+
+func TestTheHeadlineSaysWhatTheVerdictLacks(t *testing.T) {
+	base, slower := side(light.rows(1, 1)), side(light.rows(2, 1.25))
+	judged(t, base, slower, Options{Gates: gates(t, "errors>1%")}, Pass, "Pass, but no latency gate was set: add one like --fail-on")
+	judged(t, base, slower, Options{Gates: gates(t, "ttft.mean>40%")}, Pass, "Pass. ")
+	judged(t, base, slower, Options{Gates: gates(t, "ttft.mean>25%")}, Inconclusive, "More requests or more repeats")
+}
+
+func TestAGatesReasonHasTheTablesSign(t *testing.T) {
+	for _, c := range []struct {
+		gate                string
+		estimate, low, high float64 // for the worse
+		want                string
+	}{
+		{"ttft.p50>10%", -0.94, -0.95, -0.93, "94.0% better (-95.0% to -93.0%)"},
+		{"ttft.p50>5ms", 8, 7, 9, "8.0 ms worse (+7.0 to +9.0 ms)"},
+		{"tok_s.p50>10%", 0.2, 0.15, 0.25, "20.0% worse (-25.0% to -15.0%)"},
+	} {
+		if _, got := gates(t, c.gate)[0].decide(c.estimate, c.low, c.high); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.gate, got, c.want)
+		}
+	}
+}
+
+func TestTheCachedShareChangesByPoints(t *testing.T) {
+	r := &Result{Base: Overview{CachedShare: new(0.5)}, New: Overview{CachedShare: new(0.2)}}
+	if got := r.changesBlock().Table[1][3]; got != "-30.0 points" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/words"
 )
 
 // Gate says how much worse a figure may get: "ttft.p95>10%", "cold:ttft.p50>50ms"
@@ -82,6 +83,8 @@ func (r *Result) judge(gates []Gate) {
 	r.Verdict = Pass
 	for _, g := range gates {
 		verdict, reason := r.test(g)
+		r.latencyGate = r.latencyGate || g.Statistic != ""
+		r.straddles = r.straddles || strings.HasSuffix(reason, narrowing)
 		if verdict == Pass && r.Exploratory {
 			verdict, reason = Inconclusive, reason+", but the comparison is exploratory"
 		}
@@ -116,16 +119,26 @@ func (r *Result) test(g Gate) (verdict, reason string) {
 	}
 	estimate, low, high := r.Changes[i].Worse(g.absolute)
 	if low == nil {
-		return Inconclusive, fmt.Sprintf("%d requests are too few for an interval at %s", r.Changes[i].Pairs, g.Statistic)
+		return Inconclusive, fmt.Sprintf("an interval at %s needs more than %s; replay more of the trace", g.Statistic, words.Some(r.Changes[i].Pairs, "request"))
 	}
 	return g.decide(*estimate, *low, *high)
 }
 
+const narrowing = "more requests or more repeats (replay --repeat) narrow the interval"
+
 // decide takes a change for the worse and its interval.
 func (g Gate) decide(estimate, low, high float64) (verdict, reason string) {
-	reason = fmt.Sprintf("worse by %+.1f%% (%+.1f%% to %+.1f%%)", 100*estimate, 100*low, 100*high)
+	from, to := low, high
+	if g.Metric == "tok_s" {
+		from, to = -high, -low // the interval has the table's sign
+	}
+	direction := "worse"
+	if estimate < 0 {
+		direction = "better"
+	}
+	reason = fmt.Sprintf("%.1f%% %s (%+.1f%% to %+.1f%%)", 100*math.Abs(estimate), direction, 100*from, 100*to)
 	if g.absolute {
-		reason = fmt.Sprintf("worse by %+.1f ms (%+.1f to %+.1f ms)", estimate, low, high)
+		reason = fmt.Sprintf("%.1f ms %s (%+.1f to %+.1f ms)", math.Abs(estimate), direction, from, to)
 	}
 	switch {
 	case low > g.limit:
@@ -133,6 +146,6 @@ func (g Gate) decide(estimate, low, high float64) (verdict, reason string) {
 	case high <= g.limit:
 		return Pass, reason
 	default:
-		return Inconclusive, reason + ", which straddles the limit"
+		return Inconclusive, reason + ", which straddles the limit; " + narrowing
 	}
 }

@@ -34,7 +34,18 @@ func (r *Result) Headline() string {
 		}
 		text = fmt.Sprintf("%s (exploratory: %s).", strings.TrimSuffix(text, "."), strings.Join(names, ", "))
 	}
-	text += " " + r.finding()
+	const howToGate = "add one like --fail-on 'ttft.p95>10%'."
+	switch {
+	case !r.latencyGate && r.Verdict == Pass:
+		text = "Pass, but no latency gate was set: " + howToGate + " " + r.finding()
+	case !r.latencyGate:
+		text += " " + r.finding() + " No latency gate was set: " + howToGate
+	default:
+		text += " " + r.finding()
+	}
+	if r.Verdict == Inconclusive && r.straddles {
+		text += " " + document.Sentence(narrowing)
+	}
 	if r.Simulated {
 		text += " The figures are simulated."
 	}
@@ -149,7 +160,9 @@ func (r *Result) changesBlock() document.Block {
 	a, b := r.Base, r.New
 	total("requests/s", a.RequestThroughput, b.RequestThroughput, words.Number)
 	total("output tokens/s", a.OutputThroughput, b.OutputThroughput, words.Number)
-	total("cached share", a.CachedShare, b.CachedShare, words.Percent)
+	if before, after := a.CachedShare, b.CachedShare; before != nil && after != nil {
+		rows = append(rows, []string{"cached share", words.Percent(before), words.Percent(after), fmt.Sprintf("%+.1f points", 100*(*after-*before)), ""})
+	}
 	if a.Attribution != nil && b.Attribution != nil {
 		total("mean TTFT outside the engine", a.Attribution.Outside, b.Attribution.Outside, words.Millis)
 	}

@@ -82,7 +82,7 @@ func TestEqualDeploymentsPassAndASlowdownFails(t *testing.T) {
 	}
 }
 
-// Here p95 differs by some 7% between equal runs, which no method can tell from the limit.
+// Here p95 differs by some 9% between equal runs, which no method can tell from the limit.
 func TestANoisyServerNearSaturationGetsNoWrongVerdict(t *testing.T) {
 	t.Parallel()
 	got := trials(t, 40, queue{requests: 1000, utilization: 0.7, noise: 0.1}, "ttft.p95>10%")
