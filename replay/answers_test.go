@@ -51,8 +51,9 @@ func TestObjectivesCoverTheirOwnClassAndOnlyStreamsHaveTTFT(t *testing.T) {
 		p := newTape(t).arrivals(0, time.Second, 2*time.Second)
 		p.records[0].Class = "batch"
 		p.add(3*time.Second, object{"prompt": "one two", "stream": false})
+		p.records[3].Class = "plain"
 		r := newSite(t, sim.Config{Speed: 1}).replay(Config{Traces: p.shape(), SLO: []string{
-			"class=batch:ttft.p95<1s", "model=" + sim.DefaultModel + ":e2e.p95<1s", "ttft.p95<1s", "model=other:e2e.p95<1s",
+			"class=batch:ttft.p95<1s", "model=" + sim.DefaultModel + ":e2e.p95<1s", "ttft.p95<1s", "class=plain:ttft.p95<1s",
 		}})
 		var covered []int
 		for _, v := range r.Objectives.Each {

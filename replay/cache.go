@@ -14,6 +14,7 @@ import (
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
+	wording "github.com/tokentape/tokentape/internal/words"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -55,7 +56,9 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
 		if r.reset, err = r.target.probers[0].Reset(ctx, r.target.info); err != nil {
 			return err
 		}
-		if r.reset != server.ResetVerified {
+		if r.reset == server.ResetVerified {
+			r.log.Printf("the cache reset is verified: prompts that were cached now miss")
+		} else {
 			r.warnf("the cache reset is %s: the target reported no hits to check it by", r.reset)
 		}
 	}
@@ -134,7 +137,7 @@ func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job
 		return nil, nil
 	}
 	doing := map[string]string{server.PhaseWarmup: "warming up", server.PhasePrime: "priming the cache"}[phase]
-	r.log.Printf("%s with %d requests", doing, len(jobs))
+	r.log.Printf("%s with %s", doing, wording.Some(len(jobs), "request"))
 	var done atomic.Int64
 	stop := r.log.Follow(func() string { return fmt.Sprintf("%s: %d/%d", doing, done.Load(), len(jobs)) })
 	defer stop()

@@ -113,7 +113,7 @@ func TestCopiesShareTheSystemPromptAndNoPrivateHistory(t *testing.T) {
 		}
 		equal(t, "hits", site.hundreds(), []int{0, 3, 3, 3, 5, 5, 5, 5})
 
-		cfg.SessionMode, cfg.Limit = "shared", 4
+		cfg.SessionMode, cfg.Limit = "shared", 2
 		mentions(t, site.honest(cfg).Warnings, "flattering")
 		equal(t, "hits of exact duplicates", slices.Sorted(slices.Values(site.hundreds())), []int{0, 3, 5, 5})
 	})

@@ -165,3 +165,29 @@ func TestASearchThatCannotFinish(t *testing.T) {
 		}
 	})
 }
+
+func TestASearchOverFewSessions(t *testing.T) {
+	onFakeClock(t, "sends no selection twice, and names loads by their sessions", func(t *testing.T) {
+		var sent atomic.Int64
+		o := search(t, 6, func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path == "/v1/models" {
+				sent.Store(0)
+			}
+			refuse := r.Header.Get("X-Tokentape-Phase") == "measure" && sent.Add(1) > 5
+			if refuse {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+			return refuse
+		}, "errors<1%")
+		r := find(t, o)
+		sizes := map[int]bool{}
+		for _, s := range r.Steps {
+			sizes[int(math.Round(6*s.Load))] = true
+		}
+		warnings := strings.Join(r.Warnings, "\n")
+		if *r.HighestPass != 0.833 || *r.LowestFail != 1 || len(sizes) != len(r.Steps) ||
+			!strings.Contains(warnings, "too few sessions for a finer answer") || strings.Contains(warnings, "ran out") {
+			t.Errorf("got %g to %g in %d steps, and %s", *r.HighestPass, *r.LowestFail, len(r.Steps), warnings)
+		}
+	})
+}

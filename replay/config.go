@@ -81,6 +81,10 @@ type Config struct {
 	Command string    // stored with the run, so it must hold no secret
 	Log     io.Writer // for progress; none if nil
 
+	// For a series of runs, such as a capacity search.
+	LogWarning func(warning string) bool // whether Log gets it; the record has them all
+	Excerpt    bool                      // an objective's class or model need only be in the trace, not in the selection
+
 	transport http.RoundTripper // for tests, like maxOpen
 	maxOpen   int
 
@@ -144,16 +148,18 @@ func (c *Config) recordedTimes() bool {
 }
 
 // copies is how many times each session is sent.
-func (c *Config) copies() float64 {
+func (c *Config) copies() float64 { return cmp.Or(c.Users, 1) * c.replicaShare() }
+
+func (c *Config) replicaShare() float64 {
 	recorded, replayed, _ := schedule.ParseReplicas(c.Replicas)
-	return cmp.Or(c.Users, 1) * replayed / recorded
+	return replayed / recorded
 }
 
 func (c *Config) scheduleOptions() schedule.Options {
 	return schedule.Options{
 		Selection: schedule.Selection{
 			Filter: c.Filter,
-			Sample: c.Sample, Users: c.copies(), MaxGap: c.MaxGap, Seed: c.Seed,
+			Sample: c.Sample, Users: c.copies(), Replicas: c.replicaShare(), MaxGap: c.MaxGap, Seed: c.Seed,
 		},
 		Arrivals: schedule.Arrivals{
 			Rate: c.Rate, Burstiness: c.Burstiness,

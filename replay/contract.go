@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
+	wording "github.com/tokentape/tokentape/internal/words"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -162,15 +164,18 @@ func (r *replayer) loadContract() run.Load {
 
 // describeLoad is for the line that announces the measurement.
 func (r *replayer) describeLoad(requests int) string {
-	count, span := fmt.Sprintf("%d requests", requests), r.schedule.Items[len(r.schedule.Items)-1].Due
-	if r.cfg.Duration > 0 && (r.schedule.Endless || span > r.cfg.Duration) {
-		count, span = "requests", r.cfg.Duration
-	}
-	if span >= time.Second {
+	count, span := wording.Some(requests, "request"), r.schedule.Items[len(r.schedule.Items)-1].Due
+	switch limit := r.cfg.Duration; {
+	case r.schedule.Endless:
+		count += ", again and again for " + limit.String()
+	case limit > 0 && span > limit:
+		inTime := slices.IndexFunc(r.schedule.Items, func(item *schedule.Item) bool { return item.Due > limit })
+		count = fmt.Sprintf("%s of %s over %s", wording.Count(inTime), count, limit)
+	case span >= time.Second:
 		count += " over " + span.Round(time.Second).String()
 	}
 	if r.untimed {
 		count += " that have no arrival times (--concurrency or --rate sends more at once)"
 	}
-	return count + ": " + r.loadContract().String()
+	return count + ": " + run.DescribeLoad(r.loadContract(), r.workloadContract())
 }

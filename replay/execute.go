@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -14,7 +15,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 	if err := r.probe(ctx); err != nil {
 		return nil, nil, err
 	}
-	if err := r.forgoMarkers(); err != nil {
+	if err := cmp.Or(r.checkScopes(), r.forgoMarkers()); err != nil {
 		return nil, nil, err
 	}
 	objectives, _ := r.cfg.objectives() // validated

@@ -176,10 +176,10 @@ func (r *replayer) checkJobs(jobs []*job) error {
 	case skipped == len(jobs):
 		return fmt.Errorf("none of the requests can be sent: %s", strings.Join(reasons, "; "))
 	case skipped > 0:
-		r.warnf("%d of %d requests are skipped: %s", skipped, len(jobs), strings.Join(reasons, "; "))
+		r.warnf("skipping %d of %d requests: %s", skipped, len(jobs), strings.Join(reasons, "; "))
 	}
 	if clipped > 0 {
-		r.warnf("%d of %d requests are clipped to the target's context", clipped, len(jobs))
+		r.warnf("clipping %d of %d requests to the target's context", clipped, len(jobs))
 	}
 	if r.cfg.TooLong == tooLongClip && r.contextLength() == 0 {
 		return errors.New("--too-long clip needs the context length, and the target does not tell it; pass --context-length")
@@ -188,14 +188,14 @@ func (r *replayer) checkJobs(jobs []*job) error {
 }
 
 var skipReasons = map[string]string{
-	workload.SkipRejected:   "had been rejected as malformed or unauthorized",
-	workload.SkipNoBody:     "have no usable body in the trace",
-	workload.SkipUnknownAPI: "use an API that this release does not know",
-	workload.SkipMedia:      "hold images or audio, which shape mode does not keep",
-	workload.SkipRemote:     "would make the server fetch a URL",
-	run.ReasonNoText:        "have no text, so --save-replies has no answer to save",
-	run.ReasonTooLong:       "do not fit the target's context (see --too-long)",
-	run.ReasonUnsaltable:    "are token ids, which cannot be salted on this target (see --cache keep)",
+	workload.SkipRejected:   "that the recorded server refused with a 3xx or 4xx status",
+	workload.SkipNoBody:     "with no usable body in the trace",
+	workload.SkipUnknownAPI: "using an API that this release does not know",
+	workload.SkipMedia:      "with images or audio, which shape mode does not keep",
+	workload.SkipRemote:     "that would make the server fetch a URL",
+	run.ReasonNoText:        "with no text, so --save-replies has no answer to save",
+	run.ReasonTooLong:       "too long for the target's context (see --too-long)",
+	run.ReasonUnsaltable:    "of token ids, which cannot be salted on this target (see --cache keep)",
 }
 
 // settleHistory fixes which replies the job sends back. A turn keeps its

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
+	wording "github.com/tokentape/tokentape/internal/words"
 )
 
 const (
@@ -190,7 +191,7 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 			}
 		case <-interrupted:
 			grace := cmp.Or(m.cfg.Grace, interruptGrace)
-			m.log.Printf("interrupted; waiting up to %s for %d open requests", grace, m.inFlight.Load())
+			m.log.Printf("interrupted; waiting up to %s for %s", grace, wording.Some(int(m.inFlight.Load()), "open request"))
 			m.stop(stopReason(run.ReasonInterrupt))
 			m.wasInterrupted.Store(true)
 			interrupted, stopped, graceOver = nil, nil, time.After(grace)

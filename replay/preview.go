@@ -25,7 +25,10 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 			return nil, err
 		}
 	}
-	cfg.Log = nil // the warnings are in the preview
+	if err := run.CheckAttachments(cfg.Attach); err != nil {
+		return nil, err
+	}
+	cfg.Log, cfg.LogWarning = nil, nil // the warnings are in the preview
 	r, err := load(ctx, cfg)
 	if err != nil {
 		return nil, err
@@ -63,5 +66,12 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 		gaps--
 	}
 	p.RequestRate = stats.Ratio(float64(gaps), p.Duration)
+	for _, total := range []*int{&p.Scheduled, &p.Skipped, &p.Clipped, &p.Sessions, &p.PromptTokens, &p.OutputTokens} {
+		*total *= cfg.Repeat
+	}
+	for reason := range p.Skips {
+		p.Skips[reason] *= cfg.Repeat
+	}
+	p.Duration *= float64(cfg.Repeat)
 	return p, nil
 }

@@ -140,13 +140,15 @@ func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
 	case sessionsShared:
 		r.warnf("--session-mode shared is the flattering case: copies are exact duplicates and hit each other's cache")
 	}
-	return nil
+	return r.checkScopes()
 }
 
 // warnf tells the user now, and keeps the warning for the record.
 func (r *replayer) warnf(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.evidence.Warnings, warning) {
 		r.evidence.Warnings = append(r.evidence.Warnings, warning)
-		r.log.Printf("warning: %s", warning)
+		if r.cfg.LogWarning == nil || r.cfg.LogWarning(warning) {
+			r.log.Printf("warning: %s", warning)
+		}
 	}
 }

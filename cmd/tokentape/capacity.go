@@ -57,8 +57,9 @@ func capacityCommand() *cli.Command {
 		Usage:       "find the highest load that meets your objectives",
 		UsageText:   "tokentape capacity TRACE... --target URL --slo 'ttft.p95<2s' [options]",
 		Description: traceHelp + "\nEach step is a replay of the whole selection. The exit code is 3 if none passes.",
-		Flags:       append(flagsOf(capacitySections(&capacity.Options{})), runOutFlag(), forceFlag(), jsonFlag()),
-		Action:      runCapacity,
+		Flags: append(flagsOf(capacitySections(&capacity.Options{})), runOutFlag(),
+			switchFlag("dry-run", "", "say how long the search would take, and contact no server"), forceFlag(), jsonFlag()),
+		Action: runCapacity,
 	}
 }
 
@@ -70,10 +71,20 @@ func runCapacity(c *cli.Context) error {
 	if err := o.Check(); err != nil {
 		return usageErrorf("%w", err)
 	}
+	if c.Bool("dry-run") {
+		estimate, err := capacity.DryRun(c.Context, o)
+		if err != nil {
+			return err
+		}
+		return show(c, estimate, capacity.EstimateText)
+	}
+	warnings := warningLog{anyCount: true}
+	o.Replay.LogWarning = warnings.first
 	result, err := capacity.Find(c.Context, o)
 	if result == nil {
 		return err
 	}
+	result.Warnings = warnings.forSummary(c, result.Warnings)
 	return cmp.Or(show(c, result, capacity.Text), err, checkSearch(result))
 }
 

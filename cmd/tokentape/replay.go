@@ -45,7 +45,12 @@ func runReplay(c *cli.Context) error {
 		}
 		return show(c, preview, report.Preview)
 	}
+	var warnings warningLog
+	cfg.LogWarning = warnings.first
 	result, err := replay.Run(c.Context, cfg)
+	if result != nil {
+		result.Warnings = warnings.forSummary(c, result.Warnings)
+	}
 	return showRun(c, result, err)
 }
 

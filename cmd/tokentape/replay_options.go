@@ -56,7 +56,7 @@ func replaySections(c *replay.Config) []section {
 			option{name: "sample", set: toFactor(&c.Sample, "10%"), usage: "keep this `SHARE` of whole sessions"},
 			option{name: "replicas", set: toText(&c.Replicas), usage: "`N:M`: recorded on N replicas, replayed on M"},
 			option{name: "max-gap", set: toDuration(&c.MaxGap), usage: "shorten silences to this `TIME`, before --speed"},
-			option{name: "limit", set: toCount(&c.Limit, 1), usage: "schedule at most `N` requests"},
+			option{name: "limit", set: toCount(&c.Limit, 1), usage: "take the first `N` requests, before --users copies them; with --loop, N in all"},
 			option{name: "duration", set: toDuration(&c.Duration), usage: "stop sending after this `TIME`"},
 			option{name: "loop", isSwitch: true, set: toSwitch(&c.Loop), usage: "repeat, with a fresh salt each pass, up to --duration or --limit"},
 			option{name: "seed", set: toSeed(&c.Seed), fallback: "0", usage: "`N` that fixes samples, shifts and generated arrivals"},

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tokentape/tokentape/internal/progress"
 	"github.com/tokentape/tokentape/internal/run"
@@ -25,7 +24,7 @@ import (
 const baselineRequests = 10
 
 // StepsDir holds each step's run directory.
-const StepsDir = "steps"
+const StepsDir = run.StepsDir
 
 type searcher struct {
 	Options
@@ -57,13 +56,15 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		V: run.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
 		WhatFailed: []string{}, Warnings: []string{}, Steps: []Step{},
 	}}
-	first, err := s.announce(ctx)
+	estimate, err := o.estimate(ctx)
 	if err != nil {
 		return nil, err
 	}
+	s.log.Printf("%s", estimate)
+	s.result.Demand = estimate.demand
 	err = s.baseline(ctx)
 	if err == nil {
-		err = s.run(ctx, first)
+		err = s.run(ctx, estimate.First)
 	}
 	switch {
 	case err == nil:
@@ -123,54 +124,11 @@ func (o *Options) keepStdin() (cleanUp func(), err error) {
 	return cleanUp, nil
 }
 
-// announce says how long the search will take, and returns its first load.
-func (s *searcher) announce(ctx context.Context) (float64, error) {
-	first, demand := cmp.Or(s.Start, 1), s.Demand
-	switch s.By {
-	case ByUsers, BySpeed:
-		demand = cmp.Or(demand, 1/s.scale())
-	case ByRate:
-		if recorded, err := replay.DryRun(ctx, s.asRecorded()); err == nil && recorded.RequestRate != nil {
-			first = cmp.Or(s.Start, round(*recorded.RequestRate))
-			before, after := s.replicas()
-			sent := cmp.Or(s.Replay.Sample, 1) * cmp.Or(s.Replay.Users, 1) * after / before
-			demand = cmp.Or(demand, *recorded.RequestRate/sent)
-		}
-	}
-	if demand > 0 {
-		s.result.Demand = &demand
-	}
-
-	loads, about := s.Steps, "about"
-	if len(loads) == 0 {
-		loads, about = []float64{first}, "up to about"
-	}
-	var seconds float64
-	var requests int
-	for _, load := range loads {
-		preview, err := replay.DryRun(ctx, s.at(load))
-		if err != nil {
-			return 0, err
-		}
-		seconds, requests = seconds+preview.Duration, preview.Scheduled-preview.Skipped
-	}
-	steps := cmp.Or(len(s.Steps), s.MaxSteps)
-	if s.By == ByConcurrency {
-		seconds = s.Replay.Duration.Seconds() * float64(len(loads))
-	}
-	seconds *= float64(steps) / float64(len(loads)) * float64(max(1, s.Replay.Repeat))
-	if seconds == 0 {
-		s.log.Printf("expected run time: %d steps of %d requests, each as fast as the server answers; --duration bounds a step", steps, requests)
-	} else {
-		s.log.Printf("expected run time: %s %s for %d steps, plus priming and the last replies",
-			about, time.Duration(seconds*float64(time.Second)).Round(time.Second), steps)
-	}
-	return loads[0], nil
-}
-
 func (s *searcher) baseline(ctx context.Context) error {
 	cfg := s.asRecorded()
-	cfg.Concurrency, cfg.Limit, cfg.Repeat, cfg.Users = 1, baselineRequests, 0, 0
+	cfg.Concurrency, cfg.Limit, cfg.Repeat, cfg.Users = 1, min(baselineRequests, cmp.Or(cfg.Limit, baselineRequests)), 0, 0
+	// The first step gives the same warnings, with counts that mean more.
+	cfg.Excerpt, cfg.LogWarning = true, func(string) bool { return false }
 	if cfg.SessionMode == "shared" {
 		cfg.SessionMode = ""
 	}
@@ -185,6 +143,7 @@ func (s *searcher) baseline(ctx context.Context) error {
 
 func (s *searcher) run(ctx context.Context, load float64) error {
 	bounds := search{whole: s.By == ByConcurrency}
+	tried := map[selection]bool{} // whether it passed
 	for n, more := 1, true; more; n++ {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
@@ -204,7 +163,9 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 			continue
 		}
 		bounds.record(load, step.Outcome == Passed, step.slack())
-		load, more = bounds.next()
+		if load, more, err = s.next(ctx, &bounds, tried, step); err != nil {
+			return err
+		}
 		// If a lone request misses too, lower loads will not help.
 		more = more && n < s.MaxSteps && (bounds.pass > 0 || s.result.Baseline.mostlyMissed() == "" || n < 2)
 	}

@@ -48,6 +48,8 @@ type Result struct {
 	Contract   run.Contract `json:"contract"` // of the step that the answer rests on
 	Baseline   *Step        `json:"baseline"` // one request at a time
 	Steps      []Step       `json:"steps"`    // in the order run
+
+	closed bool // no load within the bracket sends other sessions than its ends do
 }
 
 // Step is one load that was tried.
@@ -248,6 +250,8 @@ func (r *Result) checkBracket(o Options) {
 	case r.GeneratorLimited, r.HighestPass == nil:
 	case r.LowestFail == nil:
 		r.warnf("no step failed, so the capacity is higher than this; search on with --start %g", 2**r.HighestPass)
+	case r.closed && *r.LowestFail > *r.HighestPass*(1+Tolerance):
+		r.warnf("the trace has too few sessions for a finer answer; capture more, or search --by speed")
 	case len(o.Steps) == 0 && *r.LowestFail > *r.HighestPass*(1+Tolerance) && (o.By != ByConcurrency || *r.LowestFail > *r.HighestPass+1):
 		r.warnf("the steps ran out before the bracket closed; raise --max-steps, or pass --start %g", *r.HighestPass)
 	}

@@ -70,7 +70,7 @@ func Configuration(c run.Contract) document.Section {
 		return true
 	})
 	facts.Add("Selection", "%s", strings.Join(selection, ", "))
-	facts.Add("Load", "%s", l)
+	facts.Add("Load", "%s", run.DescribeLoad(l, w))
 
 	cache := "no salt"
 	if l.Salt != "" {

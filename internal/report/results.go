@@ -103,12 +103,16 @@ func markerName(s *run.Summary, marker string) string {
 // fidelityFacts say how closely the replay followed the recording.
 func fidelityFacts(r *run.Record) (facts document.Facts) {
 	f := &r.Fidelity
+	source := "recorded"
+	if s := r.Contract.Workload.Selection; s.Scaled() {
+		source = fmt.Sprintf("planned (the recorded lengths scaled %.4gx)", s.ScaleLengths)
+	}
 	tokens := func(label string, t run.TokenFidelity, accuracy string) {
 		if t.Estimated > 0 {
 			accuracy += fmt.Sprintf("; %s more estimated", words.Count(t.Estimated))
 		}
 		if t.Compared > 0 {
-			facts.Add(label, "%s tokens recorded, %s replayed; %s", words.Count(t.Recorded), words.Count(t.Replayed), accuracy)
+			facts.Add(label, "%s tokens %s, %s replayed; %s", words.Count(t.Recorded), source, words.Count(t.Replayed), accuracy)
 		}
 	}
 	tokens("Prompts", f.PromptTokens, "p95 error "+words.Percent(f.PromptTokens.Error.P95))
@@ -133,11 +137,11 @@ func fidelityFacts(r *run.Record) (facts document.Facts) {
 	facts.Add("Cached share", "%s", strings.Join(shares, ", "))
 
 	if t := f.Turns; t.Following > 0 {
-		text := fmt.Sprintf("%s of %s began before the previous one had ended", words.Count(t.Overlapped), words.Count(t.Following))
-		if t.FreshHistory+t.RecordedHistory > 0 {
-			text += fmt.Sprintf("; %s sent back a fresh reply, %s the recorded one", words.Count(t.FreshHistory), words.Count(t.RecordedHistory))
-		}
-		facts.Add("Later turns", "%s", text)
+		facts.Add("Later turns", "%s of %s began before the previous one had ended", words.Count(t.Overlapped), words.Count(t.Following))
+	}
+	if t := f.Turns; t.FreshHistory+t.RecordedHistory > 0 {
+		facts.Add("History", "%s sent back a reply: %s the fresh one, %s the recorded one",
+			words.Some(t.FreshHistory+t.RecordedHistory, "request"), words.Count(t.FreshHistory), words.Count(t.RecordedHistory))
 	}
 	return facts
 }
@@ -165,6 +169,9 @@ func serverFacts(r *run.Record) (facts document.Facts) {
 	part(s.PeakWaiting, words.Number(s.PeakWaiting)+" queued")
 	part(s.PeakKVUse, words.Percent(s.PeakKVUse)+" of the KV cache")
 	part(s.PeakGPUMemory, words.Number(s.PeakGPUMemory)+" MiB on one GPU")
+	if len(parts) > 0 {
+		parts[len(parts)-1] += " (sampled once a second)"
+	}
 	flush("Server peaks")
 	if s.Preemptions != nil && *s.Preemptions > 0 {
 		facts.Add("Preemptions", "%s", words.Number(s.Preemptions))
@@ -216,9 +223,16 @@ func objectivesBlock(o *run.Objectives) document.Block {
 		}
 		rows = append(rows, []string{v.Objective, objectiveValue(v), words.Count(v.Covered), words.Percent(v.Attainment), outcome})
 	}
+	if o.Attainment == nil {
+		return document.Block{Table: rows, Note: "No request was judged, so there is no goodput."}
+	}
+	judged := "requests" // an older run does not hold the count
+	if o.Judged > 0 {
+		judged = "the " + words.Some(o.Judged, "judged request")
+	}
 	return document.Block{
 		Table: rows,
-		Note:  fmt.Sprintf("Goodput is %s requests/s: %s of requests met every limit.", words.Number(o.Goodput), words.Percent(o.Attainment)),
+		Note:  fmt.Sprintf("Goodput is %s requests/s: %s of %s met every limit.", words.Number(o.Goodput), words.Percent(o.Attainment), judged),
 	}
 }
 

@@ -29,7 +29,7 @@ const definitions = "TTFT runs from the send to the first event with text, reaso
 // Run is a run's report.
 func Run(r *run.Record, rows []*run.Row) *document.Document {
 	s := &r.Summary
-	d := &document.Document{Title: "tokentape replay: " + r.Contract.Load.String(), Tone: document.Good, Verdict: verdict(r)}
+	d := &document.Document{Title: "tokentape replay: " + run.DescribeLoad(r.Contract.Load, r.Contract.Workload), Tone: document.Good, Verdict: verdict(r)}
 	if !r.Passed() {
 		d.Tone = document.Bad
 	}

@@ -5,6 +5,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/document"
 	"github.com/tokentape/tokentape/internal/run"
@@ -15,7 +16,8 @@ import (
 func Text(w io.Writer, r *run.Record) error {
 	var head document.Facts
 	head.Add("Target", "%s", describeTarget(r.Contract.Deployment))
-	head.Add("Load", "%s", r.Contract.Load)
+	head.Add("Load", "%s", run.DescribeLoad(r.Contract.Load, r.Contract.Workload))
+	head.Add("Cache reset", "%s", r.Contract.Load.Reset)
 	head = append(head, totals(&r.Summary)...)
 
 	closing := verdict(r)
@@ -41,10 +43,34 @@ func verdict(r *run.Record) string {
 	case r.Objectives != nil:
 		text += " and missed its objectives"
 	}
+	if lost := shortfall(&r.Summary); lost != "" && r.Passed() {
+		text += ", but " + lost
+	} else if lost != "" {
+		text += "; " + lost
+	}
 	if r.Contract.Deployment.Simulated {
 		text += "; its figures are simulated"
 	}
 	return text + "."
+}
+
+// shortfall counts the requests that the figures leave out, but for those that
+// the recorded client cancelled too.
+func shortfall(s *run.Summary) string {
+	var parts []string
+	if s.Failed > 0 {
+		parts = append(parts, words.Count(s.Failed)+" failed")
+	}
+	if n := s.Cancelled - s.Cancels[run.ReasonAsRecorded]; n > 0 {
+		parts = append(parts, words.Count(n)+" "+words.Were(n)+" abandoned")
+	}
+	if s.Skipped > 0 {
+		parts = append(parts, words.Count(s.Skipped)+" "+words.Were(s.Skipped)+" skipped")
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("of %s %s", words.Some(s.Scheduled, "request"), strings.Join(parts, " and "))
 }
 
 // Preview writes what a dry run found.
@@ -54,7 +80,10 @@ func Preview(w io.Writer, v *run.Preview) error {
 		sent += ", again and again for " + words.Seconds(v.Workload.Selection.Duration)
 	}
 	var facts document.Facts
-	facts.Add("Load", "%s", v.Load)
+	facts.Add("Load", "%s", run.DescribeLoad(v.Load, v.Workload))
+	if v.Load.Repeats > 1 {
+		facts.Add("Repeats", "%d, all counted below", v.Load.Repeats)
+	}
 	facts.Add("Requests", "%s", sent)
 	facts.Add("Skipped", "%s", words.Tally(v.Skips))
 	if v.Clipped > 0 {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -23,6 +24,8 @@ const (
 	CSVFile     = "requests.csv"
 	// CapacityFile marks the directory of a capacity search.
 	CapacityFile = "capacity.json"
+	// StepsDir holds the run directory of each of its steps.
+	StepsDir = "steps"
 )
 
 // DefaultDir names a new directory under runs/ for the time.
@@ -64,6 +67,9 @@ func Reserve(dir string, force bool) (release func(), err error) {
 
 // Write saves a run. run.json comes last, so a directory that has it is whole.
 func Write(dir string, record *Record, rows []*Row) error {
+	if err := removeSteps(dir); err != nil {
+		return err
+	}
 	for _, earlier := range []string{RecordFile, CapacityFile} {
 		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -78,9 +84,30 @@ func Write(dir string, record *Record, rows []*Row) error {
 	return WriteFile(dir, RecordFile, func(w io.Writer) error { return WriteJSON(w, record) })
 }
 
+var stepName = regexp.MustCompile(`^(baseline|\d+)$`)
+
+// removeSteps removes the runs of a search that is being replaced, and nothing
+// that the user keeps beside them.
+func removeSteps(dir string) error {
+	if _, err := os.Lstat(filepath.Join(dir, CapacityFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	steps := filepath.Join(dir, StepsDir)
+	entries, _ := os.ReadDir(steps) // a copy of a search has none
+	for _, entry := range entries {
+		if step := filepath.Join(steps, entry.Name()); stepName.MatchString(entry.Name()) && Exists(step) {
+			if err := os.RemoveAll(step); err != nil {
+				return err
+			}
+		}
+	}
+	_ = os.Remove(steps) // fails, as it should, if anything is left
+	return nil
+}
+
 // WriteCapacity saves a search's result, in place of any run in the directory.
 func WriteCapacity(dir string, result any) error {
-	for _, earlier := range []string{RecordFile, ParquetFile, CSVFile} {
+	for _, earlier := range []string{RecordFile, ParquetFile, CSVFile, RepliesFile} {
 		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

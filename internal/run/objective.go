@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -35,11 +36,16 @@ func ParseObjective(text string) (Objective, error) {
 	}
 	o := Objective{text: text, scope: m[1], scopeValue: m[2], metric: m[3]}
 	statistic, above, value := m[4], m[5] == ">", m[6]
-	if above != (o.metric == "tok_s") {
-		return fail("tok_s takes a floor (>), and the other metrics a ceiling (<)")
-	}
-	if (statistic == "") != (o.metric == "errors") {
-		return fail("errors takes no statistic, and the other metrics need one, such as .p95 or .mean")
+	example := cmp.Or(map[string]string{"tok_s": "tok_s.p5>20", "errors": "errors<1%"}[o.metric], o.metric+".p95<2s")
+	switch {
+	case above && o.metric != "tok_s":
+		return fail(fmt.Sprintf("%s takes a ceiling, so write it with <, like '%s'", o.metric, example))
+	case !above && o.metric == "tok_s":
+		return fail(fmt.Sprintf("tok_s takes a floor, so write it with >, like '%s'", example))
+	case statistic != "" && o.metric == "errors":
+		return fail(fmt.Sprintf("errors takes no statistic; write it like '%s'", example))
+	case statistic == "" && o.metric != "errors":
+		return fail(fmt.Sprintf("%s needs a percentile or .mean, like '%s'", o.metric, example))
 	}
 	var ok bool
 	if o.percentile, ok = stats.ParseStatistic(statistic); !ok && statistic != "" {
@@ -73,11 +79,16 @@ func ParseObjective(text string) (Objective, error) {
 // String returns the objective as it was written.
 func (o Objective) String() string { return o.text }
 
+// Scope returns "class" or "model" and its name, if the objective is limited to one.
+func (o Objective) Scope() (kind, name string) { return o.scope, o.scopeValue }
+
 // Objectives is the verdict on a run's objectives.
 type Objectives struct {
 	Met bool `json:"met"`
-	// Attainment is the share of requests that each met every limit by
-	// themselves, and Goodput is how many did so a second.
+	// Judged counts the requests that failed or that some objective measured.
+	Judged int `json:"judged"`
+	// Attainment is the share of those that each met every limit by themselves,
+	// and Goodput is how many did so a second. Both are null if there are none.
 	Attainment *float64  `json:"attainment"`
 	Goodput    *float64  `json:"goodput"`
 	Each       []Verdict `json:"each"`
@@ -105,20 +116,28 @@ func Judge(objectives []Objective, rows []*Row, seconds float64) *Objectives {
 	}
 	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return !judged(r) })
 	all := &Objectives{Met: true}
-	missed := make([]bool, len(rows))
+	marks := make([]mark, len(rows))
 	for _, o := range objectives {
-		v := o.judge(rows, missed)
+		v := o.judge(rows, marks)
 		all.Met, all.Each = all.Met && v.Met, append(all.Each, v)
 	}
 	good := 0
 	for i, r := range rows {
-		if r.Result == Completed && !missed[i] {
+		if r.Result != Completed || marks[i].measured {
+			all.Judged++
+		}
+		if r.Result == Completed && marks[i].measured && !marks[i].missed {
 			good++
 		}
 	}
-	all.Attainment, all.Goodput = stats.Ratio(good, len(rows)), stats.Ratio(float64(good), seconds)
+	if all.Judged > 0 {
+		all.Attainment, all.Goodput = stats.Ratio(good, all.Judged), stats.Ratio(float64(good), seconds)
+	}
 	return all
 }
+
+// mark is how a request has fared under the objectives so far.
+type mark struct{ measured, missed bool }
 
 // judged leaves out what was not the server's doing.
 func judged(r *Row) bool {
@@ -129,7 +148,7 @@ func (o Objective) covers(r *Row) bool {
 	return (o.scope != "class" || r.Class == o.scopeValue) && (o.scope != "model" || r.Model == o.scopeValue)
 }
 
-func (o Objective) judge(rows []*Row, missed []bool) Verdict {
+func (o Objective) judge(rows []*Row, marks []mark) Verdict {
 	v := Verdict{Objective: o.text, Metric: o.metric, Limit: o.limit}
 	var all stats.Sample
 	good := 0
@@ -142,10 +161,10 @@ func (o Objective) judge(rows []*Row, missed []bool) Verdict {
 			continue
 		}
 		v.Covered, all = v.Covered+1, append(all, own...)
-		if o.meets(o.statistic(own)) {
+		if marks[i].measured = true; o.meets(o.statistic(own)) {
 			good++
 		} else {
-			missed[i] = true
+			marks[i].missed = true
 		}
 	}
 	if v.Covered == 0 {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,6 +49,37 @@ func TestAnObjectiveThatCouldBeMisreadIsRefused(t *testing.T) {
 	} {
 		if _, err := ParseObjective(text); err == nil {
 			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+func TestAttainmentAndGoodputLeaveOutWhatNoObjectiveJudged(t *testing.T) {
+	unstreamed := &Row{Result: Completed, Sent: new(0.0), E2E: new(5.0)}
+	rows := []*Row{completed(100), completed(900), unstreamed, unstreamed, unstreamed}
+	for _, c := range []struct {
+		text string
+		rows []*Row
+		want Objectives
+	}{
+		{"ttft.p50<500ms", rows, Objectives{Judged: 2, Attainment: new(0.5), Goodput: new(0.5)}},
+		{"e2e.p50<500ms", rows, Objectives{Judged: 5, Attainment: new(0.8), Goodput: new(2.0)}},
+		{"class=nope:e2e.p50<1s", rows, Objectives{}},
+		{"ttft.p50<500ms", []*Row{completed(100), {Result: Failed}}, Objectives{Judged: 2, Attainment: new(0.5), Goodput: new(0.5)}},
+	} {
+		o, _ := ParseObjective(c.text)
+		got := Judge([]Objective{o}, c.rows, 2)
+		if diff := cmp.Diff(c.want, Objectives{Judged: got.Judged, Attainment: got.Attainment, Goodput: got.Goodput}); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", c.text, diff)
+		}
+	}
+}
+
+func TestAdviceOnAnObjectiveLeadsWithItsOwnMetric(t *testing.T) {
+	for text, want := range map[string]string{
+		"ttft<2s": "ttft needs a percentile", "ttft.p95>2s": "ttft takes a ceiling", "tok_s.p5<20": "tok_s takes a floor", "errors.p95<1%": "errors takes no",
+	} {
+		if _, err := ParseObjective(text); err == nil || !strings.Contains(err.Error(), `": `+want) {
+			t.Errorf("%s: got %v", text, err)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 package run
 
-// Preview is what a run would send.
+// Preview is what a run would send, over all its repeats.
 type Preview struct {
 	Workload Workload `json:"workload"`
 	Load     Load     `json:"load"`

@@ -166,3 +166,14 @@ func (l Load) String() string {
 	add(l.OutputLength != "recorded", "%s reply lengths", l.OutputLength)
 	return strings.Join(words, ", ")
 }
+
+// DescribeLoad is the load in a few words, with any scaling of the lengths.
+func DescribeLoad(l Load, w Workload) string {
+	if w.Selection.Scaled() {
+		return fmt.Sprintf("%s, lengths scaled %.4gx", l, w.Selection.ScaleLengths)
+	}
+	return l.String()
+}
+
+// Scaled reports whether the run's "recorded" counts are a multiple of the trace's.
+func (s Selection) Scaled() bool { return s.ScaleLengths != 0 && s.ScaleLengths != 1 }

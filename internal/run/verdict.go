@@ -3,6 +3,8 @@ package run
 import (
 	"fmt"
 	"slices"
+
+	"github.com/tokentape/tokentape/internal/words"
 )
 
 const (
@@ -74,10 +76,10 @@ func (r *Record) checkEnding() {
 		r.invalidf("it was interrupted with %d of %d requests unfinished", n, s.Scheduled)
 	}
 	if cut(ReasonErrorRate) > 0 {
-		r.invalidf("it was stopped after %d failures, more than --max-error-rate allows", s.Failed)
+		r.invalidf("it was stopped after %s, more than --max-error-rate allows", words.Some(s.Failed, "failure"))
 	}
 	if n := s.Cancels[ReasonDuration]; n > 0 {
-		r.invalidf("%d requests were still open when --grace ran out, so the slowest are missing from the figures", n)
+		r.invalidf("%s %s still open when --grace ran out, so the slowest are missing from the figures", words.Some(n, "request"), words.Were(n))
 	}
 	if s.Completed == 0 {
 		r.invalidf("no request completed")
@@ -89,7 +91,7 @@ func (r *Record) checkEnding() {
 
 func (r *Record) checkGenerator() {
 	if n := r.Summary.Skips[ReasonOverload]; n > 0 {
-		r.invalidf("%d requests were not sent because too many were open already; lower the load or set --max-concurrency", n)
+		r.invalidf("%s %s not sent because too many were open already; lower the load or set --max-concurrency", words.Some(n, "request"), words.Were(n))
 	}
 	if r.lagged() {
 		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own",
@@ -109,12 +111,12 @@ func (r *Record) GeneratorFellBehind() bool { return r.lagged() || r.StoppedBy(R
 func (r *Record) checkCache(rows []*Row) {
 	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache
 	if c.ExcessRequests > 0 {
-		r.invalidf("%d requests hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",
-			c.ExcessRequests, c.ExcessTokens, state)
+		r.invalidf("%s hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",
+			words.Some(c.ExcessRequests, "request"), c.ExcessTokens, state)
 	}
 	if c.LostRequests > 0 {
-		r.warnf("%d requests missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
-			c.LostRequests, c.LostTokens)
+		r.warnf("%s missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
+			words.Some(c.LostRequests, "request"), c.LostTokens)
 	}
 	if c.Observed == r.Summary.Completed {
 		return

@@ -20,9 +20,9 @@ const maxSeconds = 20 * 365 * 24 * 3600
 type Options struct {
 	Selection
 	Arrivals
-	Speed    float64 // divides the recorded times
-	Closed   bool    // a closed loop: items have an order and no times
-	Limit    int
+	Speed    float64       // divides the recorded times
+	Closed   bool          // a closed loop: items have an order and no times
+	Limit    int           // with Loop, of all items; without, of the requests that are copied
 	Duration time.Duration // with Loop, how much to schedule
 	Loop     bool
 }
@@ -45,10 +45,14 @@ func New(plan *workload.Plan, o Options) (*Schedule, error) {
 	s := &Schedule{options: o}
 	var requests []*workload.Request
 	requests, s.From, s.To = o.apply(plan.Requests)
-	if float64(len(requests))*o.Users > maxItems {
+	limit := o.Limit
+	if o.Loop {
+		limit = 0
+	}
+	if float64(min(len(requests), cmp.Or(limit, len(requests))))*o.Users > maxItems {
 		return nil, errTooMany
 	}
-	if s.pass = o.pass(requests); len(s.pass) == 0 {
+	if s.pass = o.pass(requests, limit); len(s.pass) == 0 {
 		return nil, ErrNothingSelected
 	}
 	// The next pass begins one average gap after the last request.
@@ -97,7 +101,7 @@ func (s *Schedule) count() float64 {
 	count := math.Inf(1)
 	switch {
 	case !o.Loop:
-		count = pass
+		return pass
 	case o.Duration == 0:
 	case o.generated():
 		count = max(1, o.countIn(o.Duration))

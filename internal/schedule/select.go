@@ -20,8 +20,10 @@ type Selection struct {
 	Filter
 	Sample float64 // the share of sessions to keep
 	Users  float64 // copies of each session; fractions sample whole sessions
-	MaxGap time.Duration
-	Seed   uint64
+	// Replicas is the factor of Users that comes from a change in their number.
+	Replicas float64
+	MaxGap   time.Duration
+	Seed     uint64
 }
 
 // Item is one request to send.
@@ -47,10 +49,22 @@ func ParseReplicas(text string) (recorded, replayed float64, ok bool) {
 }
 
 // pass returns one pass over the requests at the recorded pace, in order of time.
-func (s Selection) pass(requests []*workload.Request) []Item {
-	if s.Sample > 0 {
-		kept := chooseSessions(requests, s.Sample, mix.Of(s.Seed, 1))
+// A limit counts requests before copies are made, so that more users are more load.
+func (s Selection) pass(requests []*workload.Request, limit int) []Item {
+	keep := func(share float64, seed uint64) {
+		kept := chooseSessions(requests, share, seed)
 		requests = slices.DeleteFunc(slices.Clone(requests), func(r *workload.Request) bool { return !kept[r.Session.Root] })
+	}
+	if s.Sample > 0 {
+		keep(s.Sample, mix.Of(s.Seed, 1))
+	}
+	users := cmp.Or(s.Users, 1)
+	if limit > 0 {
+		if 0 < s.Replicas && s.Replicas < 1 {
+			keep(s.Replicas, mix.Of(s.Seed, 2))
+			users /= s.Replicas
+		}
+		requests = requests[:min(limit, len(requests))]
 	}
 	if len(requests) == 0 {
 		return nil
@@ -64,7 +78,6 @@ func (s Selection) pass(requests []*workload.Request) []Item {
 		offsets[i] = offsets[i-1] + gap
 	}
 
-	users := cmp.Or(s.Users, 1)
 	whole := int(users + 1e-9)
 	partly := chooseSessions(requests, users-float64(whole), mix.Of(s.Seed, 2))
 	// Copies move far enough not to arrive in lockstep, and little enough that

@@ -75,3 +75,17 @@ func TestThePeakIsByTokensOrByRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitCountsRequestsBeforeCopiesAreMade(t *testing.T) {
+	for _, c := range []struct {
+		Selection
+		want int
+	}{
+		{Selection{}, 60}, {Selection{Users: 2}, 120}, {Selection{Users: 0.5}, 30},
+		{Selection{Users: 0.25, Replicas: 0.25}, 60}, {Selection{Users: 0.5, Replicas: 0.25}, 120},
+	} {
+		if got := len(items(t, conversations(400, 1), Options{Selection: c.Selection, Limit: 60})); got != c.want {
+			t.Errorf("%+v: got %d requests, want %d", c.Selection, got, c.want)
+		}
+	}
+}

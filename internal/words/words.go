@@ -106,3 +106,11 @@ func Some(n int, noun string) string {
 	}
 	return Count(n) + " " + noun
 }
+
+// Were is the verb that goes with a count.
+func Were(n int) string {
+	if n == 1 {
+		return "was"
+	}
+	return "were"
+}
