@@ -74,7 +74,7 @@ func TestAModelThatIsLoadingIsWaitedFor(t *testing.T) {
 			return time.Now().Before(loaded)
 		}
 		traces := newTape(t).arrivals(0).shape()
-		s.refuses(Config{Traces: traces, WaitReady: 10 * time.Second}, "raise --wait-ready")
+		_ = s.refuses(Config{Traces: traces, WaitReady: 10 * time.Second}, "raise --wait-ready")
 		equal(t, "counts", s.replay(Config{Traces: traces, WaitReady: time.Hour}).counts(), [4]int{1, 0, 0, 0})
 	})
 }

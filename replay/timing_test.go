@@ -31,7 +31,7 @@ func TestOnlyOutputEventsAreTimed(t *testing.T) {
 		r, _ := one(t, func(s stream) {
 			time.Sleep(300 * ms)
 			s.Header().Set("Content-Type", "application/json")
-			io.WriteString(s, `{"choices":[{"message":{"content":"a b"},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":2}}`)
+			_, _ = io.WriteString(s, `{"choices":[{"message":{"content":"a b"},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":2}}`)
 		})
 		equal(t, "end to end, TTFT, TPOT", []*float64{r.Summary.E2E.Mean, r.Summary.TTFT.Mean, r.Summary.TPOT.Mean}, []*float64{new(300.0), nil, nil})
 	})

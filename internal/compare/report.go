@@ -91,7 +91,7 @@ func (r *Result) finding() string {
 		return fmt.Sprintf("No latency clearly changed by more than %.0f%%.", 100*noticeable)
 	}
 	estimate, _, _ := c.Worse(false)
-	name := c.Figure.String()
+	name := c.String()
 	return fmt.Sprintf("%s is %.1f%% %s%s.", strings.ToUpper(name[:1])+name[1:], 100*math.Abs(*estimate), direction, between(c.Low, c.High, signed))
 }
 
@@ -146,7 +146,7 @@ func (r *Result) changesBlock() document.Block {
 		if c.Low != nil {
 			interval = signed(c.Low) + " to " + signed(c.High)
 		}
-		rows = append(rows, []string{c.Figure.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
+		rows = append(rows, []string{c.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
 	}
 	total := func(name string, a, b *float64, write func(*float64) string) {
 		if a != nil && b != nil {

@@ -69,7 +69,7 @@ func newServer(t *testing.T, cfg sim.Config) *server {
 		whole := httptest.NewRecorder()
 		simulator.ServeHTTP(whole, r)
 		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, strings.Join(strings.SplitAfter(whole.Body.String(), "\n\n")[:3], ""))
+		_, _ = io.WriteString(w, strings.Join(strings.SplitAfter(whole.Body.String(), "\n\n")[:3], ""))
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	}))

@@ -145,7 +145,7 @@ func (r *Record) checkTokens() {
 		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
 	}
 	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
-		r.warnf("prompt lengths are %.0f%% off the recording at p95", 100**f.Error.P95)
+		r.warnf("prompt lengths are %.0f%% off the recording at p95; in a text trace, stand-ins, salt markers or another tokenizer do that", 100**f.Error.P95)
 	}
 	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" {
 		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)

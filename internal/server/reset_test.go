@@ -47,7 +47,7 @@ func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		status := http.StatusOK
 		_, _ = fmt.Sscan(page, &status)
 		w.WriteHeader(status)
-		io.WriteString(w, page)
+		_, _ = io.WriteString(w, page)
 		if r.URL.RequestURI() == e.flushOn {
 			clear(e.cached)
 		}

@@ -40,7 +40,8 @@ func (p *Plan) anchors() []demand {
 		if !free {
 			continue
 		}
-		tokens, known := planned, true
+		var tokens int
+		known := true
 		if hit, agreed := consensus(votes[f]); !agreed {
 			tokens, known = extrapolate(votes[f], planned)
 		} else {

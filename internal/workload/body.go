@@ -109,9 +109,10 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 	fields.DropCacheSalt()
 	var opening string // what starts the prompt
 	if salt := mix.Of(v.Shared, mix.String(body.CacheSalt)); v.Shared != 0 || r.Salted {
-		if salting == SaltField {
+		switch salting {
+		case SaltField:
 			fields.SetCacheSalt(fmt.Sprintf("%016x", salt))
-		} else if salting == SaltMarker {
+		case SaltMarker:
 			opening = marker(salt)
 		}
 	}
