@@ -40,7 +40,7 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 		unnamed = unnamed || record.Prefix != nil && record.Session == ""
 	}
 	if !counted {
-		return nil, fmt.Errorf("%w on a trace that has no token counts", ErrUnscalable)
+		return nil, fmt.Errorf("%w on a trace that has no token counts; fit its requests to the target with replay's --too-long clip", ErrUnscalable)
 	}
 	s := scaled{Records: records, factor: factor, sessions: map[int]uint64{}}
 	if unnamed {

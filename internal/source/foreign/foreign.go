@@ -40,7 +40,8 @@ const (
 )
 
 // ErrUnknown means that the content is in none of the formats.
-var ErrUnknown = errors.New("nor is it in another tool's format that tokentape reads")
+var ErrUnknown = errors.New("nor is it another tool's that tokentape reads (Mooncake, Bailian, Weka, Dynamo, LiteLLM, " +
+	"Azure or BurstGPT CSV, ShareGPT, OpenAI batch, vLLM prompts; docs/other-formats.md has their fields)")
 
 // DamagedError is ErrUnknown for JSON that has a format's fields and breaks off
 // before its first row ends.
