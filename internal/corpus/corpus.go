@@ -102,8 +102,9 @@ func readCandidates(ctx context.Context, plan *workload.Plan, o Options, m *Mani
 		}
 		return ctx.Err()
 	})
-	if unused := len(o.Exclude) - len(matched); unused > 0 {
-		m.Warnings = append(m.Warnings, fmt.Sprintf("%d of the %d texts in --exclude are not in the trace; was it sanitized again after the review?", unused, len(o.Exclude)))
+	if missing := len(o.Exclude) - len(matched); err == nil && missing > 0 {
+		return nil, fmt.Errorf("%d of the %d texts in --exclude are not in this trace, so the corpus could hold them in another form: "+
+			"sanitizing changes a text's id; run 'tokentape audit --review' on this very trace, and reject them there", missing, len(o.Exclude))
 	}
 	return all, err
 }

@@ -211,9 +211,17 @@ func TestRejectedTextsAreLeftOutEvenIfTheyAreBoundaryCases(t *testing.T) {
 	tr.routine(10)
 	secret := filler.Text(2000, 9)
 	rejected := tr.ask(secret)
-	records, m := tr.draw(t, Options{Size: 10, Exclude: map[string]bool{review.ID(secret): true, review.ID("not there"): true}})
-	if holds(records, rejected) || m.LeftOut.Excluded != 1 || len(m.Warnings) != 1 || !strings.Contains(m.Warnings[0], "1 of the 2 texts") {
+	records, m := tr.draw(t, Options{Size: 10, Exclude: map[string]bool{review.ID(secret): true}})
+	if holds(records, rejected) || m.LeftOut.Excluded != 1 || len(m.Warnings) != 0 {
 		t.Errorf("left out %+v, warnings %q", m.LeftOut, m.Warnings)
+	}
+	for want, exclude := range map[string]map[string]bool{
+		"1 of the 2 texts": {review.ID(secret): true, review.ID("not there"): true},
+		"1 of the 1 texts": {review.ID("not there"): true},
+	} {
+		if _, _, err := tr.build(Options{Size: 10, Exclude: exclude}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 
