@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tokentape/tokentape/format"
@@ -42,15 +44,38 @@ func (s *Sanitizer) Err() error {
 	return *s.redaction.failure.Load()
 }
 
+// Replaced returns how many values of each type the redacted records so far have
+// had replaced. A value counts each time that it occurs.
+func (s *Sanitizer) Replaced() map[string]int {
+	if s.redaction == nil {
+		return nil
+	}
+	s.redaction.mu.Lock()
+	defer s.redaction.mu.Unlock()
+	return maps.Clone(s.redaction.replaced)
+}
+
+// UnmatchedRules returns a warning for each pattern and word list that has
+// matched nothing so far. It gives line numbers, and quotes no rule.
+func (s *Sanitizer) UnmatchedRules() []string {
+	if s.redaction == nil || s.redaction.rules == nil {
+		return nil
+	}
+	return s.redaction.rules.Unmatched()
+}
+
 type redaction struct {
 	rules    *redact.Rules
 	analyze  redact.Analyzer
 	redactor *redact.Redactor
 	failure  atomic.Pointer[error]
+
+	mu       sync.Mutex
+	replaced map[string]int
 }
 
 func newRedaction(key Key, options []Option) (r *redaction, err error) {
-	r = new(redaction)
+	r = &redaction{replaced: map[string]int{}}
 	for _, option := range options {
 		if err := option(r); err != nil {
 			return nil, err
@@ -73,7 +98,10 @@ func (r *redaction) apply(request *api.Request, replies []api.Message, out *form
 			err = errors.New("redacting panicked") // the panic's value could quote the text
 		}
 	}()
-	if err := redact.Rewrite(request, replies, r.text, r.redactor.Text); err != nil {
+	counts := map[string]int{}
+	redactor := r.redactor.Counting(counts)
+	change := func(text string) string { return r.text(redactor, text) }
+	if err := redact.Rewrite(request, replies, change, redactor.Text); err != nil {
 		return err
 	}
 	if failure := r.failure.Load(); failure != nil {
@@ -89,17 +117,22 @@ func (r *redaction) apply(request *api.Request, replies []api.Message, out *form
 	if len(replies) > 0 {
 		out.Reply = api.EncodeReply(replies)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for kind, n := range counts {
+		r.replaced[kind] += n
+	}
 	return nil
 }
 
-func (r *redaction) text(text string) string {
+func (r *redaction) text(redactor *redact.Redactor, text string) string {
 	if r.analyze == nil {
-		return r.redactor.Text(text)
+		return redactor.Text(text)
 	}
 	if r.failure.Load() != nil {
 		return ""
 	}
-	text, err := r.redactor.Analyzed(text, r.analyze)
+	text, err := redactor.Analyzed(text, r.analyze)
 	if err != nil {
 		r.failure.CompareAndSwap(nil, &err)
 	}

@@ -42,3 +42,19 @@ func realPath(path string) string {
 	}
 	return path
 }
+
+// newKeyNotice is the line to print once loadKey has made the key file, or is
+// empty if there is a key already. Call it first.
+func newKeyNotice(path string) string {
+	if path == "" {
+		dir, err := os.UserConfigDir()
+		if err != nil || os.Getenv("TOKENTAPE_KEY") != "" {
+			return ""
+		}
+		path = filepath.Join(dir, "tokentape", "key")
+	}
+	if _, err := os.Stat(path); err == nil {
+		return ""
+	}
+	return "Made a new key in " + path + "; its hashes and stand-ins match no earlier trace\n"
+}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
@@ -31,11 +34,13 @@ type sanitizeJob struct {
 
 type sanitized struct {
 	writtenTrace
-	Redact   int           `json:"redact"`
-	Shape    int           `json:"shape"`
-	FellBack int           `json:"fell_back"` // to shape, though redact was asked for
-	Manifest string        `json:"manifest,omitempty"`
-	Aliases  []share.Alias `json:"aliases,omitempty"`
+	Redact   int            `json:"redact"`
+	Shape    int            `json:"shape"`
+	FellBack int            `json:"fell_back"` // to shape, though redact was asked for
+	Replaced map[string]int `json:"replaced,omitempty"`
+	Warnings []string       `json:"warnings,omitempty"`
+	Manifest string         `json:"manifest,omitempty"`
+	Aliases  []share.Alias  `json:"aliases,omitempty"`
 }
 
 func rulesOption(into *string) option {
@@ -58,7 +63,7 @@ func sanitizeCommand() *cli.Command {
 		Usage:       "redact a trace, take out its text, or prepare it for sharing",
 		UsageText:   "tokentape sanitize TRACE... --mode shape|redact --out FILE [options]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
+		Flags:       append([]cli.Flag{&cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet (required)"}, forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
 		Action:      runSanitize,
 	}
 }
@@ -114,6 +119,8 @@ func runSanitize(c *cli.Context) error {
 			return err
 		}
 	}
+	job.result.Replaced, job.result.Warnings = job.sanitizer.Replaced(), job.sanitizer.UnmatchedRules()
+	warnAll(c.App.ErrWriter, job.result.Warnings)
 	return show(c, job.result, writeSanitized)
 }
 
@@ -122,7 +129,10 @@ func (j *sanitizeJob) prepare(c *cli.Context) (err error) {
 	if j.share {
 		j.sharer, err = share.New()
 	} else {
-		key, err = loadKey(j.keyFile, c.String("out"))
+		notice := newKeyNotice(j.keyFile)
+		if key, err = loadKey(j.keyFile, c.String("out")); err == nil {
+			fmt.Fprint(c.App.ErrWriter, notice)
+		}
 	}
 	if err != nil {
 		return err
@@ -176,6 +186,13 @@ func (j *sanitizeJob) writeManifest(file *atomicfile.File) error {
 
 func writeSanitized(w io.Writer, s sanitized) error {
 	text := fmt.Sprintf("Wrote %d requests to %s: %d redacted, %d as shape\n", s.Requests, s.Out, s.Redact, s.Shape)
+	if s.Redact > 0 {
+		var counts []string
+		for _, kind := range slices.Sorted(maps.Keys(s.Replaced)) {
+			counts = append(counts, fmt.Sprint(s.Replaced[kind], " ", kind))
+		}
+		text += "Replaced, counting repeats: " + cmp.Or(strings.Join(counts, ", "), "nothing") + "\n"
+	}
 	if s.FellBack > 0 {
 		text += fmt.Sprintf("%d fell back to shape: images, sounds and token ids cannot be redacted\n", s.FellBack)
 	}

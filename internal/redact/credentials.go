@@ -7,7 +7,11 @@ func ownRules() []*secretRule {
 	const (
 		label    = `(?i:pass(?:word|wd|phrase|code)|pwd|secret(?:[_ -]?(?:access[_ -]?)?key)?|api[_ -]?key|(?:access|auth|refresh|session|api)[_ -]?token)`
 		assigned = `["']?[ \t]*(?::=|=>|[:=]|[ \t](?:is|was):?[ \t])[ \t]*`
-		value    = `(?:"([^"\n]{4,256})"|'([^'\n]{4,256})'|\x60([^\x60\n]{4,256})\x60|([^\s"'\x60,;<>\\]{4,256}))`
+		quoted   = `"([^"\n]{4,256})"|'([^'\n]{4,256})'|\x60([^\x60\n]{4,256})\x60`
+		value    = `(?:` + quoted + `|([^\s"'\x60,;<>\\][^\s"'\x60<>\\]{3,255}))`
+		// A flag's value follows in a shell, on a continued line, or in a list in JSON or YAML.
+		nextArgument = `(?:=|[ \t]+|[ \t]*\\\r?\n[ \t]*|["']?\r?\n[ \t]*- +|["'],\s*)`
+		arguments    = `(?:(?:[ \t]|\\\r?\n)+[^\s|;&]+){0,16}?(?:[ \t]|\\\r?\n)+`
 	)
 	return []*secretRule{
 		{
@@ -25,11 +29,28 @@ func ownRules() []*secretRule {
 		},
 		{
 			id: "stated", keywords: []string{"passw", "passphrase", "passcode", "pwd", "secret", "api", "access", "auth", "refresh", "session"},
-			anchored: true, labelled: true, pattern: label + assigned + value, trim: trimStated, accept: isStated,
+			anchored: true, labelled: true, pattern: label + assigned + value, read: readStated,
 		},
 		{
-			id: "cookie", keywords: []string{"cookie:"}, anchored: true, labelled: true,
-			pattern: `(?i:cookie): ?((?:[\w.-]+=[^\s;"'\\]*; ?)*[\w.-]+=[^\s;"'\\]{16,})`,
+			id: "stated-for", keywords: []string{"password for ", "password to ", "password of ", "password on ", "password at ", "passphrase for "},
+			anchored: true, labelled: true, loose: true, read: readStated,
+			pattern: `(?i:pass(?:word|phrase) \w+)(?: \S*[^\s.,;?!]){1,6}?(?: (?:is|was):?|:)[ \t]+` + value,
+		},
+		{
+			id: "flag", keywords: []string{"-pass", "-pwd", "-token", "_token", "-secret", "-api", "-access", "-master", "-requirepass"},
+			anchored: true, labelled: true, loose: true, read: readFlag,
+			pattern: `[_-](?i:pass(?:word|wd|phrase)?|requirepass|pwd|token|secret|(?:api|access|secret|master)[_-]?key)` + nextArgument + value,
+		},
+		{
+			id: "short-flag", keywords: []string{"mysql", "mariadb", "sshpass", "redis-cli", "mongo", "docker login", "podman login"},
+			anchored: true, labelled: true, loose: true, read: readShortFlag,
+			pattern: `(?:(?:mysql|mariadb)[a-z-]{0,10}` + arguments + `-p|sshpass +-p *|redis-cli` + arguments + `-a +|` +
+				`(?:mongo[a-z]{0,7}|docker login|podman login)` + arguments + `-p +)` + value,
+		},
+		{
+			id: "cookie", keywords: []string{"cookie"}, anchored: true, labelled: true,
+			pattern: `(?i:cookies?)(?:["']\]?[ \t]*[:=,]|[ \t]*[:=]|[ \t])[ \t]*\[?["']?((?:[\w.-]+=[^\s;"'\\]*; ?)*[\w.-]+=[^\s;"'\\]+)`,
+			accept:  func(_, s string) bool { return holdsCookie(s) },
 		},
 	}
 }
@@ -43,33 +64,15 @@ func looksRandom(s string) bool {
 	return strings.ContainsAny(s, digitChars) || len(s) >= 20 && capitals*4 > len(s) && capitals*4 < 3*len(s)
 }
 
-// trimStated leaves out the rest of a query, and a bracket that was opened earlier.
-func trimStated(secret string) string {
-	if value, rest, more := strings.Cut(secret, "&"); more && strings.Contains(rest, "=") && len(value) >= 4 {
-		secret = value
+// holdsCookie tells a header with a session in it from "name=value" and "theme=dark".
+func holdsCookie(header string) bool {
+	for pair := range strings.SplitSeq(header, ";") {
+		_, value, _ := strings.Cut(pair, "=")
+		if !isPlaceholder(value) && (len(value) >= 6 || len(value) >= 4 && strings.ContainsAny(value, digitChars)) {
+			return true
+		}
 	}
-	if !strings.ContainsAny(secret, "([{") {
-		secret = strings.TrimRight(secret, ")]}")
-	}
-	return secret
-}
-
-// isStated tells "password: hunter2" from "password: required" and from code.
-func isStated(match, secret string) bool {
-	if isPlaceholder(secret) {
-		return false
-	}
-	if quoted := strings.IndexByte("\"'`", match[len(match)-1]) >= 0; quoted {
-		// In "password=" + x + "&", the quotes are around code.
-		return secret == strings.TrimSpace(secret) && !strings.ContainsAny(secret[:1], ",)+")
-	}
-	if strings.ContainsAny(secret, "([{") || strings.ContainsAny(secret[:1], "=*&/") {
-		return false
-	}
-	// A setting in an environment file or a URL has no spaces, and any value.
-	label := match[:strings.LastIndex(match, secret)]
-	setting := strings.HasSuffix(label, "=") && label == strings.ToUpper(label) && !strings.Contains(label, " ")
-	return setting || strings.ContainsAny(secret, digitChars+"!@#$%^*")
+	return false
 }
 
 // isPlaceholder knows $TOKEN, {{key}}, <password>, YOUR_KEY and ****.
@@ -136,8 +139,27 @@ func pemLength(text string) int {
 			i = run - 1
 		}
 	}
-	if end == 0 {
+	if end = cutLineEnd(body, end); end == 0 {
 		return 0
 	}
 	return header + end
+}
+
+var blankSet = setOf(" \t\r\n")
+
+// cutLineEnd takes in the short line at which a key was cut off, but not the
+// first word of a sentence after it.
+func cutLineEnd(body string, end int) int {
+	start := blankSet.after(body, end)
+	stop := base64Set.after(body, start)
+	if start == end || stop == start || byteAt(body, end-1) == '=' || end == 0 && byteAt(body, stop) == '-' {
+		return end
+	}
+	line := body[start:stop]
+	word := letters.all(line) && line[1:] == strings.ToLower(line[1:])
+	alone := end > 0 && strings.Count(body[end:start], "\n") == 1 && (byteAt(body, stop) != ' ' || !letters.at(body, stop+1))
+	if byteAt(body, stop) != '_' && (alone || !word && (end > 0 || len(line) >= 8)) {
+		return stop
+	}
+	return end
 }

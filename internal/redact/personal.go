@@ -12,6 +12,7 @@ var startsPersonal = setOf(digitChars + "@:")
 // findPersonal passes over the text once, and stops only where a value could be.
 func findPersonal(found []Finding, text string, lower []byte) []Finding {
 	var room [maxGroups]group
+	var password Finding // the last one in a URL
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if !startsPersonal[c] {
@@ -21,11 +22,15 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 		next := i + 1
 		switch {
 		case c == '@':
-			f = emailAt(text, i)
+			// What follows a password is a host, not the rest of an email address.
+			if i < password.Start || i > password.End {
+				f = emailAt(text, i)
+			}
 		case c == ':' && strings.HasPrefix(text[i:], "://"):
-			// What follows the password is a host, not the rest of an email address.
-			f = urlPasswordAt(text, i)
-			next = max(next, f.End+1)
+			if i >= password.End {
+				f = urlPasswordAt(text, i)
+				password = f
+			}
 		case c == ':':
 			f, next = ipv6At(text, i)
 		default:
@@ -120,19 +125,35 @@ func urlPasswordAt(text string, colon int) Finding {
 		host = host[:end]
 	}
 	at := first + strings.LastIndexByte(host, '@')
-	switch {
-	case user < 0 || user > at:
-		if at >= 16 {
-			return Finding{Secret, start, start + at}
-		}
-	case authority[user] == ':' && authority[0] != '[':
-		password := authority[user+1 : at]
-		port := digits.after(password, 0)
-		if (port == 0 || strings.IndexByte("/?#", byteAt(password, port)) < 0) && !isPlaceholder(password) {
-			return Finding{Secret, start + user + 1, start + at}
+	if user >= 0 && authority[user] == ':' && authority[0] != '[' {
+		if last := passwordEnd(authority, at); last > user {
+			password := authority[user+1 : last]
+			port := digits.after(password, 0)
+			if (port == 0 || strings.IndexByte("/?#", byteAt(password, port)) < 0) && !isPlaceholder(password) {
+				return Finding{Secret, start + user + 1, start + last}
+			}
 		}
 	}
+	if (user < 0 || user > at) && at >= 16 {
+		return Finding{Secret, start, start + at}
+	}
 	return Finding{}
+}
+
+// passwordEnd moves on from an "@" to the last that could end the password.
+// One in another URL, in a query's value or in host.org/@name cannot.
+func passwordEnd(url string, at int) int {
+	for {
+		between, _, more := strings.Cut(url[at+1:], "@")
+		host, _, _ := strings.Cut(between, "/")
+		_, query, _ := strings.Cut(between, "?")
+		name, _, assigned := strings.Cut(query, "=")
+		if !more || strings.Contains(between, "://") || assigned && len(name) > 1 && nameSet.all(name) ||
+			strings.HasSuffix(between, "/") && strings.Contains(host, ".") {
+			return at
+		}
+		at += 1 + len(between)
+	}
 }
 
 var ipv6Set = setOf(digitChars + "abcdefABCDEF:")
@@ -218,8 +239,7 @@ func ibanAt(text string, start int) int {
 	}
 	end := alnum.after(text, start)
 	if end-start != 4 {
-		// One hash in 97 passes the check, but none starts with a country in lower case hex.
-		if n := end - start; n >= minIBAN && n <= maxIBAN && !lowerHex.all(text[start:end]) && isIBAN(text[start:end]) {
+		if n := end - start; n >= minIBAN && n <= maxIBAN && isIBAN(text[start:end]) {
 			return end
 		}
 		return 0
@@ -240,10 +260,20 @@ func ibanAt(text string, start int) int {
 	return longest
 }
 
+// ibanCountries lists the countries by the length of their IBANs.
+var ibanCountries = [maxIBAN + 1]string{
+	15: "NO", 16: "BE", 18: "DK FI FK FO GL NL SD", 19: "MK SI", 20: "AT BA EE KZ LT LU MN XK", 21: "CH HR LI LV",
+	22: "BG BH CR DE GB GE IE ME RS VA", 23: "AE GI IL IQ OM SO TL", 24: "AD CZ ES MD PK RO SA SE SK TN VG",
+	25: "LY PT ST", 26: "IS TR", 27: "BI DJ FR GR IT MC MR SM", 28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+	29: "BR EG PS QA UA", 30: "JO KW MU YE", 31: "MT SC", 32: "LC", 33: "RU",
+}
+
+// isIBAN takes minIBAN to maxIBAN letters and digits. One hash or id in 97 passes
+// the check, so what could be one must have a country and its length too.
 func isIBAN(s string) bool {
 	upper := strings.ToUpper(s)
-	oneCase := s == upper || s == strings.ToLower(s)
-	return oneCase && len(digits.only(s))*2 > len(s) && mod97(upper) == 1
+	plain := (s == upper || s == strings.ToLower(s)) && !lowerHex.all(s) && len(digits.only(s))*2 > len(s)
+	return (plain || strings.Contains(ibanCountries[len(s)], upper[:2])) && mod97(upper) == 1
 }
 
 func mod97(iban string) int {

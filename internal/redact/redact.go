@@ -34,6 +34,7 @@ type Redactor struct {
 	secrets *secretRules
 	rules   *Rules
 	cache   *cache
+	counts  map[string]int // see Counting
 }
 
 // New returns a redactor. The rules may be nil.
@@ -43,6 +44,14 @@ func New(key [32]byte, rules *Rules) (*Redactor, error) {
 		return nil, err
 	}
 	return &Redactor{key: key, secrets: secrets, rules: cmp.Or(rules, &Rules{}), cache: newCache()}, nil
+}
+
+// Counting returns a redactor for one goroutine, which adds each replacement
+// that it makes to counts, by type.
+func (r *Redactor) Counting(counts map[string]int) *Redactor {
+	counting := *r
+	counting.counts = counts
+	return &counting
 }
 
 // Text returns the text with everything that Find reports replaced.
@@ -189,6 +198,9 @@ func (r *Redactor) replace(text string, found []Finding) string {
 		b.WriteString(text[done:f.Start])
 		b.WriteString(r.standIn(f.Type, decode(text[f.Start:f.End]).text))
 		done = f.End
+		if r.counts != nil {
+			r.counts[f.Type]++
+		}
 	}
 	b.WriteString(text[done:])
 	return b.String()

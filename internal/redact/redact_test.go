@@ -26,6 +26,7 @@ var examples = map[string][]string{
 	Email: {
 		"write to «jane.o'neil+tag@mail.example.co.uk».", "<«JOSÉ@españa.es»>", "请写信给«li@example.cn»谢谢", "'«a@b.io»'",
 		"/users?email=«jane%40example.com»&x=1",
+		"smtp://«bob@corp.com»:«MailPw991»@smtp.corp.com:587", "https://«bob%40corp.com»:«pw123456»@host", "smtp://«bob@corp.com»:«Mail/Pw»@host",
 	},
 	Phone: {
 		"«+44 20 7946 0958»", "«+14155550132»", "«+1 415 555 0132» «4111 1111 1111 1111»", "«(415) 555-0132» or «415.555.0133»", "«1-800-555-0199x12»", "«020 7946 0958»",
@@ -36,7 +37,7 @@ var examples = map[string][]string{
 		"«4111111111111111»", "«4111 1111 1111 1111» 12/27 123", "«3782-822463-10005»,", "order 12 «5555 5555 5555 4444»",
 		"«4111 1111 1111 1111» «415 555 0132»", "card_«4111111111111111»", "1,«4111111111111111»,2",
 	},
-	IBAN: {"«GB82WEST12345698765432».", "«DE89 3704 0044 0532 0130 00» is it", "«gb82west12345698765432»", "«BE68 5390 0754 7034» to me"},
+	IBAN: {"«de89370400440532013000»", "«De89 3704 0044 0532 0130 00»", "«Gb82West12345698765432»", "«GB82WEST12345698765432».", "«DE89 3704 0044 0532 0130 00» is it", "«gb82west12345698765432»", "«BE68 5390 0754 7034» to me"},
 	IP:   {"«203.0.113.7»:8080", "from «10.0.0.1».", "«10.0.0.1»-«10.0.0.9»", "[«2001:db8::8a2e:370:7334»]:443", "addr:«fe80::1ff:fe23:4567:890a»", "200 «192.168.1.1» 5"},
 	SSN:  {"«078-05-1120»", "SSN: «078051120»", "social security number «078 05 1120»"},
 	Secret: {
@@ -45,6 +46,15 @@ var examples = map[string][]string{
 		"my password is «hunter2».", "DB_PASSWORD=«swordfish»", `{"password": "«open sesame»"}`, `{"passcode": «483920»}`,
 		"key «sk-" + "Xq81Lm2Xc9Vb7Nd4Kf6Hj3Ts5», ok", "«" + privateKey + "»\nmore", "«" + keyStart + keyBody + "»",
 		`client_token = "«8f2c91ab7de04c55a1b3f6e9d0c47a12»"`, "?api_key=«q8Zr2Lm9Xc4Vb7Nd»&page=2", "Cookie: «a=1; sid=8f2c91ab7de04c55a1b3»",
+		"my password is «Summer(2024)»", "password: «Summer(2024)»", "DB_PASSWORD=«Xy(9)k2zQw8»", "password = «Xy(9)k2zQw8»", "my password is «Abc,123xyz», ok",
+		"(my password is «Abcdef1;xyz99»).", "my password is «sunshine»", "My password is «sunshine» and it fails", "password: «supersecret»\nuser: x",
+		"the password for my account is «Zebra!4412»", "Password for user postgres: «hunter2»", "Server=db;Password=«Abc,12x»;Database=app",
+		"password: «super-secret»", `DB_PASSWORD=«abc123»;run("x")`, "passphrase: «correct-horse-battery»", "mysql://root:«p@ss#w0rd»@db/app", "postgres://app:«p@ss/w0rd9»@db/app", "redis://:«p@s?s@w/d»@db",
+		"https://app:«pw12»@example.org/@me", "Cookie: «sid=a8f3k2m9x7»", `{"Cookie":"«sid=b7f3k2m9x7q1»"}`, "Cookie: «sid=a8f3k2m9x7; a=1»",
+		"«" + keyStart + keyBody + "\nq8Zr2Lm»", "«" + keyStart + keyBody + "\nqzr»\nWhy?", "«" + keyStart + keyBody + "»\nWhy is it bad?", "«" + keyStart + "MIIEvQIBAD»",
+		"vllm serve m --api-key «q8Zr2Lm9Xw4Tn7Vb»", "--api-key «token-abc123» --port 1", "psql --password «S3cretPw9»", "mysql -p«S3cretPw9»",
+		"mysqldump -u root -p'«open sesame»' app", `["--api-key", "«abc123»"]`, "- --hf-token\n- «abc123»", "--db-password «sunshine» -v",
+		"redis-cli -h db -a «sunshine» ping", "sshpass -p «S3cretPw9» ssh db",
 	},
 }
 
@@ -79,6 +89,11 @@ func TestLeavesLookalikesAlone(t *testing.T) {
 		"550e8400-e29b-41d4-a716-446655440000", "4111111111111112", "1 2 3 4 5 6 7 8 9 10", "$1,234,567.89", "the years 1990-1995", `{"tool_call_id": 12345678}`,
 		"Bearer $TOKEN, Bearer {token}, bearer authentication", "password = get_password(user2)", "the password is required", `"api_key": "YOUR_API_KEY"`,
 		"http://localhost:8000/@me https://user:${PASS}@host", `"password": {"type": "string"}`, "max_tokens=4096", "1.3.6.1.4.1.311", "call it CVE-2022-32149",
+		"my password is wrong", "My password is incorrect.", "the password is expired, help", "the password is case-sensitive", "password = get(x)",
+		"password: string;", "password: varchar(255)", "password = args[1]", "password = generate(16)", "Password: userPassword,", "f(password=given)",
+		`PASSWORD=os.getenv("X")`, "PASSWORD=$(cat f1)", "password = cfg.Password", "the password for my account is too short", "the secret is patience",
+		"use --api-key to set it", "--api-key $KEY", "--api-key KEY", "--password --verbose", "--max-token 4096", "psql --no-password app2", "a per-token 16-bit scale",
+		`add_argument("--api-key", type=str)`, "mysql -p app2", "docker run --name mysql -p3306:3306", "Cookie: name=value", "--token-file a1.txt",
 		"commit 9fceb02d0ae598e95dc970b74767f19372d61af8", `strings.HasPrefix(s, "-----BEGIN ` + `PRIVATE KEY-----")`,
 	} {
 		if found := r.Find(text); len(found) > 0 {
@@ -249,7 +264,7 @@ func FuzzText(f *testing.F) {
 // Texts made of keywords, which would take time in the square of their length
 // if each were searched anew.
 func BenchmarkKeywordsAlone(b *testing.B) {
-	for _, unit := range []string{"key=", "token ", "password=", "ey", "s.", "curl ", "1 ", "a@", `\`, "://", keyStart, "adobe=", "bearer "} {
+	for _, unit := range []string{"key=", "token ", "password=", "ey", "s.", "curl ", "1 ", "a@", `\`, "://", keyStart, "adobe=", "bearer ", "mysql ", "password for ", "-token"} {
 		b.Run(fmt.Sprintf("%.9q", unit), func(b *testing.B) {
 			r, text := newRedactor(b, ""), strings.Repeat(unit, 1<<18/len(unit))
 			b.SetBytes(int64(len(text)))

@@ -18,16 +18,16 @@ import (
 
 // Rules are a user's own patterns, word lists and allow-list.
 type Rules struct {
-	patterns  []userPattern
-	words     *ahocorasick.Automaton
-	wordTypes []string
-	allow     map[string]bool // folded
-	domains   []string        // allowed, each with its "@"
+	patterns []userPattern
+	words    *ahocorasick.Automaton
+	entries  []*entry        // of the words, in the automaton's order
+	allow    map[string]bool // folded
+	domains  []string        // allowed, each with its "@"
 }
 
 type userPattern struct {
-	kind string
-	re   *regexp.Regexp
+	*entry
+	re *regexp.Regexp
 }
 
 const maxLabel = 32
@@ -47,6 +47,7 @@ func LoadRules(path string) (*Rules, error) {
 		comment: regexp.MustCompile(`(?:^|\s)#(?:\s.*)?$|^#.*`),
 	}
 	for i, line := range lines {
+		p.line = i + 1
 		if err := p.read(line); err != nil {
 			return nil, fmt.Errorf("rules file: %s line %d: %w", path, i+1, err)
 		}
@@ -61,11 +62,12 @@ func LoadRules(path string) (*Rules, error) {
 }
 
 type rulesParser struct {
-	rules            Rules
-	words            []string
-	listed           map[string]bool
-	heading, comment *regexp.Regexp
-	section, kind    string
+	rules             Rules
+	words             []string
+	listed            map[string]bool
+	heading, comment  *regexp.Regexp
+	section, kind     string
+	line, sectionLine int
 }
 
 func (p *rulesParser) read(line string) error {
@@ -80,6 +82,7 @@ func (p *rulesParser) read(line string) error {
 		return p.addPattern(line)
 	}
 	entry, quoted := listEntry(line)
+	phrase := strings.TrimSpace(joinWords([]byte(entry)).text)
 	switch {
 	case p.section == "":
 		return errors.New("a rule needs a heading above it: [words NAME], [patterns NAME] or [allow]")
@@ -92,11 +95,17 @@ func (p *rulesParser) read(line string) error {
 		p.rules.domains = append(p.rules.domains, entry)
 	case p.section == "allow":
 		p.rules.allow[entry] = true
-	case !p.listed[entry]:
-		p.listed[entry] = true
-		p.words, p.rules.wordTypes = append(p.words, entry), append(p.rules.wordTypes, p.kind)
+	case phrase == "":
+		return errors.New("a word needs more than hyphens and underscores")
+	case !p.listed[phrase]:
+		p.listed[phrase] = true
+		p.words, p.rules.entries = append(p.words, phrase), append(p.rules.entries, p.entry())
 	}
 	return nil
+}
+
+func (p *rulesParser) entry() *entry {
+	return &entry{kind: p.kind, line: p.line, heading: p.sectionLine}
 }
 
 // listEntry reads an entry as a list in a program or a spreadsheet would have it.
@@ -119,7 +128,7 @@ func (p *rulesParser) begin(section, name string) error {
 	case name != "" && (!labelSet.all(name) || !upperSet[name[0]] || len(name) > maxLabel):
 		return fmt.Errorf("a name has up to %d letters, digits and underscores, and starts with a letter", maxLabel)
 	}
-	p.section, p.kind = section, cmp.Or(name, "REDACTED")
+	p.section, p.kind, p.sectionLine = section, cmp.Or(name, "REDACTED"), p.line
 	return nil
 }
 
@@ -134,16 +143,17 @@ func (p *rulesParser) addPattern(pattern string) error {
 	case re.MatchString(""):
 		return errors.New("the pattern matches empty text; use + where it has * or ?")
 	}
-	p.rules.patterns = append(p.rules.patterns, userPattern{p.kind, re})
+	p.rules.patterns = append(p.rules.patterns, userPattern{p.entry(), re})
 	return nil
 }
 
 func (r *Rules) find(found []Finding, text string, lower []byte) []Finding {
+	matches := matchLog{text: text}
 	for _, p := range r.patterns {
 		group := max(0, p.re.SubexpIndex("value"))
 		for _, m := range p.re.FindAllStringSubmatchIndex(text, -1) {
 			if start, end := m[2*group], m[2*group+1]; end > start {
-				found = append(found, Finding{p.kind, start, end})
+				found = append(found, matches.note(p.entry, start, end))
 			}
 		}
 	}
@@ -154,19 +164,36 @@ func (r *Rules) findWords(found []Finding, text string, lower []byte) []Finding 
 	if r.words == nil {
 		return found
 	}
-	// A phrase may be wrapped over two lines.
-	spaced := slices.Clone(lower)
-	for i, c := range spaced {
-		if c == '\n' || c == '\t' {
-			spaced[i] = ' '
-		}
-	}
-	for _, m := range r.words.FindAllOverlapping(spaced) {
-		if wordEdge(text, m.Start) && wordEdge(text, m.End) {
-			found = append(found, Finding{r.wordTypes[m.PatternID], m.Start, m.End})
+	joined, matches := joinWords(lower), matchLog{text: text}
+	for _, m := range r.words.FindAllOverlapping([]byte(joined.text)) {
+		if f := joined.toSource([]Finding{{Start: m.Start, End: m.End}})[0]; wordEdge(text, f.Start) && wordEdge(text, f.End) {
+			found = append(found, matches.note(r.entries[m.PatternID], f.Start, f.End))
 		}
 	}
 	return found
+}
+
+var betweenWords = setOf(" \t\n\v\f\r_-")
+
+// joinWords puts one space for each run of white space, underscores and hyphens,
+// since a phrase may be wrapped, or be part of a name.
+func joinWords(text []byte) view {
+	out := make([]byte, 0, len(text))
+	var marks []mark
+	for i := 0; i < len(text); i++ {
+		if !betweenWords[text[i]] {
+			out = append(out, text[i])
+			continue
+		}
+		first := i
+		for i+1 < len(text) && betweenWords[text[i+1]] {
+			i++
+		}
+		if out = append(out, ' '); i > first {
+			marks = append(marks, mark{len(out), i + 1})
+		}
+	}
+	return view{string(out), marks}
 }
 
 // wordEdge reports whether a word can start or end at i. It can inside names

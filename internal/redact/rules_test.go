@@ -32,6 +32,7 @@ func TestRules(t *testing.T) {
 		r := newRedactor(t, file)
 		for _, want := range []string{
 			"«ACME\ncorp», «MÜLLER, Schmidt» and get«Tom»Id, not tomato or atom", "在«北京银行»开户", `C:\\«tom»\\x and C:«\tom»`, `a\n«Tom»`,
+			"a  --  «acme_corp», «Acme-Corp»_id, «Acme \r\n\t Corp»  «tom», not Acme, Corp",
 			"«E123456» has badge #«42»", "Help@example.org, x@example.net, «x@notexample.net», 10.0.0.1, «10.0.0.10»",
 		} {
 			text := unmark.Replace(want)
@@ -45,8 +46,24 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func TestRulesThatNeverMatchAreNamedByLine(t *testing.T) {
+	r := newRedactor(t, "[words]\nInitech #big one\n[words]\ntom\nann\nuser\n[patterns]\n^E\\d{6}$\n/E\\d+/\nE\\d{6}")
+	counts := map[string]int{}
+	r.Counting(counts).Text("Initech: Tom is E123456, tom is a@example.org")
+	got := r.rules.Unmatched()
+	want := []string{"line 1: no word of this list", "line 3: 2 of this list's 3 words never matched (line 5, 6)", "line 8: the pattern", "line 9: the pattern"}
+	if len(got) != len(want) || counts["REDACTED"] != 3 || counts[Email] != 1 {
+		t.Fatalf("got %q and %v", got, counts)
+	}
+	for i := range want {
+		if !strings.Contains(got[i], want[i]) || strings.Contains(strings.ToLower(got[i]), "initech") {
+			t.Errorf("got %q, want %q", got[i], want[i])
+		}
+	}
+}
+
 func TestTheExampleFileIsValid(t *testing.T) {
-	if rules, err := LoadRules("../../testdata/redact/rules.txt"); err != nil || len(rules.wordTypes) != 3 || len(rules.patterns) != 2 {
+	if rules, err := LoadRules("../../testdata/redact/rules.txt"); err != nil || len(rules.entries) != 3 || len(rules.patterns) != 2 {
 		t.Errorf("got %+v, %v", rules, err)
 	}
 }

@@ -16,11 +16,12 @@ type secretRule struct {
 	id       string
 	pattern  string
 	keywords []string
-	anchored bool                       // a match starts at the keyword
-	labelled bool                       // a match is mostly label, so its group is the secret however short
-	group    int                        // or zero for the first that matched
-	entropy  float64                    // bits a character, below which it is an example
-	trim     func(secret string) string // cuts off what the expression took too much
+	anchored bool                   // a match starts at the keyword
+	labelled bool                   // a match is mostly label, so its group is the secret however short
+	group    int                    // or zero for the first that matched
+	entropy  float64                // bits a character, below which it is an example
+	loose    bool                   // no sign of assignment need follow the label closely
+	read     func(statement) string // the part of the value that is secret, if any
 	accept   func(match, secret string) bool
 
 	// Most rules never see their keyword, so each is compiled on first use.
@@ -111,7 +112,7 @@ func (s *secretRules) find(text string, lower []byte) []Finding {
 }
 
 func (r *secretRule) findAt(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
-	if r.labelled && !couldAssign(text, hit.End) || !r.gate.in(text[hit.Start:min(len(text), hit.End+labelReach+r.gate.length)]) {
+	if r.labelled && !r.loose && !couldAssign(text, hit.End) || !r.gate.in(text[hit.Start:min(len(text), hit.End+labelReach+r.gate.length)]) {
 		return found, 0
 	}
 	window := text[hit.Start:min(len(text), hit.Start+maxSecret)]
@@ -173,8 +174,8 @@ func (r *secretRule) judge(found []Finding, text string, offset int, m []int) []
 	}
 	// A full stop ends the sentence, and a secret needs one stand-in wherever it is.
 	secret := strings.TrimRight(text[offset+start:offset+end], ".")
-	if r.trim != nil {
-		secret = r.trim(secret)
+	if r.read != nil {
+		secret = r.read(statement{text[:offset+m[0]], text[offset+m[0] : offset+start], text[offset+start : offset+end], text[offset+end:]})
 	}
 	floor := r.entropy
 	if len(secret) >= 24 {
