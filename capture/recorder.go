@@ -39,6 +39,8 @@ type recorder struct {
 	mu          sync.Mutex
 	room        int // bytes left in the queue
 	served      int
+	written     int64
+	dropped     map[string]int64
 	unaccounted map[string]format.Gap // drops that no file holds yet, by reason
 
 	// The worker's own, until done is closed.
@@ -55,11 +57,31 @@ func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
 		done:        make(chan struct{}),
 		room:        maxQueuedBytes,
 		unaccounted: map[string]format.Gap{},
+		dropped:     map[string]int64{},
 		scribe:      scribe,
 		files:       files,
 	}
 	go r.work()
 	return r
+}
+
+// recorderStats is the recorder's state at one moment.
+type recorderStats struct {
+	Written, Segments   int64 // requests stored, and segments sealed
+	Queued, QueuedBytes int64
+	DiskBytes           int64 // of all segments in the folder
+	FellBack            int64 // stored as shape in redact mode
+	Dropped             map[string]int64
+}
+
+// stats is safe from any goroutine, and never waits for the disk.
+func (r *recorder) stats() recorderStats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return recorderStats{
+		Written: r.written, Queued: int64(len(r.queue)), QueuedBytes: int64(maxQueuedBytes - r.room),
+		Dropped: maps.Clone(r.dropped),
+	}
 }
 
 func (r *recorder) submit(o *observation) {
@@ -86,6 +108,7 @@ func (r *recorder) submit(o *observation) {
 func (r *recorder) drop(gap format.Gap) {
 	r.mu.Lock()
 	r.unaccounted[gap.Reason] = merge(r.unaccounted[gap.Reason], gap)
+	r.dropped[gap.Reason] += int64(gap.Count)
 	r.mu.Unlock()
 	r.notices.often("dropping records (" + gap.Reason + "); requests are still served")
 }
