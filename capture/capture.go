@@ -38,6 +38,14 @@ type Config struct {
 	// Encodings are the files to write; by default format.Zstd and format.Parquet.
 	Encodings []format.Encoding
 
+	// A file is sealed, and the next begun, at RotateSize bytes or after
+	// RotateEvery. Zero means 256 MiB and an hour.
+	RotateSize  int64
+	RotateEvery time.Duration
+
+	// MaxDisk bounds the bytes of traces in Out. Zero is no limit.
+	MaxDisk int64
+
 	// Key keys hashes and pseudonyms. Replicas must share one.
 	Key sanitize.Key
 
@@ -120,6 +128,8 @@ func (cfg *Config) check() error {
 		return errors.New("no key: make one with sanitize.NewKey or sanitize.LoadKey")
 	case cfg.FirstByteTimeout < 0, cfg.IdleTimeout < 0:
 		return errors.New("a timeout cannot be negative; use 0 for no limit")
+	case cfg.RotateSize < 0, cfg.RotateEvery < 0, cfg.MaxDisk < 0:
+		return errors.New("a limit on files cannot be negative")
 	}
 	return cmp.Or(checkHeaderName("session", cfg.SessionHeader), checkHeaderName("class", cfg.ClassHeader))
 }

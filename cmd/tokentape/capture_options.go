@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -34,6 +37,9 @@ func captureSections(j *captureJob) []section {
 		rulesOption(&j.Rules),
 		{name: "format", set: toEncodings(&j.Encodings), fallback: "jsonl,parquet", usage: "`LIST` of files to write"},
 		{name: "compress", set: toChoice(&j.compress, "zstd", "none"), fallback: "zstd", usage: "`METHOD` for JSONL: zstd or none"},
+		{name: "rotate-size", set: toSize(&j.RotateSize), fallback: "256MiB", usage: "`SIZE` at which a file is sealed and the next begun"},
+		{name: "rotate-every", set: toDuration(&j.RotateEvery), fallback: "1h", usage: "`TIME` after which a file is sealed and the next begun"},
+		{name: "max-disk", set: toSize(&j.MaxDisk), fallback: "none", usage: "most that the traces in --out may take, a `SIZE` such as 10GB"},
 		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
 		{name: "source", set: toText(&j.Source), fallback: "the host name", usage: "`NAME` of this proxy in its records"},
 		{name: "passive", isSwitch: true, set: toSwitch(&j.Passive), usage: "never change a request, even to ask for a stream's token counts"},
@@ -47,6 +53,7 @@ func captureSections(j *captureJob) []section {
 func readCaptureJob(c *cli.Context) (*captureJob, error) {
 	j := &captureJob{address: "127.0.0.1:8080"}
 	j.Out, j.Mode, j.Encodings = "traces", trace.ModeShape, []format.Encoding{format.Zstd, format.Parquet}
+	j.RotateSize, j.RotateEvery = 256<<20, time.Hour
 	if err := cmp.Or(noArgs(c), readOptions(c, captureSections(j))); err != nil {
 		return nil, err
 	}
@@ -76,6 +83,25 @@ func toEncodings(into *[]format.Encoding) func(string) error {
 			}
 			*into = append(*into, encoding)
 		}
+		return nil
+	}
+}
+
+var sizeUnits = map[string]float64{
+	"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40, // as in Kubernetes
+}
+
+// toSize wants a unit, since a bare 10 is never meant as ten bytes.
+func toSize(into *int64) func(string) error {
+	return func(s string) error {
+		s = strings.ToLower(strings.TrimSpace(s))
+		number := strings.TrimRight(s, "kmgtib")
+		n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if n *= sizeUnits[s[len(number):]]; err != nil || !(n >= 1) || n >= math.MaxInt64 {
+			return errors.New("give a size above zero, with a unit, such as 10GB or 512MiB")
+		}
+		*into = int64(n)
 		return nil
 	}
 }
