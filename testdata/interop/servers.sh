@@ -7,6 +7,8 @@ usage() {
   cat >&2 <<'TEXT'
 usage: servers.sh install [tools|vllm|llama]...  install everything, or only the parts named
        servers.sh vllm PORT [flags]              run vLLM in the foreground
+       servers.sh embedder PORT [flags]          the same with an embedding model, which also scores
+       servers.sh reranker PORT [flags]          the same with a cross-encoder
        servers.sh llama PORT [flags]             run llama.cpp's server in the foreground
        servers.sh pytest [args]                  run the suite in this folder
        servers.sh lint                           run ruff and mypy on the Python under testdata
@@ -20,6 +22,8 @@ root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
 [[ $root == /* ]] || root=$PWD/$root
 
 model=HuggingFaceTB/SmolLM2-135M-Instruct
+embedder=sentence-transformers/all-MiniLM-L6-v2
+reranker=cross-encoder/ms-marco-MiniLM-L6-v2
 uv_version=0.13.15
 llama_packages=('llama.cpp=9222=cpu*')
 vllm_packages=(python=3.11 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*' libnuma gperftools)
@@ -69,14 +73,24 @@ install_tools() {
   pip_install tools
 }
 
-install_model() {
+# download NAME MODEL: fetch MODEL and link it as NAME.
+download() {
   local snapshot
   snapshot=$("$root/tools/bin/python" -c '
 import sys
 from huggingface_hub import snapshot_download
 print(snapshot_download(sys.argv[1], allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
-' "$model")
-  ln -sfn "$snapshot" "$root/model"
+' "$2")
+  ln -sfn "$snapshot" "$root/$1"
+}
+
+install_model() {
+  download model "$model"
+}
+
+install_encoders() {
+  download embedder "$embedder"
+  download reranker "$reranker"
 }
 
 install_vllm() {
@@ -107,6 +121,7 @@ install() {
     case $part in
     vllm)
       once model "$model"
+      once encoders "$embedder $reranker"
       once vllm "${vllm_packages[*]} $(<"$here/requirements-vllm.txt")"
       ;;
     llama)
@@ -118,7 +133,8 @@ install() {
   done
 }
 
-serve_vllm() {
+# exec_vllm FOLDER MODEL PORT [flags]
+exec_vllm() {
   need vllm
   export VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 VLLM_NO_USAGE_STATS=1 VLLM_CACHE_ROOT=$root/vllm-cache
   export VLLM_SERVER_DEV_MODE=${VLLM_SERVER_DEV_MODE:-1}
@@ -135,9 +151,24 @@ serve_vllm() {
   export LD_PRELOAD=$root/vllm/lib/libtcmalloc_minimal.so.4 PATH=$root/vllm/bin:$PATH
   # The vllm command fails in this build: it looks up the version of a package named vllm.
   exec python -m vllm.entrypoints.launchers.api_server.entry \
-    --model "$root/model" --served-model-name "$model" --host 127.0.0.1 --port "$1" \
-    --dtype "$dtype" --enforce-eager --max-model-len 4096 --block-size 32 \
-    --enable-prompt-tokens-details --enable-auto-tool-choice --tool-call-parser hermes "${@:2}"
+    --model "$root/$1" --served-model-name "$2" --host 127.0.0.1 --port "$3" \
+    --dtype "$dtype" --enforce-eager --enable-prompt-tokens-details "${@:4}"
+}
+
+serve_vllm() {
+  export VLLM_ENABLE_RESPONSES_API_STORE=${VLLM_ENABLE_RESPONSES_API_STORE:-1}
+  exec_vllm model "$model" "$1" --max-model-len 4096 --block-size 32 \
+    --enable-auto-tool-choice --tool-call-parser hermes "${@:2}"
+}
+
+serve_embedder() {
+  need encoders
+  exec_vllm embedder "$embedder" "$@"
+}
+
+serve_reranker() {
+  need encoders
+  exec_vllm reranker "$reranker" "$@"
 }
 
 serve_llama() {
@@ -154,7 +185,7 @@ verb=${1:-}
 shift || usage
 case $verb in
 install) install "$@" ;;
-vllm | llama)
+vllm | embedder | reranker | llama)
   [[ ${1:-} =~ ^[0-9]+$ ]] || usage
   "serve_$verb" "$@"
   ;;

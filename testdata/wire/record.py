@@ -10,10 +10,17 @@ from pathlib import Path
 from typing import Any
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 STREAM = {"stream": True}
 USAGE = {**STREAM, "stream_options": {"include_usage": True}}
 RESET = {"vllm": "/reset_prefix_cache", "llamacpp": "/slots/0?action=erase"}
 ABOUT = {"vllm": "version", "llamacpp": "props"}
+CITY = {
+    "type": "object",
+    "properties": {"city": {"type": "string", "enum": ["Paris", "Oslo"]}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
 METRIC_FAMILIES = re.compile(
     rb"(# (HELP|TYPE) )?(vllm|llamacpp):("
     rb"num_requests_running|num_requests_waiting|kv_cache_usage_perc|num_preemptions_total|cache_config_info"
@@ -85,14 +92,8 @@ def choice_cases() -> list[Case]:
 
 
 def tool_cases() -> list[Case]:
-    parameters = {
-        "type": "object",
-        "properties": {"city": {"type": "string", "enum": ["Paris", "Oslo"]}},
-        "required": ["city"],
-        "additionalProperties": False,
-    }
     # Without strict, vLLM leaves the arguments to the model, which is too small to get them right.
-    tool = {"name": "get_weather", "description": "Weather in a city", "parameters": parameters, "strict": True}
+    tool = {"name": "get_weather", "description": "Weather in a city", "parameters": CITY, "strict": True}
     call = {"id": "c1", "type": "function", "function": {"name": "get_weather", "arguments": '{"city":"Paris"}'}}
     fields = {
         # llama.cpp ignores a named tool_choice, so the history shows the model a call to imitate.
@@ -113,6 +114,45 @@ def tool_cases() -> list[Case]:
 def reasoning_cases() -> list[Case]:
     fields = {"chat_template_kwargs": {"enable_thinking": True}, "max_tokens": 8}
     return [chat("chat_reasoning", **fields), chat("chat_reasoning_stream_usage", **fields, **USAGE)]
+
+
+def dialect_cases() -> list[Case]:
+    tool = {"name": "get_weather", "description": "Weather in a city", "strict": True}
+    responses: dict[str, Any] = {
+        "input": "Weather in Oslo?",
+        "tools": [{"type": "function", **tool, "parameters": CITY}],
+        "tool_choice": {"type": "function", "name": "get_weather"},
+        "max_output_tokens": 100,
+    }
+    messages: dict[str, Any] = {
+        "messages": [user("Weather in Oslo?")],
+        "tools": [{**tool, "input_schema": CITY}],
+        "tool_choice": {"type": "tool", "name": "get_weather"},
+        "max_tokens": 100,
+    }
+    return [
+        post("responses_tool", "/v1/responses", **responses),
+        post("responses_tool_stream", "/v1/responses", stream=True, **responses),
+        post("responses_length_stream", "/v1/responses", input="Say hi.", max_output_tokens=2, stream=True),
+        post("responses_error_previous", "/v1/responses", 404, input="Say hi.", previous_response_id="resp_1"),
+        post("messages_tool", "/v1/messages", **messages),
+        post("messages_tool_stream", "/v1/messages", stream=True, **messages),
+        post("messages_length_stream", "/v1/messages", messages=[user("Say hi.")], max_tokens=2, stream=True),
+        post("messages_unknown_model", "/v1/messages", 404, model="other", messages=[user("Hi")], max_tokens=2),
+    ]
+
+
+def pooling_cases() -> list[Case]:
+    def case(name: str, path: str, **fields: Any) -> Case:
+        return Case(name, path, json.dumps({"model": EMBEDDER, **fields}).encode() + b"\n")
+
+    query, documents = "red boat", ["the boat is red", "a green tree"]
+    return [
+        case("embeddings", "/v1/embeddings", input=query),
+        case("embeddings_base64", "/v1/embeddings", input=documents, encoding_format="base64"),
+        case("rerank", "/v1/rerank", query=query, documents=documents),
+        case("score", "/v1/score", queries=query, documents=documents),
+    ]
 
 
 def servers_dir() -> str:
@@ -140,7 +180,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("server", choices=list(RESET))
     parser.add_argument("port", type=int)
-    parser.add_argument("groups", nargs="+", choices=["plain", "choices", "tools", "reasoning"])
+    parser.add_argument("groups", nargs="+", choices=["plain", "choices", "tools", "reasoning", "dialects", "pooling"])
     args = parser.parse_args()
     folder = Path(__file__).parent / args.server
     folder.mkdir(exist_ok=True)
@@ -149,6 +189,8 @@ def main() -> None:
         "choices": choice_cases(),
         "tools": tool_cases(),
         "reasoning": reasoning_cases(),
+        "dialects": dialect_cases(),
+        "pooling": pooling_cases(),
     }
     for group in args.groups:
         for case in groups[group]:
