@@ -19,6 +19,7 @@ type Config struct {
 	Stdin  io.Reader // what "-" reads
 
 	Target        string
+	CAFile        string // PEM authorities to trust, besides the system's
 	APIKey        string
 	Header        http.Header
 	Model         string        // send every request to this model

@@ -40,7 +40,11 @@ func newTarget(cfg *Config) (*target, error) {
 	if err != nil {
 		return nil, configErrorf("--target: %v", err)
 	}
-	pool := transport.NewPool()
+	roots, err := transport.LoadRoots(cfg.CAFile)
+	if err != nil {
+		return nil, configErrorf("--ca-file: %v", err)
+	}
+	pool := transport.NewPoolTrusting(roots)
 	client := &server.Client{
 		Endpoint: endpoint, Transport: pool,
 		APIKey: cfg.APIKey, Header: cfg.Header, SessionHeader: cfg.SessionHeader,

@@ -77,7 +77,7 @@ func (j *captureJob) narrate(ctx context.Context) {
 	if j.Mode == trace.ModeRaw {
 		j.Logger.Warn("raw mode stores prompts and replies as they are; use it for trusted test traffic only")
 	}
-	if err := j.upstream.Reach(ctx); err != nil && ctx.Err() == nil {
+	if err := j.upstream.Reach(ctx, nil); err != nil && ctx.Err() == nil {
 		j.Logger.Warn("cannot reach the upstream; clients get 502 until it is up", "cause", transport.Cause(err))
 	}
 	<-ctx.Done()

@@ -23,6 +23,7 @@ func replaySections(c *replay.Config) []section {
 			{name: "target", alias: "base-url", secret: true, set: toText(&c.Target), usage: "`URL` of the server, with or without /v1"},
 			{name: "model", set: toText(&c.Model), fallback: "as recorded", usage: "send every request to the model `NAME`"},
 			{name: "api-key", secret: true, set: toText(&c.APIKey), fallback: "$TOKENTAPE_API_KEY, else $VLLM_API_KEY", usage: "bearer `KEY`"},
+			{name: "ca-file", set: toText(&c.CAFile), usage: "PEM `FILE` of authorities to trust, besides the system's"},
 			{name: "header", secret: true, repeatable: true, set: toHeader(&c.Header), usage: "add a `HEADER`, such as 'X-Route: blue'"},
 			{name: "session-header", set: toText(&c.SessionHeader), fallback: "X-Session-Id", usage: "`NAME` of the header that your router keeps sessions by"},
 			{name: "context-length", set: toCount(&c.ContextLength, 2), fallback: "the server's", usage: "`TOKENS` of prompt and reply that fit"},

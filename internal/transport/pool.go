@@ -2,6 +2,7 @@ package transport
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -16,8 +17,14 @@ const IdleConnTimeout = 4 * time.Second
 
 // NewPool returns a transport that never consults HTTP_PROXY, never changes a
 // body's encoding, and keeps enough connections for a burst.
-func NewPool() *http.Transport {
+func NewPool() *http.Transport { return NewPoolTrusting(nil) }
+
+// NewPoolTrusting is NewPool with the authorities that LoadRoots returned.
+func NewPoolTrusting(roots *x509.CertPool) *http.Transport {
 	return &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		// All requests share an HTTP/2 connection, so one that died silently must be noticed.
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: time.Minute, PingTimeout: time.Minute},
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
 		ForceAttemptHTTP2:   true,

@@ -3,6 +3,8 @@ package transport
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"net"
 	"slices"
 	"strconv"
@@ -15,9 +17,15 @@ func (e *Endpoint) port() string {
 	return cmp.Or(e.base.Port(), map[string]string{"http": "80", "https": "443"}[e.base.Scheme])
 }
 
-// Reach opens a connection to the server and closes it, sending nothing.
-func (e *Endpoint) Reach(ctx context.Context) error {
-	conn, err := (&net.Dialer{Timeout: checkTimeout}).DialContext(ctx, "tcp", net.JoinHostPort(e.base.Hostname(), e.port()))
+// Reach opens a connection to the server and closes it, sending no request.
+// An https server must show a certificate that roots, or the system, vouch for.
+func (e *Endpoint) Reach(ctx context.Context, roots *x509.CertPool) error {
+	dialer := &net.Dialer{Timeout: checkTimeout}
+	dial := dialer.DialContext
+	if e.base.Scheme == "https" {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(e.base.Hostname(), e.port()))
 	if err == nil {
 		_ = conn.Close()
 	}

@@ -22,9 +22,9 @@ func TestLeadsToKnowsAListenersOwnAddresses(t *testing.T) {
 func TestReachTellsARunningServerFromAStoppedOne(t *testing.T) {
 	server := httptest.NewServer(nil)
 	e, _ := ParseEndpoint(server.URL)
-	running := e.Reach(t.Context())
+	running := e.Reach(t.Context(), nil)
 	server.Close()
-	if stopped := e.Reach(t.Context()); running != nil || stopped == nil {
+	if stopped := e.Reach(t.Context(), nil); running != nil || stopped == nil {
 		t.Errorf("running: %v; stopped: %v", running, stopped)
 	}
 }
