@@ -21,8 +21,13 @@ import (
 )
 
 const (
-	chatPath = "/v1/chat/completions"
-	textPath = "/v1/completions"
+	chatPath       = "/v1/chat/completions"
+	textPath       = "/v1/completions"
+	responsesPath  = "/v1/responses"
+	messagesPath   = "/v1/messages"
+	embeddingsPath = "/v1/embeddings"
+	rerankPath     = "/v1/rerank"
+	scorePath      = "/v1/score"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -118,6 +123,19 @@ func events(t *testing.T, body string) []gjson.Result {
 	for event := range strings.SplitSeq(strings.TrimSuffix(body, "\n\n"), "\n\n") {
 		data, found := strings.CutPrefix(event, "data: ")
 		if !found || !gjson.Valid(data) {
+			t.Fatalf("bad event %q", event)
+		}
+		all = append(all, gjson.Parse(data))
+	}
+	return all
+}
+
+// namedEvents reads a stream whose events are named after their types, and which has no [DONE].
+func namedEvents(t *testing.T, body string) (all []gjson.Result) {
+	t.Helper()
+	for event := range strings.SplitSeq(strings.TrimSuffix(body, "\n\n"), "\n\n") {
+		name, data, _ := strings.Cut(event, "\ndata: ")
+		if !gjson.Valid(data) || name != "event: "+gjson.Get(data, "type").Str {
 			t.Fatalf("bad event %q", event)
 		}
 		all = append(all, gjson.Parse(data))

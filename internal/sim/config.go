@@ -22,8 +22,10 @@ type Config struct {
 	MaxNumSeqs  int     // sequences running at once; default 64
 	Speed       float64 // divides every cost; default 1
 	Instant     bool    // steps take no time
-	APIKey      string  // if set, routes under /v1 need it as a bearer token
+	APIKey      string  // if set, routes under /v1 and /v2 need it as a bearer token
 	Reasoning   bool    // chat replies begin with reasoning
+
+	Adapters []string // further model names, each with its own cache entries, as LoRA adapters have
 
 	// These imitate servers that differ from a fully configured vLLM.
 	IgnoreSalt     bool // cache_salt is accepted and has no effect
@@ -32,6 +34,8 @@ type Config struct {
 	IgnoreTools    bool // the template renders neither tools nor tool calls
 	NoReset        bool // /reset_prefix_cache is a 404
 	FakeReset      bool // /reset_prefix_cache reports success and keeps the cache
+	NoStore        bool // responses are not kept, so any previous_response_id is a 404
+	BiEncoder      bool // rerank and score embed a query once, and not with each document
 
 	// Observe is called once for each inference request that finishes or is
 	// aborted, before its last bytes are written, and not for refused ones.
@@ -42,6 +46,7 @@ type Config struct {
 // Request is what the server saw of one inference request.
 type Request struct {
 	Arrived      time.Time
+	Path         string
 	Header       http.Header
 	Body         []byte
 	PromptTokens int

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // An exchange is one accepted inference request.
@@ -12,6 +14,7 @@ type exchange struct {
 	*Server
 	dialect
 	req      *request
+	asked    gjson.Result // the body before it became a chat
 	seen     Request
 	id       string
 	n        int // choices for each prompt
@@ -22,31 +25,51 @@ type exchange struct {
 
 func (s *Server) infer(d dialect) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{Server: s, dialect: d, id: newID(d.idPrefix), progress: make(chan struct{}, 1)}
-		x.seen = Request{Arrived: time.Now(), Header: r.Header}
-		if id := r.Header.Get("X-Request-Id"); id != "" {
-			x.id = d.idPrefix + "-" + id
-		}
-		var err *apiError
-		if x.req, err = s.readRequest(w, r); err == nil {
+		x, err := s.accept(d, w, r)
+		if err == nil {
 			err = x.plan()
 		}
 		if err != nil {
-			err.write(w)
+			d.refuse(err, w)
 			return
 		}
 		s.engine.submit(x.seqs)
-		if x.req.Stream {
-			x.stream(r.Context(), w)
-		} else {
-			x.respond(r.Context(), w)
-		}
+		d.answer(x, r.Context(), w)
+	}
+}
+
+func (s *Server) accept(d dialect, w http.ResponseWriter, r *http.Request) (x *exchange, err *apiError) {
+	x = &exchange{Server: s, dialect: d, id: newID(d.idPrefix), n: 1, progress: make(chan struct{}, 1)}
+	x.seen = Request{Arrived: time.Now(), Path: r.URL.Path, Header: r.Header}
+	if id := r.Header.Get("X-Request-Id"); id != "" && d.idPrefix != responsePrefix {
+		x.id = d.idPrefix + id
+	}
+	if x.req, err = s.readRequest(w, r); err != nil {
+		return nil, err
+	}
+	x.seen.Body, x.asked = x.req.body, x.req.json
+	if d.toChat == nil {
+		return x, nil
+	}
+	chat, err := d.toChat(x)
+	if err != nil {
+		return nil, err
+	}
+	x.req, err = s.parseRequest(marshal(append(chat, "model", x.req.Model, "stream", x.req.Stream)))
+	return x, err
+}
+
+func (x *exchange) answerChoices(ctx context.Context, w http.ResponseWriter) {
+	if x.req.Stream {
+		x.stream(ctx, w)
+	} else {
+		x.respond(ctx, w)
 	}
 }
 
 func (x *exchange) prompts() ([][]token, *apiError) {
 	if !x.chat {
-		return x.req.textPrompts()
+		return x.req.textPrompts("prompt")
 	}
 	prompt, err := x.req.chatPrompt(x.cfg)
 	return [][]token{prompt}, err
@@ -82,7 +105,7 @@ func (x *exchange) plan() *apiError {
 			x.seqs = append(x.seqs, &sequence{
 				promptLen: len(prompt),
 				outputLen: len(r.outputs),
-				keys:      blockKeys(x.cfg.Model, salt, tokens, x.cfg.BlockSize),
+				keys:      blockKeys(x.req.Model, salt, tokens, x.cfg.BlockSize),
 				finish:    r.finish,
 				progress:  x.progress,
 			})
@@ -123,13 +146,19 @@ func (x *exchange) follow(ctx context.Context, emit func(choice, at int), flush 
 	return true
 }
 
+func (x *exchange) wait(ctx context.Context) (finished bool) {
+	return x.follow(ctx, func(int, int) {}, func() error { return nil })
+}
+
 func (x *exchange) settle(finished bool) {
 	if !finished {
 		x.engine.abort(x.seqs)
 	}
-	x.seen.Body, x.seen.Aborted = x.req.body, !finished
+	x.seen.Aborted = !finished
 	for i, s := range x.seqs {
-		x.seen.OutputTokens += int(s.produced.Load())
+		if x.replies != nil { // a pooling pass generates nothing
+			x.seen.OutputTokens += int(s.produced.Load())
+		}
 		if i%x.n == 0 { // a prompt counts once, however many choices it has
 			x.seen.PromptTokens += s.promptLen
 			x.seen.CachedTokens += int(s.cached.Load())
@@ -141,7 +170,12 @@ func (x *exchange) settle(finished bool) {
 }
 
 func (x *exchange) envelope(kind string, choices ...object) object {
-	return object{"id", x.id, "object", kind, "created", int(x.seen.Arrived.Unix()), "model", x.cfg.Model, "choices", choices}
+	return object{"id", x.id, "object", kind, "created", int(x.seen.Arrived.Unix()), "model", x.req.Model, "choices", choices}
+}
+
+// createdTokens is how much of the prompt this request added to the cache.
+func (x *exchange) createdTokens() int {
+	return x.seen.PromptTokens/x.cfg.BlockSize*x.cfg.BlockSize - x.seen.CachedTokens
 }
 
 // finalUsage has every key in a whole response. In a stream, null ones are left out.
@@ -154,7 +188,7 @@ func (x *exchange) finalUsage() object {
 	}
 	var created, promptDetails, outputDetails any
 	if x.chat {
-		created = x.seen.PromptTokens/x.cfg.BlockSize*x.cfg.BlockSize - x.seen.CachedTokens
+		created = x.createdTokens()
 	}
 	if !x.cfg.NoCacheDetails {
 		details := set(object{"cached_tokens", x.seen.CachedTokens}, "created_cache_tokens", created)
@@ -172,7 +206,7 @@ func (x *exchange) finalUsage() object {
 }
 
 func (x *exchange) respond(ctx context.Context, w http.ResponseWriter) {
-	if !x.follow(ctx, func(int, int) {}, func() error { return nil }) {
+	if !x.wait(ctx) {
 		errClosed.write(w)
 		return
 	}
@@ -188,17 +222,7 @@ func (x *exchange) respond(ctx context.Context, w http.ResponseWriter) {
 }
 
 func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
-	// Events wait here until the next flush, so the last ones follow Observe.
-	var pending []byte
-	event := func(v object) { pending = append(appendJSON(append(pending, "data: "...), v), "\n\n"...) }
-	flush := func() error {
-		_, err := w.Write(pending)
-		if pending = pending[:0]; err != nil {
-			return err
-		}
-		return http.NewResponseController(w).Flush()
-	}
+	out := newEventStream(w)
 	options := x.req.StreamOptions
 	withUsage := options != nil && options.IncludeUsage
 	chunk := func(choice object, prompt, output int, last bool) object {
@@ -218,18 +242,18 @@ func (x *exchange) stream(ctx context.Context, w http.ResponseWriter) {
 		if !opened {
 			opened = true
 			for index := range x.seqs {
-				event(append(chunk(roleChoice(index), prompt, 0, false), "prompt_token_ids", nil, "prompt_text", nil))
+				out.data(append(chunk(roleChoice(index), prompt, 0, false), "prompt_token_ids", nil, "prompt_text", nil))
 			}
 		}
 		if choice := x.partChoice(i, &x.replies[i], at); choice != nil {
-			event(chunk(choice, prompt, at+1, at+1 == x.seqs[i].outputLen))
+			out.data(chunk(choice, prompt, at+1, at+1 == x.seqs[i].outputLen))
 		}
-	}, flush)
+	}, out.flush)
 	if !finished {
-		event(object{"error", errClosed})
+		out.data(object{"error", errClosed})
 	} else if withUsage {
-		event(append(x.envelope(x.part), "usage", x.finalUsage(), "system_fingerprint", fingerprint))
+		out.data(append(x.envelope(x.part), "usage", x.finalUsage(), "system_fingerprint", fingerprint))
 	}
-	pending = append(pending, "data: [DONE]\n\n"...)
-	_ = flush() // a client that has left needs no answer
+	out.pending = append(out.pending, "data: [DONE]\n\n"...)
+	_ = out.flush() // a client that has left needs no answer
 }

@@ -82,8 +82,6 @@ func TestTemplateRendersEachPart(t *testing.T) {
 	withSystem := plain.count(chat(fields{"role": "system", "content": "word"}, user("Hi")))
 	equal(t, "two one-word messages", withSystem, 2*(5+1)+3)
 	equal(t, "a default system prompt is added", plain.count(chat(user("Hi"))) > withSystem, true)
-	image := fields{"type": "image_url", "image_url": fields{"url": "data:image/png;base64,AAAA"}}
-	equal(t, "image", plain.count(chat(fields{"role": "user", "content": []fields{image}}))-plain.count(chat(user(""))), 256)
 }
 
 func TestToolSpacingAndEscapesDoNotMatter(t *testing.T) {

@@ -41,6 +41,7 @@ func startLikeRecorded(t *testing.T, reasoning bool) *client {
 	served := gjson.Get(recorded(t, "models").body, "data.0")
 	return start(t, sim.Config{
 		Instant: true, Reasoning: reasoning, Model: served.Get("id").Str, MaxModelLen: number(t, served, "max_model_len"),
+		Adapters: []string{gjson.Get(recorded(t, "embeddings").body, "model").Str},
 	})
 }
 
@@ -48,7 +49,7 @@ func startLikeRecorded(t *testing.T, reasoning bool) *client {
 func shape(path string, v gjson.Result) (lines []string) {
 	if v.Type != gjson.JSON {
 		switch path[strings.LastIndex(path, ".")+1:] {
-		case "object", "type", "role", "finish_reason", "code", "index", "model", "owned_by":
+		case "object", "type", "role", "finish_reason", "stop_reason", "status", "code", "index", "model", "owned_by":
 			return []string{path + " = " + v.Raw}
 		}
 		return []string{fmt.Sprintf("%s %T", path, v.Value())}
@@ -65,13 +66,22 @@ func shape(path string, v gjson.Result) (lines []string) {
 // small to answer after it has reasoned.
 func shapes(t *testing.T, a answer, answerText bool) (all [][]string) {
 	if !strings.HasPrefix(a.contentType, "text/event-stream") {
+		if results := gjson.Get(a.body, "results"); results.Exists() { // their order is the model's
+			for i := range results.Array() {
+				a.body, _ = sjson.Set(a.body, fmt.Sprintf("results.%d.index", i), i)
+			}
+		}
 		if !answerText {
 			a.body, _ = sjson.Delete(a.body, "choices.0.message.content")
 		}
 		return [][]string{shape("", gjson.Parse(a.body))}
 	}
 	previous := map[string][]string{}
-	for _, e := range events(t, a.body) {
+	read := events
+	if strings.HasPrefix(a.body, "event: ") {
+		read = namedEvents
+	}
+	for _, e := range read(t, a.body) {
 		choice, s := e.Get("choices.0.index").Raw, shape("", e)
 		if !slices.Equal(s, previous[choice]) && (answerText || e.Get("choices.0.delta.content").Str == "") {
 			all, previous[choice] = append(all, s), s
@@ -90,7 +100,10 @@ func sameShape(t *testing.T, got, want answer, answerText bool) {
 }
 
 func TestInferenceHasTheShapeOfVLLM(t *testing.T) {
-	for prefix, path := range map[string]string{"chat": chatPath, "completions": textPath} {
+	for prefix, path := range map[string]string{
+		"chat": chatPath, "completions": textPath, "responses": responsesPath, "messages": messagesPath,
+		"embeddings": embeddingsPath, "rerank": rerankPath, "score": scorePath,
+	} {
 		files, _ := filepath.Glob(recordings + prefix + "*.request.json")
 		if len(files) == 0 {
 			t.Errorf("no recordings of %s", path)
@@ -107,6 +120,12 @@ func TestInferenceHasTheShapeOfVLLM(t *testing.T) {
 					// The real model stopped by itself, so give the simulator room to do the same.
 					body, _ = sjson.SetBytes(body, "max_tokens", 500)
 				}
+				if strings.Contains(want.body, `"end_turn"`) {
+					body, _ = sjson.SetBytes(body, "max_tokens", 500)
+				}
+				if strings.Contains(want.body, `"status":"completed","text"`) {
+					body, _ = sjson.SetBytes(body, "max_output_tokens", 500)
+				}
 				sameShape(t, startLikeRecorded(t, reasoning).do(path, string(body)), want, !reasoning)
 			})
 		}
@@ -114,7 +133,7 @@ func TestInferenceHasTheShapeOfVLLM(t *testing.T) {
 }
 
 func TestOtherRoutesHaveTheShapeOfVLLM(t *testing.T) {
-	c := startLikeRecorded(t, false)
+	c := start(t, sim.Config{Model: gjson.Get(recorded(t, "models").body, "data.0.id").Str})
 	sameShape(t, c.do("/v1/models", nil), recorded(t, "models"), true)
 	sameShape(t, c.do("/version", nil), recorded(t, "version"), true)
 	sameShape(t, c.do("/reset_prefix_cache", ""), recorded(t, "reset"), true)

@@ -27,7 +27,7 @@ var openAIFields = strings.Fields(`
 	response_format reasoning_effort verbosity modalities audio prediction web_search_options
 	user metadata store service_tier prompt_cache_key prompt_cache_retention safety_identifier`)
 
-// A request is the body of a chat, completion or tokenize call.
+// A request is the body of an inference or tokenize call.
 type request struct {
 	Model         string `json:"model"`
 	Stream        bool   `json:"stream"`
@@ -65,15 +65,19 @@ func (s *Server) readRequest(w http.ResponseWriter, r *http.Request) (*request, 
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		return nil, badRequest("", "Content-Type must be application/json")
 	}
+	return s.parseRequest(body)
+}
+
+func (s *Server) parseRequest(body []byte) (*request, *apiError) {
 	req := &request{body: body, json: gjson.ParseBytes(body)}
-	err = json.Unmarshal(body, req)
+	err := json.Unmarshal(body, req)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return nil, malformed(wrong.Field, "%s has the wrong type", wrong.Field)
 	}
 	if err != nil || !req.json.IsObject() {
 		return nil, malformed("", "the body is not a JSON object")
 	}
-	if req.Model != "" && req.Model != s.cfg.Model {
+	if req.Model = cmp.Or(req.Model, s.cfg.Model); req.Model != s.cfg.Model && !slices.Contains(s.cfg.Adapters, req.Model) {
 		return nil, &apiError{"The model `" + req.Model + "` does not exist.", "NotFoundError", new("model"), http.StatusNotFound}
 	}
 	return req, nil
@@ -124,8 +128,8 @@ func (r *request) chatPrompt(cfg Config) ([]token, *apiError) {
 }
 
 // textPrompts reads a string, a list of token ids, or a list of either.
-func (r *request) textPrompts() ([][]token, *apiError) {
-	prompt := r.json.Get("prompt")
+func (r *request) textPrompts(field string) ([][]token, *apiError) {
+	prompt := r.json.Get(field)
 	items := []gjson.Result{prompt}
 	if list := prompt.Array(); prompt.IsArray() && len(list) > 0 && list[0].Type != gjson.Number {
 		items = list
@@ -136,13 +140,13 @@ func (r *request) textPrompts() ([][]token, *apiError) {
 		if item.IsArray() {
 			for _, id := range item.Array() {
 				if id.Type != gjson.Number || id.Num < 0 || id.Num > math.MaxInt32 || id.Num != math.Trunc(id.Num) {
-					return nil, badRequest("prompt", "a token id is out of vocabulary")
+					return nil, badRequest(field, "a token id is out of vocabulary")
 				}
 				prompts[i] = append(prompts[i], token(id.Num))
 			}
 		}
 		if len(prompts[i]) == 0 {
-			return nil, badRequest("prompt", "prompt must be text or token ids, and not empty")
+			return nil, badRequest(field, "%s must be text or token ids, and not empty", field)
 		}
 	}
 	return prompts, nil

@@ -21,6 +21,7 @@ type Server struct {
 	cfg      Config
 	engine   *engine
 	routes   map[string]route
+	store    responseStore
 	stop     chan struct{}
 	stopOnce sync.Once
 	stepping sync.WaitGroup
@@ -39,11 +40,20 @@ func New(cfg Config) *Server {
 	s.routes = map[string]route{
 		"/v1/chat/completions": {http.MethodPost, s.infer(chatDialect)},
 		"/v1/completions":      {http.MethodPost, s.infer(textDialect)},
+		"/v1/responses":        {http.MethodPost, s.infer(responsesDialect)},
+		"/v1/messages":         {http.MethodPost, s.infer(messagesDialect)},
+		"/v1/embeddings":       {http.MethodPost, s.pool("embd-", (*exchange).embeddings)},
 		"/v1/models":           {http.MethodGet, s.models},
 		"/tokenize":            {http.MethodPost, s.tokenize},
 		"/version":             {http.MethodGet, s.version},
 		"/health":              {http.MethodGet, s.health},
 		"/metrics":             {http.MethodGet, m.handler.ServeHTTP},
+	}
+	for _, path := range []string{"/rerank", "/v1/rerank", "/v2/rerank"} {
+		s.routes[path] = route{http.MethodPost, s.pool("score-", (*exchange).rerank)}
+	}
+	for _, path := range []string{"/score", "/v1/score"} {
+		s.routes[path] = route{http.MethodPost, s.pool("score-", (*exchange).score)}
 	}
 	if !cfg.NoReset {
 		s.routes["/reset_prefix_cache"] = route{http.MethodPost, s.reset}
@@ -74,7 +84,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) authorized(r *http.Request) bool {
-	if s.cfg.APIKey == "" || !strings.HasPrefix(r.URL.Path, "/v1") {
+	if s.cfg.APIKey == "" || !strings.HasPrefix(r.URL.Path, "/v1") && !strings.HasPrefix(r.URL.Path, "/v2") {
 		return true
 	}
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -95,13 +105,18 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) models(w http.ResponseWriter, _ *http.Request) {
 	now := int(time.Now().Unix())
-	permission := object{"id", newID("modelperm"), "object", "model_permission", "created", now,
+	permission := object{"id", newID("modelperm-"), "object", "model_permission", "created", now,
 		"allow_create_engine", false, "allow_sampling", true, "allow_logprobs", true, "allow_search_indices", false,
 		"allow_view", true, "allow_fine_tuning", false, "organization", "*", "group", nil, "is_blocking", false}
-	writeJSON(w, http.StatusOK, object{"object", "list", "data", []object{{
-		"id", s.cfg.Model, "object", "model", "created", now, "owned_by", "vllm", "root", s.cfg.Model,
-		"parent", nil, "max_model_len", s.cfg.MaxModelLen, "permission", []object{permission},
-	}}})
+	card := func(name string, parent, length any) object {
+		return object{"id", name, "object", "model", "created", now, "owned_by", "vllm", "root", name,
+			"parent", parent, "max_model_len", length, "permission", []object{permission}}
+	}
+	cards := []object{card(s.cfg.Model, nil, s.cfg.MaxModelLen)}
+	for _, name := range s.cfg.Adapters {
+		cards = append(cards, card(name, s.cfg.Model, nil))
+	}
+	writeJSON(w, http.StatusOK, object{"object", "list", "data", cards})
 }
 
 func (s *Server) reset(w http.ResponseWriter, _ *http.Request) {

@@ -187,7 +187,7 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	c.ok(textPath, fields{"prompt": ids(100, 90), "max_tokens": 10})
-	equal(t, "unknown route", c.do("/v1/embeddings", "{}").status, 404)
+	equal(t, "unknown route", c.do("/v1/images/generations", "{}").status, 404)
 	equal(t, "wrong method", c.do(chatPath, nil).status, 405)
 }
 

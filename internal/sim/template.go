@@ -11,7 +11,7 @@ const (
 	defaultSystem = "You are a simulated assistant. Keep your answers short."
 	toolsIntro    = "\n\n# Tools\n\nThese functions are available, one per line:\n"
 	toolsOutro    = "\nTo use one, reply with its name and arguments as a JSON object."
-	mediaTokens   = 256 // for each image, sound, video or file
+	mediaTokens   = 256 // for each sound, video or file
 )
 
 // A template renders a conversation in the manner of ChatML.
@@ -135,7 +135,9 @@ func (t *template) part(part gjson.Result) *apiError {
 		t.text(part.Get("text").Str)
 	case "refusal", "thinking":
 		t.text(part.Get(kind).Str)
-	case "image_url", "input_image", "audio_url", "input_audio", "video_url", "file":
+	case "image_url", "input_image":
+		return t.image(cmp.Or(part.Get("image_url.url").Str, part.Get("image_url").Str))
+	case "audio_url", "input_audio", "video_url", "file":
 		// Media is never fetched. Equal parts get equal tokens, and so share cache.
 		placeholder := tokenOf(spacedJSON(part))
 		for range mediaTokens {

@@ -2,12 +2,16 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // An object is a JSON object as alternating keys and values. Unlike a map it
@@ -20,6 +24,8 @@ func appendJSON(b []byte, v any) []byte {
 	switch v := v.(type) {
 	case nil:
 		return append(b, "null"...)
+	case gjson.Result:
+		return append(b, cmp.Or(v.Raw, "null")...)
 	case int:
 		return strconv.AppendInt(b, int64(v), 10)
 	case object:
@@ -33,14 +39,9 @@ func appendJSON(b []byte, v any) []byte {
 		}
 		return append(b, '}')
 	case []object:
-		b = append(b, '[')
-		for i, o := range v {
-			if i > 0 {
-				b = append(b, ',')
-			}
-			b = appendJSON(b, o)
-		}
-		return append(b, ']')
+		return appendList(b, v)
+	case []any:
+		return appendList(b, v)
 	}
 	buf := bytes.NewBuffer(b)
 	enc := json.NewEncoder(buf)
@@ -51,6 +52,25 @@ func appendJSON(b []byte, v any) []byte {
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
 
+func appendList[T any](b []byte, list []T) []byte {
+	b = append(b, '[')
+	for i, v := range list {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = appendJSON(b, v)
+	}
+	return append(b, ']')
+}
+
+// with adds a member of the request, if it is there.
+func (o object) with(key string, v gjson.Result) object {
+	if v.Type == gjson.Null {
+		return o
+	}
+	return append(o, key, v)
+}
+
 func orNull(s string) any {
 	if s == "" {
 		return nil
@@ -58,7 +78,9 @@ func orNull(s string) any {
 	return s
 }
 
-func newID(prefix string) string { return fmt.Sprintf("%s-%016x", prefix, rand.Uint64()) }
+const callPrefix = "chatcmpl-tool-"
+
+func newID(prefix string) string { return fmt.Sprintf("%s%016x", prefix, rand.Uint64()) }
 
 func writeJSON(w http.ResponseWriter, status int, v object) {
 	body := marshal(v)
@@ -66,6 +88,34 @@ func writeJSON(w http.ResponseWriter, status int, v object) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // a client that has left needs no answer
+}
+
+// An eventStream holds events until the next flush, so that the last ones follow Config.Observe.
+type eventStream struct {
+	w       http.ResponseWriter
+	pending []byte
+}
+
+func newEventStream(w http.ResponseWriter) *eventStream {
+	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+	return &eventStream{w: w}
+}
+
+func (s *eventStream) data(v object) {
+	s.pending = append(appendJSON(append(s.pending, "data: "...), v), "\n\n"...)
+}
+
+func (s *eventStream) named(name string, v object) {
+	s.pending = append(s.pending, "event: "+name+"\n"...)
+	s.data(v)
+}
+
+func (s *eventStream) flush() error {
+	_, err := s.w.Write(s.pending)
+	if s.pending = s.pending[:0]; err != nil {
+		return err
+	}
+	return http.NewResponseController(s.w).Flush()
 }
 
 type apiError struct {
@@ -98,11 +148,17 @@ func (e *apiError) write(w http.ResponseWriter) { writeJSON(w, e.Code, object{"e
 type dialect struct {
 	chat                  bool
 	idPrefix, whole, part string
+	// Like vLLM, the simulator serves some APIs by turning the request into a chat.
+	toChat func(*exchange) (object, *apiError)
+	answer func(*exchange, context.Context, http.ResponseWriter)
+	refuse func(*apiError, http.ResponseWriter)
 }
 
 var (
-	chatDialect = dialect{true, "chatcmpl", "chat.completion", "chat.completion.chunk"}
-	textDialect = dialect{false, "cmpl", "text_completion", "text_completion"}
+	chatDialect = dialect{chat: true, idPrefix: "chatcmpl-", whole: "chat.completion", part: "chat.completion.chunk",
+		answer: (*exchange).answerChoices, refuse: (*apiError).write}
+	textDialect = dialect{idPrefix: "cmpl-", whole: "text_completion", part: "text_completion",
+		answer: (*exchange).answerChoices, refuse: (*apiError).write}
 )
 
 func (d dialect) wholeChoice(index int, r *reply) object {
@@ -117,7 +173,7 @@ func (d dialect) wholeChoice(index int, r *reply) object {
 	}
 	message := object{"role", "assistant", "content", shown, "refusal", nil, "annotations", nil, "audio", nil, "function_call", nil}
 	if name != "" {
-		message = append(message, "tool_calls", []object{{"id", newID("chatcmpl-tool"), "type", "function",
+		message = append(message, "tool_calls", []object{{"id", newID(callPrefix), "type", "function",
 			"function", object{"name", name, "arguments", r.join(toolArguments)}}})
 	}
 	message = append(message, "reasoning", orNull(r.join(reasoning)))
@@ -160,7 +216,7 @@ func delta(o output) object {
 	case reasoning:
 		return object{"reasoning", o.text}
 	case toolName:
-		return object{"content", nil, "tool_calls", []object{{"id", newID("chatcmpl-tool"), "type", "function", "index", 0, "function", object{"name", o.text}}}}
+		return object{"content", nil, "tool_calls", []object{{"id", newID(callPrefix), "type", "function", "index", 0, "function", object{"name", o.text}}}}
 	case toolArguments:
 		return object{"content", nil, "tool_calls", []object{{"index", 0, "function", object{"arguments", o.text}}}}
 	}
