@@ -1,4 +1,4 @@
-// Package capture is a reverse proxy that records the chat and text completions
+// Package capture is a reverse proxy that records the inference requests
 // passing through it as a sanitized trace.
 //
 // Make a Proxy with New, serve it with an http.Server, and Close it once the
@@ -8,6 +8,7 @@ package capture
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -43,8 +44,18 @@ type Config struct {
 	RotateSize  int64
 	RotateEvery time.Duration
 
-	// MaxDisk bounds the bytes of traces in Out. Zero is no limit.
+	// MaxDisk stops recording while the traces in Out take this many bytes. Zero is no limit.
 	MaxDisk int64
+
+	// Sample is the share of whole sessions to record. Zero means all.
+	Sample float64
+
+	// Duration ends the recording and seals its files this long after New, while
+	// relaying goes on. Zero is no limit.
+	Duration time.Duration
+
+	// UpstreamRoots vouch for an https upstream; the system's if nil.
+	UpstreamRoots *x509.CertPool
 
 	// Key keys hashes and pseudonyms. Replicas must share one.
 	Key sanitize.Key
@@ -74,15 +85,21 @@ type Proxy struct {
 
 	sessionHeader, classHeader string
 
-	started  time.Time
-	asking   atomic.Bool // for token counts that the client did not ask for
-	notices  *notices
-	recorder *recorder
+	started time.Time
+	asking  atomic.Bool // for token counts that the client did not ask for
+	held    budget
+	notices *notices
 
-	mu       sync.Mutex // guards closed, and orders additions to inFlight before Close
-	closed   bool
-	inFlight sync.WaitGroup
-	close    func() error
+	// A request meets these in order.
+	recording *recording
+	intake    *intake
+	metrics   *metrics
+	advisor   *advisor
+	sampler   *sampler
+	recorder  *recorder
+
+	deadline    *time.Timer // ends the recording; nil without a Duration
+	seal, close func() error
 }
 
 // New returns a Proxy that is ready to serve. It checks that cfg.Out is
@@ -95,18 +112,25 @@ func New(cfg Config) (*Proxy, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
+	cfg.Sample = cmp.Or(cfg.Sample, 1)
+	sampler, err := newSampler(cfg.Key, cfg.Sample)
+	if err != nil {
+		return nil, err
+	}
 	scribe, err := newScribe(cfg)
 	if err != nil {
 		return nil, err
 	}
-	files, err := newFileSet(cfg.Out, cfg.Encodings)
+	files, err := newFileSet(cfg)
 	if err != nil {
 		return nil, err
 	}
 	p := &Proxy{
 		upstream:      upstream,
 		limits:        transport.Limits{FirstByte: cfg.FirstByteTimeout, Idle: cfg.IdleTimeout},
-		pool:          transport.NewPool(),
+		pool:          transport.NewPoolTrusting(cfg.UpstreamRoots),
+		held:          budget{limit: maxHeld},
+		sampler:       sampler,
 		sessionHeader: cfg.SessionHeader,
 		classHeader:   cfg.ClassHeader,
 		started:       time.Now(),
@@ -116,7 +140,16 @@ func New(cfg Config) (*Proxy, error) {
 	p.asking.Store(!cfg.Passive)
 	scribe.notices = p.notices
 	p.recorder = newRecorder(scribe, files, p.notices)
-	p.close = sync.OnceValue(p.shutDown)
+	p.recording, p.intake = newRecording(p.notices), newIntake(p.conclude)
+	p.metrics = newMetrics(p)
+	p.advisor = &advisor{notices: p.notices, metrics: p.metrics}
+	p.seal, p.close = sync.OnceValue(p.endRecording), sync.OnceValue(p.shutDown)
+	if cfg.Duration > 0 {
+		p.deadline = time.AfterFunc(cfg.Duration, func() {
+			p.notices.tell("recording ends after its duration; requests are still served", "duration", cfg.Duration.String())
+			_ = p.seal() // logged now, and returned by Close
+		})
+	}
 	return p, nil
 }
 
@@ -128,6 +161,10 @@ func (cfg *Config) check() error {
 		return errors.New("no key: make one with sanitize.NewKey or sanitize.LoadKey")
 	case cfg.FirstByteTimeout < 0, cfg.IdleTimeout < 0:
 		return errors.New("a timeout cannot be negative; use 0 for no limit")
+	case !(cfg.Sample >= 0 && cfg.Sample <= 1):
+		return errors.New("the share to sample must be between 0 and 1")
+	case cfg.Duration < 0:
+		return errors.New("the duration cannot be negative; use 0 for no limit")
 	case cfg.RotateSize < 0, cfg.RotateEvery < 0, cfg.MaxDisk < 0:
 		return errors.New("a limit on files cannot be negative")
 	}
@@ -155,40 +192,41 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusBadRequest, "tokentape is not a forward proxy: use its address as the base URL")
 		return
 	}
-	if dialect := api.ByPath(r.URL.Path); dialect != nil && r.Method == http.MethodPost && p.admit() {
-		defer p.inFlight.Done()
-		x.seen = p.observe(dialect, r.Header, x.arrived)
-		defer func() {
-			x.seen.elapsed = time.Since(x.arrived)
-			x.seen.ending = x.ending
-			p.recorder.submit(x.seen)
-		}()
+	p.metrics.open.Inc()
+	defer p.metrics.open.Dec()
+	if x.seen = p.observe(r, x.arrived); x.seen == nil {
+		p.metrics.others.Inc()
 	}
+	defer x.report()
 	x.serve(r)
 	if x.ending != api.EndClean && !x.answered && r.Context().Value(http.ServerContextKey) != nil {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-func (p *Proxy) admit() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.closed {
-		p.inFlight.Add(1)
+// observe returns nil for a request that is never recorded.
+func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
+	var dialect *api.API
+	post := r.Method == http.MethodPost
+	name, path := apiArrivalOnly(r.URL.Path)
+	if name == "" && post {
+		dialect = api.ByPath(r.URL.Path)
 	}
-	return !p.closed
-}
-
-func (p *Proxy) observe(dialect *api.API, h http.Header, arrived time.Time) *observation {
+	if dialect == nil && (name == "" || !post && !isWebSocket(r.Header)) {
+		return nil
+	}
 	o := &observation{
-		api: dialect,
+		api: dialect, name: name, path: path,
 		// Sub reads the monotonic clock, so a step of the wall clock moves nothing.
 		arrival:      p.started.UnixMicro() + arrived.Sub(p.started).Microseconds(),
-		class:        classOf(h, p.classHeader),
+		class:        classOf(r.Header, p.classHeader),
 		bodyState:    trace.BodyAbsent,
-		bodyEncoding: contentEncoding(h),
+		bodyEncoding: contentEncoding(r.Header),
+		bodyShare:    share{budget: &p.held},
+		replyShare:   share{budget: &p.held},
 	}
-	o.session, o.parentSession = api.HeaderSession(h, p.sessionHeader)
+	o.session, o.parentSession = api.HeaderSession(r.Header, p.sessionHeader)
+	o.skip = p.recording.admit()
 	return o
 }
 
@@ -197,15 +235,29 @@ func (p *Proxy) observe(dialect *api.API, h http.Header, arrived time.Time) *obs
 // that arrive later are relayed and not recorded.
 func (p *Proxy) Close() error { return p.close() }
 
-func (p *Proxy) shutDown() error {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	p.inFlight.Wait()
-	p.pool.CloseIdleConnections()
-
+func (p *Proxy) endRecording() error {
+	p.recording.end()
 	err := p.recorder.close()
+	p.notices.say(func(log *slog.Logger) {
+		skipped := p.recording.skipped
+		if sampled, paused := skipped[skipSampled].Load(), skipped[skipPaused].Load(); sampled+paused > 0 {
+			log.Info("left out on purpose", skipSampled, sampled, skipPaused, paused)
+		}
+		if err != nil {
+			log.Error("the trace is not whole", "error", err)
+		}
+		p.recorder.summarize(log)
+	})
+	return err
+}
+
+func (p *Proxy) shutDown() error {
+	if p.deadline != nil {
+		p.deadline.Stop()
+	}
+	err := p.seal()
+	p.intake.close()
+	p.pool.CloseIdleConnections()
 	p.notices.close()
-	p.recorder.summarize(p.notices.log)
 	return err
 }

@@ -2,85 +2,74 @@ package capture
 
 import (
 	"cmp"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/segment"
 )
 
-var extensions = map[format.Encoding]string{format.JSONL: ".jsonl", format.Zstd: ".jsonl.zst", format.Parquet: ".parquet"}
+// At the disk limit, gap records have the last part of it to themselves, and are
+// spaced so that it lasts.
+const (
+	gapShare    = 32
+	gapInterval = 10 * time.Second
+)
 
-// A fileSet is the files of one capture. The journal, which is JSONL where
-// there is a choice, decides whether a record counts as written. The copies get
-// only what it took, so that no record is both in a file and in a gap.
+// A fileSet is a capture's segments, and says what stands for the records that
+// they could not take.
 type fileSet struct {
-	journal *output
-	copies  []*output
+	*segment.Store
+	spare   int64
+	nextGap time.Time
 }
 
-func newFileSet(dir string, encodings []format.Encoding) (*fileSet, error) {
-	if len(encodings) == 0 {
-		encodings = []format.Encoding{format.Zstd, format.Parquet}
-	}
-	var unique [6]byte
-	_, _ = rand.Read(unique[:]) // cannot fail
-	stem := filepath.Join(dir, fmt.Sprintf("%s-%x", time.Now().UTC().Format("20060102T150405Z"), unique))
+func newFileSet(cfg Config) (*fileSet, error) {
+	store, err := segment.Open(segment.Options{
+		Dir: cfg.Out, Encodings: cfg.Encodings, Log: cfg.Logger,
+		RotateSize: cfg.RotateSize, RotateEvery: cfg.RotateEvery, MaxDisk: cfg.MaxDisk,
+	})
+	return &fileSet{Store: store, spare: cfg.MaxDisk / gapShare}, err
+}
 
-	var outputs []*output
-	for _, encoding := range []format.Encoding{format.JSONL, format.Zstd, format.Parquet} {
-		if slices.Contains(encodings, encoding) {
-			outputs = append(outputs, &output{stem: stem, encoding: encoding, create: createFile})
+// store writes a batch in pieces that fit, so that a limit is passed by one
+// record at most.
+func (s *fileSet) store(batch []*format.Record) (written int, lost []format.Gap, err error) {
+	for len(batch) > 0 {
+		n := 0
+		for room := min(s.Room(s.spare), s.Unfilled()); n < len(batch) && room > 0; n++ {
+			room -= int64(storedSize(batch[n]))
 		}
-	}
-	for _, encoding := range encodings {
-		if extensions[encoding] == "" {
-			return nil, fmt.Errorf("unknown trace encoding %d", encoding)
+		if n == 0 {
+			break
 		}
-	}
-	if err := checkWritable(dir); err != nil {
-		return nil, &fs.PathError{Op: "cannot write traces to", Path: dir, Err: cmp.Or(errors.Unwrap(err), err)}
-	}
-	return &fileSet{journal: outputs[0], copies: outputs[1:]}, nil
-}
-
-func checkWritable(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	probe, err := os.CreateTemp(dir, ".*.partial")
-	if err != nil {
-		return err
-	}
-	_ = probe.Close()
-	return os.Remove(probe.Name())
-}
-
-func (s *fileSet) outputs() []*output { return append([]*output{s.journal}, s.copies...) }
-
-// store writes a batch, and returns the gaps that a failure has left. After one,
-// the journal goes on in a new file, and a copy is given up.
-func (s *fileSet) store(batch []*format.Record) (lost []format.Gap, err error) {
-	stored, lost, err := s.journal.store(batch)
-	for _, c := range s.copies {
-		if c.failure == nil && len(stored) > 0 {
-			_, _, copyErr := c.store(stored)
-			err = cmp.Or(err, copyErr)
+		stored, failure := s.Append(batch[:n])
+		written, err = written+len(stored), cmp.Or(err, failure)
+		for _, r := range batch[:n] {
+			if len(stored) > 0 && stored[0] == r {
+				stored = stored[1:]
+			} else {
+				lost = append(lost, single(dropWriteError, r.Arrival))
+			}
 		}
+		batch = batch[n:]
 	}
-	return lost, err
+	for _, r := range batch {
+		lost = append(lost, single(dropDiskLimit, r.Arrival))
+	}
+	return written, lost, err
 }
 
-// seal finishes every file, and returns the first error that left one unfit.
-func (s *fileSet) seal() error {
-	err := s.journal.seal()
-	for _, c := range s.copies {
-		err = cmp.Or(err, c.seal(), c.failure)
+// takesGaps reports whether gap records may be written now.
+func (s *fileSet) takesGaps() bool {
+	if s.Room(s.spare) > 0 {
+		return true
 	}
-	return err
+	if s.Room(0) <= 0 || time.Now().Before(s.nextGap) {
+		return false
+	}
+	s.nextGap = time.Now().Add(gapInterval)
+	return true
 }
+
+// storedSize is about the length of a record's line.
+func storedSize(r *format.Record) int { return 1<<10 + len(r.Body) + len(r.Reply) }

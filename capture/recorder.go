@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -18,32 +19,40 @@ const (
 	// After this wait, or with a quarter of the queue in use, the recorder is behind.
 	maxWait = 5 * time.Second
 
-	flushInterval = 400 * time.Millisecond
+	flushInterval = 250 * time.Millisecond
 	maxBatchBytes = 8 << 20
+
+	// Closing gives up when nothing has been written for this long, which is less
+	// than the 30 s after which Kubernetes kills.
+	maxStall = 20 * time.Second
 )
 
 // Why records were dropped, as gap records give it.
 const (
 	dropQueueFull  = "queue_full"
 	dropWriteError = "write_error"
+	dropDiskLimit  = "disk_limit"
 	dropPanic      = "panic"
+	dropStalled    = "stalled"
 )
 
 // A recorder takes observations without ever blocking, and has one worker
 // sanitize and store them. Each ends up as a record or in a gap's count.
 type recorder struct {
-	notices *notices
-	queue   chan *observation
-	done    chan struct{}
+	notices  *notices
+	queue    chan *observation
+	done     chan error
+	patience time.Duration // with a stalled disk, when closing
 
-	mu          sync.Mutex
-	room        int // bytes left in the queue
-	served      int
-	written     int64
-	dropped     map[string]int64
-	unaccounted map[string]format.Gap // drops that no file holds yet, by reason
+	mu              sync.Mutex // never held while the disk is used
+	room            int        // bytes left in the queue
+	served, written int64
+	dropped         map[string]int64
+	unaccounted     map[string]format.Gap // drops that no file holds yet, by reason
+	writingSince    time.Time             // zero between writes
+	givenUp         bool                  // the counts are final
 
-	// The worker's own, until done is closed.
+	// The worker's own.
 	scribe     *scribe
 	files      *fileSet
 	batch      []*format.Record
@@ -54,10 +63,11 @@ func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
 	r := &recorder{
 		notices:     notices,
 		queue:       make(chan *observation, maxQueued),
-		done:        make(chan struct{}),
+		done:        make(chan error, 1),
+		patience:    maxStall,
 		room:        maxQueuedBytes,
-		unaccounted: map[string]format.Gap{},
 		dropped:     map[string]int64{},
+		unaccounted: map[string]format.Gap{},
 		scribe:      scribe,
 		files:       files,
 	}
@@ -79,8 +89,11 @@ func (r *recorder) stats() recorderStats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return recorderStats{
-		Written: r.written, Queued: int64(len(r.queue)), QueuedBytes: int64(maxQueuedBytes - r.room),
-		Dropped: maps.Clone(r.dropped),
+		Written: r.written, Segments: r.files.Sealed(),
+		Queued: int64(len(r.queue)), QueuedBytes: int64(maxQueuedBytes - r.room),
+		DiskBytes: r.files.Bytes(),
+		FellBack:  r.scribe.late.Load() + r.scribe.unredactable.Load(),
+		Dropped:   maps.Clone(r.dropped),
 	}
 }
 
@@ -89,6 +102,9 @@ func (r *recorder) submit(o *observation) {
 	o.submitted = time.Now()
 	r.mu.Lock()
 	r.served++
+	if !r.writingSince.IsZero() && o.submitted.Sub(r.writingSince) > maxWait {
+		r.notices.often("the disk is not answering; records wait in memory, and requests are still served")
+	}
 	if !o.panicked {
 		reason = dropQueueFull
 		if size := o.size(); size <= r.room {
@@ -107,21 +123,27 @@ func (r *recorder) submit(o *observation) {
 
 func (r *recorder) drop(gap format.Gap) {
 	r.mu.Lock()
-	r.unaccounted[gap.Reason] = merge(r.unaccounted[gap.Reason], gap)
-	r.dropped[gap.Reason] += int64(gap.Count)
+	if !r.givenUp {
+		r.unaccounted[gap.Reason] = merge(r.unaccounted[gap.Reason], gap)
+		r.dropped[gap.Reason] += int64(gap.Count)
+	}
+	total := r.dropped[gap.Reason]
 	r.mu.Unlock()
-	r.notices.often("dropping records (" + gap.Reason + "); requests are still served")
+	message := "dropping records (" + gap.Reason + "); requests are still served"
+	if gap.Reason == dropDiskLimit {
+		message += ". To record again, move sealed files out of the folder or raise --max-disk"
+	}
+	r.notices.often(message, "dropped", total)
 }
 
 func (r *recorder) work() {
-	defer close(r.done)
 	tick := time.NewTicker(flushInterval)
 	defer tick.Stop()
 	for {
 		select {
 		case o, open := <-r.queue:
 			if !open {
-				r.flush()
+				r.done <- r.finish()
 				return
 			}
 			r.take(o)
@@ -146,58 +168,120 @@ func (r *recorder) take(o *observation) {
 		return
 	}
 	r.batch = append(r.batch, record)
-	if r.batchBytes += 1<<10 + len(record.Body) + len(record.Reply); r.batchBytes >= maxBatchBytes {
+	if r.batchBytes += storedSize(record); r.batchBytes >= maxBatchBytes {
 		r.flush()
 	}
 }
 
 func (r *recorder) flush() {
 	r.mu.Lock()
-	gaps := r.unaccounted
-	r.unaccounted = map[string]format.Gap{}
+	r.writingSince = time.Now()
+	givenUp := r.givenUp
 	r.mu.Unlock()
-	for _, reason := range slices.Sorted(maps.Keys(gaps)) {
-		r.batch = append(r.batch, r.scribe.gap(gaps[reason]))
-	}
-	if len(r.batch) == 0 {
+	batch := r.batch
+	r.batch, r.batchBytes = nil, 0
+	if givenUp {
 		return
 	}
-	lost, err := r.files.store(r.batch)
-	r.batch, r.batchBytes = nil, 0
-	if err != nil {
-		r.notices.often("cannot write the trace", "error", err)
-	}
+	written, lost, err := r.files.store(batch)
 	for _, gap := range lost {
 		r.drop(gap)
 	}
+	r.mu.Lock()
+	if !r.givenUp {
+		r.written += int64(written)
+	}
+	owed := len(r.unaccounted) > 0
+	r.mu.Unlock()
+
+	// After a failure, gaps wait a turn: a disk that takes them but no records
+	// would otherwise get a new file at every flush.
+	if owed && err == nil && r.files.takesGaps() {
+		err = r.storeGaps()
+	}
+	if err != nil {
+		r.notices.often("cannot write the trace", "error", err)
+	}
+	r.files.Rotate()
+	r.mu.Lock()
+	r.writingSince = time.Time{}
+	r.mu.Unlock()
 }
 
-// close must follow the last submit.
-func (r *recorder) close() error {
-	close(r.queue)
-	<-r.done
-	r.flush() // a failure of the worker's last flush has left a gap to store
-	err := r.files.seal()
-	if err == nil && len(r.unaccounted) > 0 {
-		err = fmt.Errorf("the trace is incomplete and does not say so: %w", r.files.journal.failure)
+func (r *recorder) storeGaps() error {
+	r.mu.Lock()
+	gaps := r.unaccounted
+	r.unaccounted = map[string]format.Gap{}
+	r.mu.Unlock()
+	if len(gaps) == 0 {
+		return nil
+	}
+	var records []*format.Record
+	for _, reason := range slices.Sorted(maps.Keys(gaps)) {
+		records = append(records, r.scribe.gap(gaps[reason]))
+	}
+	stored, err := r.files.Append(records)
+	for _, record := range stored {
+		delete(gaps, record.Gap.Reason)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for reason, gap := range gaps {
+		r.unaccounted[reason] = merge(r.unaccounted[reason], gap)
 	}
 	return err
 }
 
-func (r *recorder) summarize(log *slog.Logger) {
-	written := 0
-	for _, out := range r.files.outputs() {
-		for _, file := range out.finished {
-			log.Info("wrote trace", "records", file.requests, "file", file.path)
-			if out == r.files.journal {
-				written += file.requests
+// finish owns up to every drop, even at the disk limit or on a full disk.
+func (r *recorder) finish() error {
+	r.flush()
+	r.files.FreeReserve()
+	err := r.storeGaps()
+	if err != nil {
+		err = fmt.Errorf("the trace is incomplete and does not say so: %w", err)
+	}
+	return cmp.Or(err, r.files.Close())
+}
+
+// close must follow the last submit. It waits for as long as work gets done. If
+// it gives up, the worker ends when its write returns.
+func (r *recorder) close() error {
+	close(r.queue)
+	tick := time.NewTicker(r.patience / 20)
+	defer tick.Stop()
+	progress := func() int64 { return r.files.Progress() - int64(len(r.queue)) }
+	for last, since := progress(), time.Now(); time.Since(since) < r.patience; {
+		select {
+		case err := <-r.done:
+			return err
+		case <-tick.C:
+			if now := progress(); now != last {
+				last, since = now, time.Now()
 			}
 		}
 	}
-	if s := r.scribe; s.shape != nil {
-		log.Info("fell back to shape", "behind", s.late, "unredactable", s.unredactable)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.givenUp = true
+	waiting := r.served - r.written
+	for _, n := range r.dropped {
+		waiting -= n
 	}
-	log.Info("capture closed", "served", r.served, "written", written, "dropped", r.served-written)
+	r.dropped[dropStalled] = waiting
+	return fmt.Errorf("the disk has not answered for %v: %d records were not written, and the next start will seal the files", r.patience, waiting)
+}
+
+func (r *recorder) summarize(log *slog.Logger) {
+	if s := r.scribe; s.shape != nil {
+		log.Info("fell back to shape", "behind", s.late.Load(), "unredactable", s.unredactable.Load())
+	}
+	r.mu.Lock()
+	served, written, dropped := r.served, r.written, int64(0)
+	for _, n := range r.dropped {
+		dropped += n
+	}
+	r.mu.Unlock()
+	log.Info("capture closed", "served", served, "written", written, "dropped", dropped)
 }
 
 func single(reason string, arrival int64) format.Gap {

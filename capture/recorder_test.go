@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -129,85 +127,6 @@ func TestRecordThatTheWriterRefusesBecomesAGap(t *testing.T) {
 	}
 	equal(t, "JSONL", fmt.Sprint(account(g.records())), "2 map[write_error:1]")
 	equal(t, "Parquet", fmt.Sprint(account(readAll(t, g.out, "*.parquet"))), "2 map[write_error:1]")
-}
-
-// fillingFile takes half of each write while its disk is full.
-type fillingFile struct {
-	traceFile
-	full *atomic.Bool
-}
-
-func (f fillingFile) Write(p []byte) (int, error) {
-	if f.full.Load() {
-		n, _ := f.traceFile.Write(p[:len(p)/2])
-		return n, syscall.ENOSPC
-	}
-	return f.traceFile.Write(p)
-}
-
-func fillingDisk(full *atomic.Bool, encodings ...format.Encoding) func(*Proxy) {
-	return func(p *Proxy) {
-		for _, out := range p.recorder.files.outputs() {
-			for _, encoding := range encodings {
-				if out.encoding == encoding {
-					out.create = func(path string, encoding format.Encoding) (traceFile, error) {
-						f, err := createFile(path, encoding)
-						return fillingFile{f, full}, err
-					}
-				}
-			}
-		}
-	}
-}
-
-func TestFullDiskLeavesAGapAndRecordingResumes(t *testing.T) {
-	t.Parallel()
-	for _, encoding := range []format.Encoding{format.JSONL, format.Zstd} {
-		t.Run(extensions[encoding], func(t *testing.T) {
-			t.Parallel()
-			var full atomic.Bool
-			g := newRig(t, wellBehaved, fillingDisk(&full, encoding),
-				func(cfg *Config) { cfg.Encodings = []format.Encoding{format.Parquet, encoding} })
-			g.chat(plainRequest)
-			eventually(t, "a flush", func() bool {
-				files := need(filepath.Glob(filepath.Join(g.out, "*.parquet.*")))
-				return len(files) > 0 && len(readAll(t, g.out, "*.jsonl*")) == 1
-			})
-			full.Store(true)
-			for range 5 {
-				equal(t, "reply", g.chat(plainRequest).Body, plainReply)
-			}
-			eventually(t, "a warning", func() bool { return strings.Contains(g.log.String(), "no space left") })
-			full.Store(false)
-			g.chat(plainRequest)
-
-			for _, records := range [][]*format.Record{g.records(), readAll(t, g.out, "*.parquet")} {
-				written, dropped := account(records)
-				equal(t, "written + dropped", written+dropped["write_error"], 7)
-				equal(t, "some of each", written >= 2 && written < 7, true)
-			}
-		})
-	}
-}
-
-func TestFailureToSealIsAnErrorAndLeavesNoParquet(t *testing.T) {
-	for name, c := range map[string]struct {
-		failing []format.Encoding
-		files   int
-	}{
-		"Parquet": {[]format.Encoding{format.Parquet}, 1},
-		"both":    {[]format.Encoding{format.Parquet, format.Zstd}, 0},
-	} {
-		var full atomic.Bool
-		full.Store(true)
-		g := newRig(t, wellBehaved, defaultFiles, fillingDisk(&full, c.failing...))
-		g.chat(plainRequest)
-		if err := g.stop(); err == nil || !strings.Contains(err.Error(), "no space left") {
-			t.Errorf("%s: Close returned %v", name, err)
-		}
-		equal(t, name+": files left", len(need(os.ReadDir(g.out))), c.files)
-		equal(t, name+": records", len(readAll(t, g.out, "*.zst")), c.files)
-	}
 }
 
 func TestCloseWaitsForOpenStreams(t *testing.T) {

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -23,15 +24,15 @@ const (
 type scribe struct {
 	sanitize func(*format.Record) *format.Record
 	source   string
+	rate     float64
 	notices  *notices
 
-	served    map[string]bool // the models that the upstream has confirmed
-	sawCached bool
+	served map[string]bool // the models that the upstream has confirmed
 
 	// In redact mode: what to use when there is no time, and how many records
 	// were stored as shape for want of it or because they could not be redacted.
 	shape              *sanitize.Sanitizer
-	late, unredactable int
+	late, unredactable atomic.Int64
 }
 
 func newScribe(cfg Config) (*scribe, error) {
@@ -43,7 +44,7 @@ func newScribe(cfg Config) (*scribe, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &scribe{sanitize: sanitizer.Record, source: cfg.Source, served: map[string]bool{}}
+	s := &scribe{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, served: map[string]bool{}}
 	if s.source == "" {
 		s.source, _ = os.Hostname() // unknown is a valid source
 	}
@@ -61,7 +62,7 @@ func (s *scribe) blank(kind string, arrival int64) *format.Record {
 		Arrival:    arrival,
 		Clock:      trace.ClockUTC,
 		Source:     s.source,
-		SampleRate: new(1.0),
+		SampleRate: new(s.rate),
 	}
 }
 
@@ -77,7 +78,8 @@ func (s *scribe) request(o *observation, behind bool) *format.Record {
 	usage := result.Usage
 
 	r := s.blank(trace.KindRequest, o.arrival)
-	r.API, r.Path, r.Class = o.api.Name, o.api.Path, o.class
+	r.API, r.Path = o.route()
+	r.Class = o.class
 	r.Model = s.servedModel(api.ModelOf(body), result.Model)
 	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
 	r.Body, r.BodyState = body, state
@@ -99,9 +101,6 @@ func (s *scribe) request(o *observation, behind bool) *format.Record {
 			r.TTFTMillis = millis(result.FirstOutput)
 		}
 	}
-	if result.Outcome == trace.OK && o.ending == api.EndClean && len(result.Choices) > 0 {
-		s.advise(usage)
-	}
 	if s.shape == nil {
 		return s.sanitize(r)
 	}
@@ -111,13 +110,11 @@ func (s *scribe) request(o *observation, behind bool) *format.Record {
 // redact gives up the text before it gives up the record.
 func (s *scribe) redact(r *format.Record, behind bool) *format.Record {
 	if behind {
-		s.late++
-		s.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", s.late)
+		s.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", s.late.Add(1))
 		return s.shape.Record(r)
 	}
 	if r = s.sanitize(r); r.Mode == trace.ModeShape {
-		s.unredactable++
-		s.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", s.unredactable)
+		s.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", s.unredactable.Add(1))
 	}
 	return r
 }
@@ -132,19 +129,6 @@ func (s *scribe) servedModel(asked, answered string) string {
 		s.served[asked] = true
 	}
 	return asked
-}
-
-func (s *scribe) advise(usage api.Usage) {
-	switch {
-	case usage.Prompt == nil:
-		s.notices.once("a reply had no token counts, so replay will have to estimate lengths: " +
-			"start vLLM with --enable-force-include-usage, or capture without --passive")
-	case usage.Cached != nil:
-		s.sawCached = true
-	case !s.sawCached:
-		s.notices.once("the upstream reports no cached tokens, so requests are not marked cold or warm: " +
-			"start vLLM with --enable-prompt-tokens-details (with it, older versions still omit a zero)")
-	}
 }
 
 func millis(d time.Duration) *float64 { return new(float64(d.Microseconds()) / 1000) }
