@@ -18,6 +18,8 @@ type Config struct {
 	Traces []string  // files, directories, or "-"
 	Stdin  io.Reader // what "-" reads
 
+	SkipBad bool
+
 	Target        string
 	CAFile        string // PEM authorities to trust, besides the system's
 	APIKey        string
@@ -57,6 +59,7 @@ type Config struct {
 	OutputLength  string // "recorded" or "natural"
 	ScaleLengths  float64
 	TooLong       string // "skip" or "clip"
+	RemoteMedia   bool   // send the requests that make the server fetch a URL
 	ContextLength int    // if the target does not tell
 	BlockSize     int    // likewise
 	Warmup        int    // the command's default is 10

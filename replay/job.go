@@ -82,14 +82,10 @@ func (j *job) skipped() bool      { return j.row.Result == run.Skipped }
 
 // replies is how many the job asks for: greedy sampling has no use for n.
 func (j *job) replies() int {
-	switch {
-	case !j.greedy:
-		return j.Replies
-	case j.API == api.Completions:
-		return j.Messages
-	default:
-		return 1
+	if j.greedy {
+		return j.Prompts
 	}
+	return j.Replies
 }
 
 // salts gives an item the salts that its cache and session modes call for.
@@ -131,10 +127,8 @@ func (r *replayer) fit(j *job) {
 		}
 		prompt += workload.MarkerTokens
 	}
-	if j.API == api.Completions {
-		prompt /= max(j.Messages, 1) // each prompt of a list has the context to itself
-	}
-	if room == 0 || prompt+max(output, 1) <= room {
+	prompt /= max(j.Prompts, 1) // each prompt of a list has the context to itself
+	if room == 0 || prompt+max(output, 1) <= room || j.API.Pools && prompt <= room {
 		return
 	}
 	if j.OutputEstimated && j.output > 0 && prompt < room {
@@ -190,9 +184,9 @@ func (r *replayer) checkJobs(jobs []*job) error {
 var skipReasons = map[string]string{
 	workload.SkipRejected:   "had been rejected as malformed or unauthorized",
 	workload.SkipNoBody:     "have no usable body in the trace",
-	workload.SkipUnknownAPI: "use an API that this release does not know",
-	workload.SkipMedia:      "hold images or audio, which shape mode does not keep",
-	workload.SkipRemote:     "would make the server fetch a URL",
+	workload.SkipUnknownAPI: "use an API that cannot be replayed, such as audio",
+	workload.SkipMedia:      "hold audio, video, a file or an unreadable image, which shape mode does not keep",
+	workload.SkipRemote:     "would make the server fetch a URL (see --remote-media)",
 	run.ReasonNoText:        "have no text, so --save-replies has no answer to save",
 	run.ReasonTooLong:       "do not fit the target's context (see --too-long)",
 	run.ReasonUnsaltable:    "are token ids, which cannot be salted on this target (see --cache keep)",
@@ -249,7 +243,7 @@ func (r *replayer) build(j *job) ([]byte, error) {
 		}
 		fields.SetOutput(j.output, level)
 	}
-	return fields.Apply(body), nil
+	return j.API.Edit(body, fields), nil
 }
 
 func (r *replayer) call(j *job, phase string, body []byte) server.Call {

@@ -98,7 +98,7 @@ func load(ctx context.Context, cfg Config) (*replayer, error) {
 	stop := r.log.Follow(func() string { return "reading the trace" })
 	defer stop()
 	var err error
-	if r.trace, err = source.Open(ctx, cfg.Traces, cfg.Stdin); err != nil {
+	if r.trace, err = source.OpenWith(ctx, cfg.Traces, cfg.Stdin, source.Options{SkipBad: cfg.SkipBad}); err != nil {
 		return nil, err
 	}
 	if err := r.planAndSchedule(ctx); err != nil {
@@ -113,6 +113,9 @@ func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
 		return configError(err.Error())
 	} else if err != nil {
 		return err
+	}
+	if r.cfg.RemoteMedia {
+		r.plan.AllowRemoteMedia()
 	}
 	if r.plan.Clock == trace.ClockNone && r.cfg.recordedTimes() {
 		if r.cfg.needsTimes || r.cfg.Loop && r.cfg.Limit == 0 {

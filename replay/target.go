@@ -236,7 +236,8 @@ func (r *replayer) probeCache(ctx context.Context, text bool) error {
 		if err != nil && !errors.Is(err, workload.ErrRefused) {
 			return err
 		}
-		if !cache.SaltWorks {
+		// Pooling replies report no hits to test a salt by, and most pooling models cache nothing.
+		if !cache.SaltWorks && (!prober.API.Pools || cache.SaltRefused || cache.Hits) {
 			t.salting = workload.SaltMarker
 		}
 		if cache.ToTheToken && t.block == 0 {

@@ -102,6 +102,9 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 		return
 	}
 	out.BodyState, out.Stream, out.CacheSalt = trace.BodyComplete, new(request.Stream), s.pseudonym(in, "salt", request.CacheSalt)
+	if request.PreviousID != "" && in.PreviousResponseID == "" {
+		out.PreviousResponseID = request.PreviousID
+	}
 	if request.Session != "" && in.Session == "" {
 		out.Session = request.Session
 	}
@@ -113,6 +116,7 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 		// The salt guards the server's cache against probing, so it is a secret too.
 		secrets := api.Fields{}
 		secrets.DropCredentials()
+		secrets.DropToolCredentials(in.Body)
 		secrets.DropCacheSalt()
 		if request.CacheSalt != "" {
 			secrets.SetCacheSalt(out.CacheSalt)

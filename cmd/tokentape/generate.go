@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -20,8 +19,8 @@ const (
 
 func generateSections(s *synth.Spec, promptFile *string) []section {
 	toAPI := func(name string) error {
-		if s.API = api.ByName(name); s.API == nil {
-			return errors.New("choose from " + strings.Join(api.Names(), ", "))
+		if s.API = api.ByName(name); s.API != api.Chat && s.API != api.Completions {
+			return errors.New("choose from chat, completions")
 		}
 		return nil
 	}

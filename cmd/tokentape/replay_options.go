@@ -51,6 +51,7 @@ func replaySections(c *replay.Config) []section {
 			{name: "output-length", set: toText(&c.OutputLength), fallback: "recorded", usage: "`MODE`: recorded forces each reply's length; natural lets the model stop"},
 			scaleOption(&c.ScaleLengths),
 			{name: "too-long", set: toText(&c.TooLong), fallback: "skip", usage: "`ACTION` for requests beyond the context: skip or clip"},
+			{name: "remote-media", isSwitch: true, set: toSwitch(&c.RemoteMedia), usage: "also send the requests that make the server fetch a URL from the trace"},
 			{name: "warmup", set: toCount(&c.Warmup, 0), fallback: "10", usage: "first send `N` requests that are not counted"},
 		}},
 		{"4. Selection", append(filterOptions(&c.Filter),
@@ -60,6 +61,7 @@ func replaySections(c *replay.Config) []section {
 			option{name: "limit", set: toCount(&c.Limit, 1), usage: "schedule at most `N` requests"},
 			option{name: "duration", set: toDuration(&c.Duration), usage: "stop sending after this `TIME`"},
 			option{name: "loop", isSwitch: true, set: toSwitch(&c.Loop), usage: "repeat, with a fresh salt each pass, up to --duration or --limit"},
+			option{name: "skip-bad", isSwitch: true, set: toSwitch(&c.SkipBad), usage: skipBadUsage},
 			option{name: "seed", set: toSeed(&c.Seed), fallback: "0", usage: "`N` that fixes samples, shifts and generated arrivals"},
 		)},
 		{"5. Stopping and judging", []option{

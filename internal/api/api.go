@@ -13,15 +13,26 @@ import (
 type API struct {
 	Name string // as stored in a trace
 	Path string // the route that replay posts to
+	// Pools is set if a reply is a vector or a score, and no token is generated.
+	Pools bool
 
-	limitFields []string // every field that caps the output; the first one set wins
+	otherPaths []string
+	// limitFields cap the output. The first one set wins, and the last is the one we write.
+	limitFields []string
+	// usageOptional is set if a stream has token counts only when asked.
+	usageOptional bool
 
-	parseField func(r *Request, name string, value gjson.Result)
-	encode     func(r *Request, body *Object)
-	readChoice func(choice gjson.Result) delta
+	parseField   func(r *Request, name string, value gjson.Result)
+	finishParse  func(r *Request) // optional
+	encode       func(r *Request, body *Object)
+	encodeFormat func(r *Request, body *Object)
+	// adapt turns Fields, which use chat's names, into this API's. It is optional.
+	adapt func(Fields)
+	// readReply takes in one event or one whole reply, and returns what it added.
+	readReply func(m *Meter, reply gjson.Result) output
 }
 
-var all = []*API{Chat, Completions}
+var all = []*API{Chat, Completions, Responses, Messages, Embeddings, Rerank, Score}
 
 // ByName returns the API that a record names, or nil.
 func ByName(name string) *API {
@@ -33,16 +44,39 @@ func ByName(name string) *API {
 	return nil
 }
 
-// ByPath returns the API served at a request path, or nil. Gateways mount the
-// routes under a prefix, and llama.cpp also serves them without /v1.
+// ByPath returns the API served at a request path, or nil.
 func ByPath(path string) *API {
-	path = strings.TrimSuffix(path, "/")
 	for _, a := range all {
-		if strings.HasSuffix(path, a.Path) || path == strings.TrimPrefix(a.Path, "/v1") {
+		if serves(path, a.Path) {
 			return a
+		}
+		for _, other := range a.otherPaths {
+			if serves(path, other) {
+				return a
+			}
 		}
 	}
 	return nil
+}
+
+// serves allows for gateways, which mount the routes under a prefix, and for
+// servers that also offer them without /v1.
+func serves(path, route string) bool {
+	path = strings.TrimSuffix(path, "/")
+	return strings.HasSuffix(path, route) || path == strings.TrimPrefix(route, "/v1")
+}
+
+// ArrivalOnly names the routes whose bodies are not JSON, so that only their
+// arrivals are recorded. The name is empty for any other path.
+func ArrivalOnly(path string) (name, template string) {
+	for _, route := range [][2]string{
+		{"audio", "/v1/audio/transcriptions"}, {"audio", "/v1/audio/translations"}, {"audio", "/v1/audio/speech"}, {"realtime", "/v1/realtime"},
+	} {
+		if serves(path, route[1]) {
+			return route[0], route[1]
+		}
+	}
+	return "", ""
 }
 
 // Names lists the APIs.
@@ -52,4 +86,29 @@ func Names() []string {
 		names[i] = a.Name
 	}
 	return names
+}
+
+// Prompt is a request that holds one text.
+func (a *API) Prompt(text string) *Request {
+	r := &Request{API: a, Choices: 1, Messages: []Message{say(RoleUser, Text{Value: text})}}
+	if a == Completions || a.Pools {
+		r.Messages[0].Role = RolePrompt
+	}
+	if a.Pairs() {
+		r.Messages = append(r.Messages, say(RoleDocument, Text{Value: "a"}))
+	}
+	return r
+}
+
+// Pairs reports whether each of a request's prompts is followed by a document.
+func (a *API) Pairs() bool { return a == Rerank || a == Score }
+
+func say(role string, text Text) Message { return Message{Role: role, Parts: []Part{{Text: text}}} }
+
+// Edit returns a body with the fields applied under this API's own names.
+func (a *API) Edit(body []byte, f Fields) []byte {
+	if a.adapt != nil {
+		a.adapt(f)
+	}
+	return f.Apply(body)
 }

@@ -1,19 +1,17 @@
 package api
 
-import (
-	"strings"
-
-	"github.com/tidwall/gjson"
-)
+import "github.com/tidwall/gjson"
 
 // Chat is OpenAI's chat completions API.
 var Chat = &API{
-	Name:        "chat",
-	Path:        "/v1/chat/completions",
-	limitFields: []string{"max_completion_tokens", "max_tokens"},
-	parseField:  parseChatField,
-	encode:      encodeChat,
-	readChoice:  readChatChoice,
+	Name:          "chat",
+	Path:          "/v1/chat/completions",
+	limitFields:   []string{"max_completion_tokens", "max_tokens"},
+	parseField:    parseChatField,
+	encode:        encodeChat,
+	encodeFormat:  encodeResponseFormat,
+	usageOptional: true,
+	readReply:     readChoices(readChatChoice),
 }
 
 func parseChatField(r *Request, name string, value gjson.Result) {
@@ -26,15 +24,10 @@ func parseChatField(r *Request, name string, value gjson.Result) {
 	case "tools":
 		r.Tools = nil
 		for t := range elements(value) {
-			r.Tools = append(r.Tools, parseTool(t))
+			r.Tools = append(r.Tools, parseFunction(t.Get("function"), "parameters"))
 		}
 	case "tool_choice":
-		switch {
-		case value.IsObject():
-			r.ToolChoice, r.ChosenTool = "named", str(value.Get("function.name"))
-		case value.Str == "none", value.Str == "auto", value.Str == "required":
-			r.ToolChoice = value.Str
-		}
+		r.parseToolChoice(value, "function.name")
 	}
 }
 
@@ -43,7 +36,7 @@ func parseMessage(v gjson.Result) Message {
 	for name, value := range fields(v) {
 		switch name {
 		case "role":
-			m.Role = str(value)
+			m.Role = knownRole(str(value))
 		case "name":
 			m.sentName = str(value)
 		case "content":
@@ -82,54 +75,48 @@ func parseContent(v gjson.Result) []Part {
 	return parts
 }
 
-func parsePart(v gjson.Result) Part {
-	if !v.IsObject() {
-		return Part{Text: textOf(v)}
+func (r *Request) parseToolChoice(value gjson.Result, namePath string) {
+	switch name := str(value.Get(namePath)); {
+	case name != "":
+		r.ToolChoice, r.ChosenTool = "named", name
+	case value.Str == "none", value.Str == "auto", value.Str == "required":
+		r.ToolChoice = value.Str
 	}
-	var kind string
-	var text Text
-	var remote bool
-	for name, value := range fields(v) {
-		switch name {
-		case "type":
-			kind = str(value)
-		case "text", "thinking", "refusal":
-			text = textOf(value)
-		case "image_url", "audio_url", "video_url", "file_url":
-			if !value.IsObject() {
-				remote = remote || isRemote(value)
-			}
-			for key, url := range fields(value) {
-				remote = remote || key == "url" && isRemote(url)
-			}
-		}
-	}
-	switch kind {
-	case "text", "input_text", "output_text", "thinking", "refusal":
-		if !remote {
-			return Part{Text: text}
-		}
-	}
-	part := Part{Media: "other", Remote: remote, Text: Text{Value: v.Raw}}
-	for _, media := range []string{"image", "audio", "video", "file"} {
-		if strings.Contains(kind, media) {
-			part.Media = media
-		}
-	}
-	return part
 }
 
-func isRemote(url gjson.Result) bool {
-	return url.Type != gjson.Null && !strings.HasPrefix(url.Str, "data:")
+// knownRole keeps a client from using a role that means something else to us.
+func knownRole(role string) string {
+	if role == RolePrompt || role == RoleDocument {
+		return "other"
+	}
+	return role
 }
 
-func parseTool(v gjson.Result) Tool {
-	t := Tool{Name: str(v.Get("function.name")), Description: textOf(v.Get("function.description"))}
-	if parameters := v.Get("function.parameters"); parameters.IsObject() {
+func parseFunction(v gjson.Result, schemaField string) Tool {
+	t := Tool{Name: str(v.Get("name")), Description: textOf(v.Get("description")), sentStrict: v.Get("strict").Type == gjson.True}
+	if parameters := v.Get(schemaField); parameters.IsObject() {
 		t.Parameters = parameters.Raw
 	}
 	return t
 }
+
+func encodeFunction(o *Object, t *Tool, schemaField string) {
+	o.String("name", t.Name)
+	o.String("description", t.Description.Value)
+	if t.Parameters != "" {
+		o.Raw(schemaField, t.Parameters)
+	}
+	if t.Strict {
+		o.Raw("strict", "true")
+	}
+}
+
+var chatParts = partStyle{"text", func(o *Object, url string) {
+	var link Object
+	link.String("url", url)
+	o.String("type", "image_url")
+	o.Raw("image_url", string(link.Bytes()))
+}}
 
 func encodeChat(r *Request, body *Object) {
 	objects(body, "messages", r.Messages, encodeMessage)
@@ -138,14 +125,7 @@ func encodeChat(r *Request, body *Object) {
 	}
 	objects(body, "tools", r.Tools, func(o *Object, t *Tool) {
 		var function Object
-		function.String("name", t.Name)
-		function.String("description", t.Description.Value)
-		if t.Parameters != "" {
-			function.Raw("parameters", t.Parameters)
-		}
-		if t.Strict {
-			function.Raw("strict", "true")
-		}
+		encodeFunction(&function, t, "parameters")
 		wrapFunction(o, &function)
 	})
 	switch r.ToolChoice {
@@ -165,21 +145,7 @@ func encodeMessage(o *Object, m *Message) {
 	if m.Name != "" {
 		o.String("name", m.Name)
 	}
-	switch {
-	case m.Listed:
-		objects(o, "content", m.Parts, func(o *Object, p *Part) {
-			if p.Media == "" {
-				o.String("type", "text")
-			} else {
-				o.String("type", p.Media)
-			}
-			o.String("text", p.Text.Value)
-		})
-	case len(m.Parts) > 0:
-		o.String("content", m.Parts[0].Text.Value)
-	default:
-		o.Raw("content", "null")
-	}
+	chatParts.content(o, "content", m, "null")
 	if m.Reasoning.Value != "" {
 		// vLLM reads the first key; SGLang, llama.cpp and older vLLM the second.
 		o.String("reasoning", m.Reasoning.Value)

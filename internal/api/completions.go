@@ -4,43 +4,55 @@ import "github.com/tidwall/gjson"
 
 // Completions is OpenAI's text completions API.
 var Completions = &API{
-	Name:        "completions",
-	Path:        "/v1/completions",
-	limitFields: []string{"max_tokens"},
-	parseField:  parseCompletionsField,
-	encode:      encodeCompletions,
-	readChoice:  func(choice gjson.Result) delta { return delta{content: str(choice.Get("text"))} },
+	Name:          "completions",
+	Path:          "/v1/completions",
+	limitFields:   []string{"max_tokens"},
+	usageOptional: true,
+	parseField: func(r *Request, name string, value gjson.Result) {
+		if name == "prompt" {
+			r.Messages = prompts(value, RolePrompt)
+		}
+	},
+	encode:       func(r *Request, body *Object) { encodePrompts(body, "prompt", r.Messages, false) },
+	encodeFormat: encodeResponseFormat,
+	readReply:    readChoices(func(choice gjson.Result) delta { return delta{content: str(choice.Get("text"))} }),
 }
 
-func parseCompletionsField(r *Request, name string, value gjson.Result) {
-	if name != "prompt" || value.Type == gjson.Null {
-		return
-	}
-	r.Messages = nil
+// prompts reads one text or a list of them.
+func prompts(value gjson.Result, role string) (messages []Message) {
 	add := func(prompt gjson.Result) {
-		r.Messages = append(r.Messages, Message{Role: RolePrompt, Parts: []Part{{Text: textOf(prompt)}}})
+		m := say(role, textOf(prompt))
+		if prompt.IsObject() && prompt.Get("content").Exists() { // a reranker's images
+			m.Parts[0].Media = "other"
+			for _, p := range parseContent(prompt.Get("content")) {
+				m.Parts[0].Remote = m.Parts[0].Remote || p.Remote
+			}
+		}
+		messages = append(messages, m)
 	}
-	// A list of numbers is one prompt of token ids, not a list of prompts.
-	if !value.IsArray() || value.Get("0").Type == gjson.Number {
-		add(value)
-		return
+	switch {
+	case value.Type == gjson.Null:
+	case !value.IsArray() || value.Get("0").Type == gjson.Number:
+		add(value) // a list of numbers is one prompt of token ids
+	default:
+		for prompt := range elements(value) {
+			add(prompt)
+		}
 	}
-	for prompt := range elements(value) {
-		add(prompt)
-	}
+	return messages
 }
 
-func encodeCompletions(r *Request, body *Object) {
-	if len(r.Messages) == 1 {
-		body.String("prompt", r.Messages[0].Parts[0].Text.Value)
+func encodePrompts(body *Object, name string, prompts []Message, listed bool) {
+	if len(prompts) == 1 && !listed {
+		body.String(name, prompts[0].Parts[0].Text.Value)
 		return
 	}
 	list := []byte{'['}
-	for i, m := range r.Messages {
+	for i, m := range prompts {
 		if i > 0 {
 			list = append(list, ',')
 		}
 		list = appendString(list, m.Parts[0].Text.Value)
 	}
-	body.Raw("prompt", string(append(list, ']')))
+	body.Raw(name, string(append(list, ']')))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -33,6 +34,12 @@ func (f Fields) Apply(body []byte) []byte {
 	return out.Bytes()
 }
 
+func (f Fields) drop(names ...string) {
+	for _, name := range names {
+		f[name] = ""
+	}
+}
+
 // SetModel names the model.
 func (f Fields) SetModel(model string) { f["model"] = string(appendString(nil, model)) }
 
@@ -52,23 +59,35 @@ func (f Fields) SetStream(stream bool) {
 
 // DropCredentials removes the keys that gateways accept in the body.
 func (f Fields) DropCredentials() {
-	for _, name := range []string{
+	f.drop(
 		"api_key", "authorization", "headers", "extra_headers", "azure_ad_token", "vertex_credentials",
-		"aws_access_key_id", "aws_secret_access_key", "aws_session_token",
-	} {
-		f[name] = ""
+		"aws_access_key_id", "aws_secret_access_key", "aws_session_token", "mcp_servers",
+	)
+}
+
+// DropToolCredentials removes from a body's tools the keys for the servers that they call.
+func (f Fields) DropToolCredentials(body []byte) {
+	var tools []string
+	var found bool
+	for tool := range elements(gjson.GetBytes(body, "tools")) {
+		if !tool.Get("authorization").Exists() && !tool.Get("headers").Exists() {
+			tools = append(tools, tool.Raw)
+			continue
+		}
+		tools, found = append(tools, string(Fields{"authorization": "", "headers": ""}.Apply([]byte(tool.Raw)))), true
+	}
+	if found {
+		f["tools"] = "[" + strings.Join(tools, ",") + "]"
 	}
 }
 
 // DropRouting removes what could make a server or gateway contact a host of the
 // trace's choosing, and the ids that replay sends as headers of its own.
 func (f Fields) DropRouting() {
-	for _, name := range []string{
+	f.drop(
 		"kv_transfer_params", "ec_transfer_params", "bootstrap_host", "bootstrap_port", "api_base", "base_url",
 		"request_id", "session_id",
-	} {
-		f[name] = ""
-	}
+	)
 }
 
 // Forcing is how far a server lets a client dictate a reply's length.
@@ -83,11 +102,9 @@ const (
 
 // SetOutput asks for replies of exactly this many tokens.
 func (f Fields) SetOutput(tokens int, level Forcing) {
-	for _, name := range []string{
+	f.drop(
 		"max_completion_tokens", "ignore_eos", "min_tokens", "stop", "stop_token_ids", "repetition_detection",
-	} {
-		f[name] = ""
-	}
+	)
 	f["max_tokens"] = strconv.Itoa(tokens)
 	if level >= ForceIgnoreEOS {
 		f["ignore_eos"] = "true"

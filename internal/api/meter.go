@@ -59,6 +59,8 @@ type Meter struct {
 	text    int
 	failed  bool // an error arrived inside a 200
 	tooBig  bool
+	calls   int  // opened with openCall
+	pooled  bool // a pooling reply had its results
 	result  Result
 }
 
@@ -98,12 +100,12 @@ func (m *Meter) Events() int { return m.result.Events }
 func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(m.text, maxReply) }
 
 func (m *Meter) readEvent(data []byte, at time.Duration) {
-	output, answer := m.readObject(data)
+	held := m.api.readReply(m, gjson.ParseBytes(data))
 	r := &m.result
-	if answer && !r.Answered {
+	if held.answer && !r.Answered {
 		r.Answered, r.FirstAnswer = true, at
 	}
-	if !output {
+	if !held.any {
 		return
 	}
 	if r.Events == 0 {
@@ -115,50 +117,102 @@ func (m *Meter) readEvent(data []byte, at time.Duration) {
 	r.LastOutput = at
 }
 
-// readObject takes in one event or one whole reply, and reports whether it held
-// any output and any answer text.
-func (m *Meter) readObject(data []byte) (output, answer bool) {
-	r := &m.result
-	for name, value := range fields(gjson.ParseBytes(data)) {
-		switch name {
-		case "id":
-			r.ID = str(value)
-		case "model":
-			r.Model = str(value)
-		case "error":
-			m.failed = m.failed || value.Type != gjson.Null
-		case "object":
-			m.failed = m.failed || value.Str == "error" // vLLM up to 0.10
-		case "usage":
-			if value.IsObject() {
-				r.Usage = readUsage(value)
-			}
-		case "choices":
-			for c := range elements(value) {
-				d := m.readChoice(c)
-				output, answer = output || d.size() > 0, answer || d.content != ""
+// output says whether an event held any output, and any answer text.
+type output struct{ any, answer bool }
+
+// readChoices reads the replies of the APIs that have a list of choices.
+func readChoices(read func(choice gjson.Result) delta) func(*Meter, gjson.Result) output {
+	return func(m *Meter, reply gjson.Result) (all output) {
+		for name, value := range fields(reply) {
+			switch name {
+			case "usage":
+				if value.IsObject() {
+					m.result.Usage = readUsage(value)
+				}
+			case "choices":
+				for c := range elements(value) {
+					index := bounded(c.Get("index"), maxChoices-1)
+					one := m.add(index, read(c))
+					m.finish(index, finishReason(c.Get("finish_reason")))
+					all = output{all.any || one.any, all.answer || one.answer}
+				}
+			default:
+				m.readCommon(name, value)
 			}
 		}
+		return all
 	}
-	return output, answer
 }
 
-func (m *Meter) readChoice(v gjson.Result) delta {
-	index := bounded(v.Get("index"), maxChoices-1)
+// readCommon reads the members that every API's replies have.
+func (m *Meter) readCommon(name string, value gjson.Result) {
+	keep := func(into *string) {
+		if *into != str(value) {
+			*into = strings.Clone(str(value)) // or it would hold on to the whole reply
+		}
+	}
+	switch name {
+	case "id":
+		keep(&m.result.ID)
+	case "model":
+		keep(&m.result.Model)
+	case "error":
+		m.failed = m.failed || value.Type != gjson.Null
+	case "object":
+		m.failed = m.failed || value.Str == "error" // vLLM up to 0.10
+	}
+}
+
+func (m *Meter) identify(reply gjson.Result) {
+	for name, value := range fields(reply) {
+		m.readCommon(name, value)
+	}
+}
+
+func (m *Meter) choice(index int) *choice {
 	for len(m.choices) <= index {
 		m.choices = append(m.choices, &choice{})
 	}
-	c, d := m.choices[index], m.api.readChoice(v)
-	if reason := finishReason(v.Get("finish_reason")); reason != "" {
-		c.finish = reason
-		m.failed = m.failed || reason == "abort" || reason == "error"
-	}
-	if m.KeepText {
+	return m.choices[index]
+}
+
+func (m *Meter) add(index int, d delta) output {
+	if c := m.choice(index); m.KeepText {
 		if m.text += d.size(); m.text <= maxReply {
 			c.add(d)
 		}
 	}
-	return d
+	return output{d.size() > 0, d.content != ""}
+}
+
+// addMessage adds what an unstreamed reply said.
+func (m *Meter) addMessage(said Message) {
+	m.add(0, delta{reasoning: said.Reasoning.Value})
+	for _, p := range said.Parts {
+		if p.Media == "" {
+			m.add(0, delta{content: p.Text.Value})
+		}
+	}
+	for _, c := range said.Calls {
+		m.add(0, m.openCall(c.Name, c.Arguments.Value))
+	}
+}
+
+// openCall and extendCall serve the APIs that send one call after another.
+func (m *Meter) openCall(name, arguments string) delta {
+	m.calls++
+	return delta{calls: []callDelta{{m.calls - 1, name, arguments}}}
+}
+
+func (m *Meter) extendCall(arguments string) delta {
+	return delta{calls: []callDelta{{index: max(0, m.calls-1), arguments: arguments}}}
+}
+
+func (m *Meter) finish(index int, reason string) {
+	if reason != "" {
+		m.choice(index).finish = reason
+		m.failed = m.failed || reason == "abort" || reason == "error"
+	}
 }
 
 func readUsage(v gjson.Result) Usage {
@@ -178,7 +232,7 @@ func readUsage(v gjson.Result) Usage {
 func (m *Meter) Finish(end Ending) Result {
 	r := &m.result
 	if m.accepted() && !r.Streamed && json.Valid(m.body) {
-		m.readObject(m.body)
+		m.api.readReply(m, gjson.ParseBytes(m.body))
 	}
 	r.Outcome = m.outcome(end)
 	if !m.accepted() {
@@ -196,7 +250,7 @@ func (m *Meter) Finish(end Ending) Result {
 }
 
 func (m *Meter) outcome(end Ending) string {
-	finished := len(m.choices) > 0
+	finished := len(m.choices) > 0 || m.pooled
 	for _, c := range m.choices {
 		finished = finished && c.finish != ""
 	}

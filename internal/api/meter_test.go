@@ -62,7 +62,7 @@ var byValue = cmp.Comparer(func(a, b Text) bool { return a.Value == b.Value })
 
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Request{}, Message{}), byValue, cmp.Comparer(func(a, b *API) bool { return a == b })); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Request{}, Message{}, Tool{}), byValue, neverEncoded, cmp.Comparer(func(a, b *API) bool { return a == b })); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

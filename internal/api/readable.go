@@ -16,16 +16,13 @@ func (a *API) ParseReadable(body []byte) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a == Chat {
-		for i := range r.Messages {
-			r.Messages[i].Name = r.Messages[i].sentName
-		}
-		for i, t := range members["tools"].Array()[:len(r.Tools)] {
-			r.Tools[i].Strict = t.Get("function.strict").Type == gjson.True
-		}
+	for i := range r.Messages {
+		r.Messages[i].Name = r.Messages[i].sentName
 	}
-	r.strict = members["response_format"].Get("json_schema.strict").Type == gjson.True
-	r.schemaName = str(members["response_format"].Get("json_schema.name"))
+	for i := range r.Tools {
+		r.Tools[i].Strict = r.Tools[i].sentStrict
+	}
+	r.schemaName = r.sentSchemaName
 
 	keep := func(within, name string, value gjson.Result) {
 		if texts, ok := textsOf(value); ok {
@@ -33,6 +30,8 @@ func (a *API) ParseReadable(body []byte) (*Request, error) {
 		}
 	}
 	keep("", "stop", members["stop"])
+	keep("", "stop_sequences", members["stop_sequences"])
+	keep("", "instruction", members["instruction"])
 	keep("", "suffix", members["suffix"])
 	// A server takes one constraint, so the first will do.
 	others := len(r.texts)

@@ -7,9 +7,7 @@ import (
 
 // SetGreedy asks for one reply, each token the likeliest.
 func (f Fields) SetGreedy() {
-	for _, name := range []string{"n", "best_of", "top_p", "top_k", "min_p", "seed"} {
-		f[name] = ""
-	}
+	f.drop("n", "best_of", "top_p", "top_k", "min_p", "seed")
 	f["temperature"] = "0"
 }
 

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -11,7 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Roles. RolePrompt marks each prompt of a text completion.
+// Roles. RolePrompt marks a text that stands alone, such as each prompt of a text
+// completion, and RoleDocument one that is scored against the prompt before it.
 const (
 	RoleSystem    = "system"
 	RoleDeveloper = "developer"
@@ -19,6 +19,7 @@ const (
 	RoleAssistant = "assistant"
 	RoleTool      = "tool"
 	RolePrompt    = "prompt"
+	RoleDocument  = "document"
 )
 
 // Request is what we understand of a request body. It has no room for unknown
@@ -29,6 +30,12 @@ type Request struct {
 	Stream    bool
 	CacheSalt string
 	Session   string // the client's own id, from the body
+	// PreviousID names the response that this request continues; see Inline.
+	PreviousID string
+	// Instructed is set if the first message came from a field of its own.
+	Instructed bool
+	// Remote is set if the server would run a tool itself.
+	Remote bool
 
 	Messages []Message
 	Tools    []Tool
@@ -43,9 +50,15 @@ type Request struct {
 	Seed      string // JSON; the client's data, like any text
 	Settings  []Setting
 
+	strict bool
+
+	// Only while parsing.
+	instructions   []Message
+	queries        []Message
+	sentSchemaName string
+
 	// Only ParseReadable sets these.
 	schemaName string
-	strict     bool
 	texts      []textField
 }
 
@@ -63,9 +76,11 @@ type Message struct {
 
 // Part is a piece of a message's content.
 type Part struct {
-	Media  string // empty for text; else "image", "audio", "video", "file" or "other"
-	Remote bool   // the server would fetch it from a URL
-	Text   Text   // for media, the part's JSON
+	Media   string // empty for text; else "image", "audio", "video", "file" or "other"
+	Remote  bool   // the server would fetch it from a URL
+	Text    Text   // for media, the part's JSON
+	URL     string // of media, often a data: one. Encode writes it, so sanitizing clears it
+	Picture Picture
 }
 
 // Call is a tool call made by the assistant.
@@ -81,6 +96,7 @@ type Tool struct {
 	Description Text
 	Parameters  string // JSON Schema
 	Strict      bool   // only ParseReadable sets it
+	sentStrict  bool
 }
 
 // Text is a decoded string that remembers where in the body it stood.
@@ -118,7 +134,7 @@ func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Re
 			r.Stream = value.Bool()
 		case "cache_salt":
 			r.CacheSalt = str(value)
-		case "max_tokens", "max_completion_tokens":
+		case "max_tokens", "max_completion_tokens", "max_output_tokens":
 			limits[name] = bounded(value, 1<<24)
 		case "n":
 			r.Choices = max(1, bounded(value, maxChoices))
@@ -133,8 +149,15 @@ func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Re
 			a.parseField(r, name, value)
 		}
 	}
+	if a.finishParse != nil {
+		a.finishParse(r)
+	}
 	if len(r.Messages) == 0 {
 		return nil, ErrUnparsed
+	}
+	r.Messages, r.Instructed = append(r.instructions, r.Messages...), len(r.instructions) > 0
+	if r.instructions = nil; a.Pools {
+		r.Stream, r.Choices = false, 1
 	}
 	for _, name := range a.limitFields {
 		if r.MaxTokens == 0 {
@@ -145,24 +168,9 @@ func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Re
 	return r, nil
 }
 
-func (r *Request) parseFormat(name string, value gjson.Result) {
-	var schema gjson.Result
-	switch kind := value.Get("type").Str; {
-	case value.Type == gjson.Null, name == "response_format" && kind == "text":
-		return
-	case name == "guided_json":
-		schema = value
-	case name == "structured_outputs":
-		schema = value.Get("json")
-	case kind == "json_schema":
-		schema = value.Get("json_schema.schema")
-	case kind == "json_object":
-		r.Format = kind
-		return
-	}
-	r.Format = "other"
-	if schema.IsObject() {
-		r.Format, r.Schema = "json_schema", schema.Raw
+func (r *Request) setInstructions(parts []Part, listed bool) {
+	if r.instructions = nil; len(parts) > 0 {
+		r.instructions = []Message{{Role: RoleSystem, Parts: parts, Listed: listed}}
 	}
 }
 
@@ -170,6 +178,21 @@ func (r *Request) parseFormat(name string, value gjson.Result) {
 // its length cannot be forced.
 func (r *Request) Constrained() bool {
 	return r.Format != "" || r.ToolChoice == "required" || r.ToolChoice == "named"
+}
+
+// Standalone reports whether the messages are separate prompts and not a conversation.
+func (r *Request) Standalone() bool { return r.API == Completions || r.Messages[0].Role == RolePrompt }
+
+// Prompts is how many separate prompts the server makes of the request.
+func (r *Request) Prompts() int {
+	switch {
+	case r.API.Pairs():
+		return len(r.Messages) / 2
+	case r.Standalone():
+		return len(r.Messages)
+	default:
+		return 1
+	}
 }
 
 // Replies is how many replies the request asks for.
@@ -188,8 +211,8 @@ func (r *Request) Encode() []byte {
 	if r.Stream {
 		body.Raw("stream", "true")
 	}
-	if r.MaxTokens > 0 {
-		body.Int("max_tokens", r.MaxTokens)
+	if limits := r.API.limitFields; r.MaxTokens > 0 && len(limits) > 0 {
+		body.Int(limits[len(limits)-1], r.MaxTokens)
 	}
 	if r.Choices > 1 {
 		body.Int("n", r.Choices)
@@ -197,17 +220,8 @@ func (r *Request) Encode() []byte {
 	if r.Seed != "" {
 		body.Raw("seed", r.Seed)
 	}
-	switch r.Format {
-	case "json_object":
-		body.Raw("response_format", `{"type":"json_object"}`)
-	case "json_schema":
-		var schema Object
-		schema.String("name", cmp.Or(r.schemaName, "reply"))
-		schema.Raw("schema", r.Schema)
-		if r.strict {
-			schema.Raw("strict", "true")
-		}
-		body.Raw("response_format", `{"type":"json_schema","json_schema":`+string(schema.Bytes())+`}`)
+	if r.WantsJSON() {
+		r.API.encodeFormat(r, &body)
 	}
 	for _, f := range r.texts {
 		f.encode(&body)

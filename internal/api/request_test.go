@@ -39,7 +39,7 @@ func TestParseReadsEveryPartOfAChat(t *testing.T) {
 			{Role: "assistant", Reasoning: Text{Value: "think"}, Calls: []Call{{"c1", "f", Text{Value: `{"zone": 1}`}}}},
 			{Role: "tool", CallID: "c1", Parts: text("result")},
 		},
-		Tools:      []Tool{{"f", Text{Value: "about"}, `{"properties":{"zone":{},"city":{},"alt":{}}}`, false}},
+		Tools:      []Tool{{Name: "f", Description: Text{Value: "about"}, Parameters: `{"properties":{"zone":{},"city":{},"alt":{}}}`}},
 		ToolChoice: "named", ChosenTool: "f", Format: "json_schema", Schema: `{"type":"object"}`,
 	})
 }
@@ -105,7 +105,7 @@ func TestRoutesAreKnownUnderAPrefixAndWithoutV1(t *testing.T) {
 	for path, want := range map[string]*API{
 		"/v1/chat/completions": Chat, "/team/v1/chat/completions/": Chat, "/chat/completions": Chat,
 		"/v1/completions": Completions, "/completions": Completions,
-		"/v1/chat/completions/batch": nil, "/v1/completions/render": nil, "/v1/embeddings": nil, "/": nil,
+		"/v1/chat/completions/batch": nil, "/v1/completions/render": nil, "/v1/messages/count_tokens": nil, "/v2/rerank": Rerank, "/score": Score, "/": nil,
 	} {
 		same(t, path, ByPath(path), want)
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 )
 
@@ -36,6 +37,28 @@ func HeaderSession(h http.Header, operators string) (session, parent string) {
 		}
 	}
 	return "", ""
+}
+
+// BodySession returns the session id in a body, if it has one.
+func BodySession(body []byte) string { return bodySession(gjson.ParseBytes(body)) }
+
+// Opening hashes a request up to its first user message, which every turn of a
+// conversation repeats. A body that is not understood is hashed whole.
+func (a *API) Opening(body []byte) uint64 {
+	r, err := a.Parse(body)
+	if err != nil {
+		return xxhash.Sum64(body)
+	}
+	h := xxhash.New()
+	for _, m := range r.Messages {
+		for _, p := range m.Parts {
+			_, _ = h.WriteString(p.Text.Value) // a hash never fails
+		}
+		if m.Role == RoleUser || m.Role == RolePrompt {
+			break
+		}
+	}
+	return h.Sum64()
 }
 
 // bodySession leaves out prompt_cache_key: many clients give one value to all

@@ -40,10 +40,15 @@ var settingRules = map[string]settingRule{
 	"ignore_eos":             {keep: boolean},
 	"include_reasoning":      {keep: boolean},
 	"parallel_tool_calls":    {keep: boolean},
+	"top_n":                  {keep: number(0, 1e5)},
+	"dimensions":             {keep: number(1, 1e5)},
+	"truncate_prompt_tokens": {keep: number(-1, 1<<24)},
+	"encoding_format":        {keep: oneOf("encoding_format")},
+	"reasoning":              {keep: reasoning, template: true},
 	"add_special_tokens":     {keep: boolean, template: true},
 	"add_generation_prompt":  {keep: boolean, template: true},
 	"continue_final_message": {keep: boolean, template: true},
-	"reasoning_effort":       {keep: effort, template: true},
+	"reasoning_effort":       {keep: oneOf("effort"), template: true},
 	"chat_template_kwargs":   {keep: templateSwitches, template: true},
 }
 
@@ -74,11 +79,21 @@ func boolean(v gjson.Result) string {
 	return strconv.FormatBool(v.Bool())
 }
 
-func effort(v gjson.Result) string {
-	if !slices.Contains([]string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}, str(v)) {
-		return ""
+// oneOf keeps a value that is among those which the API defines for a field.
+func oneOf(field string) func(gjson.Result) string {
+	return func(v gjson.Result) string {
+		if !slices.Contains(vocabulary[field], str(v)) {
+			return ""
+		}
+		return strconv.Quote(v.Str)
 	}
-	return strconv.Quote(v.Str)
+}
+
+func reasoning(v gjson.Result) string {
+	if effort := oneOf("effort")(v.Get("effort")); effort != "" {
+		return `{"effort":` + effort + `}`
+	}
+	return ""
 }
 
 func templateSwitches(v gjson.Result) string {

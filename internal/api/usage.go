@@ -10,7 +10,10 @@ import (
 // AskForUsage returns a body that makes the server end its stream with token
 // counts, or nil if the request is no stream, already asks, or is better left
 // alone. No other byte changes.
-func AskForUsage(body []byte) []byte {
+func (a *API) AskForUsage(body []byte) []byte {
+	if !a.usageOptional {
+		return nil
+	}
 	var stream bool
 	var options gjson.Result
 	var seen int

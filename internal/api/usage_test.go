@@ -26,7 +26,7 @@ func TestAskingForUsageChangesNothingElse(t *testing.T) {
 		``:                                                                      "",
 	} {
 		original := []byte(body)
-		same(t, body, string(AskForUsage(original)), want)
+		same(t, body, string(Chat.AskForUsage(original)), want)
 		same(t, "the caller's bytes", string(original), body)
 	}
 }

@@ -10,19 +10,24 @@ import (
 
 // The values that the APIs themselves define, by the name of their field.
 var vocabulary = map[string][]string{
-	"role":             {RoleSystem, RoleDeveloper, RoleUser, RoleAssistant, RoleTool, RolePrompt, "function", "other"},
-	"type":             {"text", "function", "json_object", "json_schema", "image", "audio", "video", "file", "other", "image_url"},
+	"role": {RoleSystem, RoleDeveloper, RoleUser, RoleAssistant, RoleTool, RolePrompt, "function", "other"},
+	"type": strings.Fields(`text function json_object json_schema image audio video file other image_url message reasoning
+		input_text reasoning_text function_call function_call_output tool_use tool_result thinking auto none any tool`),
 	"tool_choice":      {"none", "auto", "required"},
-	"reasoning_effort": {"none", "minimal", "low", "medium", "high", "xhigh", "max"},
+	"reasoning_effort": efforts,
+	"effort":           efforts,
+	"encoding_format":  {"float", "base64", "bytes"},
 	"name":             {"reply"},
 }
+
+var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 
 var numberedCall = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^call\d{5}$`) })
 
 // IsVocabulary reports whether a field's value says nothing about the user: it
 // is a word of the API, or a call id that was replaced by its position.
 func IsVocabulary(field, value string) bool {
-	if field == "id" || field == "tool_call_id" {
+	if slices.Contains([]string{"id", "tool_call_id", "call_id", "tool_use_id"}, field) {
 		return value == "" || numberedCall().MatchString(value)
 	}
 	return slices.Contains(vocabulary[field], value)
@@ -31,14 +36,16 @@ func IsVocabulary(field, value string) bool {
 // HoldsDocument reports whether a field's JSON is of the client's own design,
 // such as a schema, so that its keys are the client's text too.
 func HoldsDocument(field string) bool {
-	return slices.Contains([]string{"parameters", "schema", "guided_json", "json", "arguments", "metadata"}, field)
+	return slices.Contains([]string{"parameters", "input_schema", "schema", "guided_json", "json", "arguments", "metadata"}, field)
 }
 
 var fieldNames = strings.Fields(`model messages prompt role content type text name reasoning reasoning_content
 	tool_calls tool_call_id id function arguments tools description parameters strict tool_choice choices
 	stream stream_options include_usage max_tokens max_completion_tokens n seed stop suffix user metadata cache_salt
 	response_format json_schema schema structured_outputs json regex choice grammar
-	guided_json guided_regex guided_choice guided_grammar image_url url enable_thinking thinking`)
+	guided_json guided_regex guided_choice guided_grammar image_url url enable_thinking thinking width height remote
+	input instructions max_output_tokens call_id output summary format effort previous_response_id store
+	system input_schema tool_use_id signature output_config stop_sequences query documents text_1 text_2 instruction`)
 
 // IsField reports whether a key is one of the APIs' own. Any other is the client's text.
 func IsField(key string) bool {

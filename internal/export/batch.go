@@ -51,7 +51,7 @@ func writeBatch(t *Trace, out *rows) error {
 			if i > 0 {
 				id += "." + strconv.Itoa(i)
 			}
-			if err := out.write(batchRow{id, http.MethodPost, to.Path, fields.Apply(body)}); err != nil {
+			if err := out.write(batchRow{id, http.MethodPost, to.Path, to.Edit(body, fields)}); err != nil {
 				return err
 			}
 		}

@@ -56,7 +56,7 @@ func (w *rewriter) message(m *api.Message) {
 		switch {
 		case p.Media != "":
 			w.err = errMedia
-		case !p.Text.Editable() && strings.HasPrefix(p.Text.Value, "[") && m.Role == api.RolePrompt:
+		case !p.Text.Editable() && strings.HasPrefix(p.Text.Value, "[") && (m.Role == api.RolePrompt || m.Role == api.RoleDocument):
 			w.err = errTokens
 		}
 		p.Text.Value = w.text(p.Text.Value)

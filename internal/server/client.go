@@ -78,6 +78,9 @@ func (c *Client) newRequest(ctx context.Context, method, path string, call Call)
 	if len(call.Body) > 0 {
 		r.Header.Set("Content-Type", "application/json")
 	}
+	if call.API == api.Messages {
+		r.Header.Set("Anthropic-Version", "2023-06-01")
+	}
 	if c.APIKey != "" {
 		r.Header.Set("Authorization", "Bearer "+c.APIKey)
 	}

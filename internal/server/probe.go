@@ -30,7 +30,7 @@ var ErrNoUsage = errors.New("the target reports no token counts")
 func (p Prober) send(ctx context.Context, request *api.Request, fields api.Fields) (api.Usage, error) {
 	request.Model, request.MaxTokens = p.Model.Name, 1
 	c := p.Client
-	a := c.Send(ctx, Call{API: request.API, Body: fields.Apply(request.Encode()), Phase: PhaseProbe})
+	a := c.Send(ctx, Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe})
 	switch {
 	case ctx.Err() != nil:
 		return a.Usage, ctx.Err()
@@ -55,9 +55,7 @@ func (p Prober) send(ctx context.Context, request *api.Request, fields api.Field
 }
 
 func (p Prober) prompt(words int, seed uint64) *api.Request {
-	return &api.Request{API: p.API, Messages: []api.Message{{
-		Role: api.RoleUser, Parts: []api.Part{{Text: api.Text{Value: filler.Text(words, seed)}}},
-	}}}
+	return p.API.Prompt(filler.Text(words, seed))
 }
 
 // Forcing finds how far the server lets us dictate a reply's length. Being the
@@ -91,9 +89,10 @@ func (p Prober) Count(ctx context.Context, request *api.Request) (int, error) {
 
 // Cache is how a server's prefix cache behaved under a probe.
 type Cache struct {
-	Hits       bool // a repeated prompt was reported as cached
-	ToTheToken bool // the cache has no blocks
-	SaltWorks  bool
+	Hits        bool // a repeated prompt was reported as cached
+	ToTheToken  bool // the cache has no blocks
+	SaltWorks   bool
+	SaltRefused bool
 }
 
 // canary is a prompt of several cache blocks that no server has seen.
@@ -126,8 +125,9 @@ func (p Prober) Cache(ctx context.Context) (Cache, error) {
 	c := p.newCanary()
 	salts := []string{fmt.Sprintf("%016x", c.seed), fmt.Sprintf("%016x", ^c.seed)}
 	early, _, err := c.hit(ctx, salts[0])
+	refused := false
 	if errors.Is(err, workload.ErrRefused) {
-		salts = []string{"", ""}
+		salts, refused = []string{"", ""}, true
 		early, _, err = c.hit(ctx, "")
 	}
 	if err != nil {
@@ -135,9 +135,9 @@ func (p Prober) Cache(ctx context.Context) (Cache, error) {
 	}
 	again, usage, err := c.hit(ctx, salts[0])
 	if err != nil || !again {
-		return Cache{}, err
+		return Cache{SaltRefused: refused}, err
 	}
-	cache := Cache{Hits: true, ToTheToken: *usage.Cached%8 != 0}
+	cache := Cache{Hits: true, SaltRefused: refused, ToTheToken: *usage.Cached%8 != 0}
 	if salts[1] != "" && !early {
 		leaked, _, err := c.hit(ctx, salts[1])
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/picture"
 )
 
 // RoleOther stands for a role that the client made up.
@@ -27,14 +28,20 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
 	}
 
-	messages := root
+	messages, instructions := root, 0
+	if r.Instructed {
+		instructions = 1
+	}
 	for i := range r.Messages {
 		m := &r.Messages[i]
-		if r.API == api.Completions {
+		if m.Role == api.RolePrompt {
 			messages = root // each prompt of a list stands alone
 		}
+		if r.PreviousID != "" && i == instructions {
+			messages.mix(tagScope, r.PreviousID) // in place of the history that it names
+		}
 		h.message(&messages, m)
-		if r.API != api.Completions && !knownRole(m.Role) {
+		if !knownRole(m.Role) {
 			m.Role = RoleOther
 		}
 	}
@@ -53,12 +60,12 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	if r.Seed != "" {
 		r.Seed = strconv.FormatUint(h.sum("seed", r.Seed)>>33, 10)
 	}
-	r.Model, r.CacheSalt, r.Session = "", "", ""
+	r.Model, r.CacheSalt, r.Session, r.PreviousID = "", "", "", ""
 }
 
 func knownRole(role string) bool {
 	switch role {
-	case api.RoleSystem, api.RoleDeveloper, api.RoleUser, api.RoleAssistant, api.RoleTool:
+	case api.RoleSystem, api.RoleDeveloper, api.RoleUser, api.RoleAssistant, api.RoleTool, api.RolePrompt, api.RoleDocument:
 		return true
 	}
 	return false
@@ -78,6 +85,11 @@ func (h Hasher) message(c *chain, m *api.Message) {
 			continue
 		}
 		c.mix(tagMedia, p.Text.Value)
+		if p.Picture = (api.Picture{}); p.Media == api.MediaImage {
+			size := picture.Measure(p.URL)
+			p.Picture = api.Picture{Width: size.Width, Height: size.Height, ID: h.name(p.URL)}
+		}
+		p.URL = ""
 		p.Text.Value = Text{Tokens: 1, Blocks: []uint64{c.state}}.String()
 	}
 	for i := range m.Calls {

@@ -43,12 +43,12 @@ func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields,
 	if err != nil {
 		return nil, nil, err
 	}
-	body, err := r.API.Parse(record.Body)
+	stored, body, err := p.parse(r, record)
 	if err != nil {
 		return nil, nil, fmt.Errorf("record %s: %w", r.ID, err)
 	}
 	if r.Text {
-		text, fields := r.edit(record.Body, body, v, salting)
+		text, fields := r.edit(stored, body, v, salting)
 		return text, fields, nil
 	}
 	return p.fill(r, body, v), api.Fields{}, nil
@@ -66,6 +66,10 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 			continue
 		}
 		if s.text == nil {
+			continue
+		}
+		if s.media {
+			paint(s.part, passage.pieces[0].salt)
 			continue
 		}
 		words = words[:0]
@@ -87,8 +91,21 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 			m.Role = api.RoleUser
 		}
 	}
+	if body.API == api.Messages && body.Instructed {
+		joinParts(&body.Messages[0])
+	}
 	body.ChosenTool = filler.Word(p.names[body.ChosenTool])
 	return body.Encode()
+}
+
+// joinParts makes one text of a system prompt's blocks, which vLLM would run
+// together with nothing between them.
+func joinParts(m *api.Message) {
+	var texts []string
+	for _, p := range m.Parts {
+		texts = append(texts, p.Text.Value)
+	}
+	m.Parts, m.Listed = []api.Part{{Text: api.Text{Value: strings.Join(texts, "\n")}}}, false
 }
 
 // appendWords numbers siblings' first words instead of hashing them, so that

@@ -18,7 +18,7 @@ func (p *Plan) Flatten(r *Request) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		body, err := r.API.Parse(record.Body)
+		_, body, err := p.parse(r, record)
 		if err != nil {
 			return nil, fmt.Errorf("record %s: %w", r.ID, err)
 		}
@@ -39,7 +39,7 @@ func (p *Plan) Flatten(r *Request) ([]string, error) {
 			}
 		}
 	}
-	if r.API == api.Completions || len(texts) == 0 {
+	if r.API == api.Completions || r.pools() || len(texts) == 0 {
 		return texts, nil
 	}
 	return []string{strings.Join(texts, separator)}, nil

@@ -18,7 +18,7 @@ func lengthsOnly(record *format.Record) bool {
 
 // onePrompt is the body that stands in for such a record's.
 func onePrompt(to *api.API) *api.Request {
-	return &api.Request{API: to, Messages: []api.Message{{Role: api.RoleUser, Parts: []api.Part{{}}}}}
+	return to.Prompt("")
 }
 
 // stretch is a span of a hash trace. Its place is known to the token: firstBlock

@@ -70,6 +70,8 @@ func (r *Request) layout(v Variant) []passage {
 		reply, replaced := v.Fresh[p.message]
 
 		switch {
+		case p.end != nil && p.end.media: // never cut
+			out.pieces, left = []piece{{p.end, p.end.tokens, v.salt(p.end)}}, left-p.end.tokens
 		case r.template.dropped[p.kind] && !r.Text:
 			out.pieces = oneWord(spans, v.Private)
 		case r.verbatim(p.kind):

@@ -13,8 +13,9 @@ import (
 type kind uint8
 
 const (
-	kindPrompt  kind = iota // of a text completion
-	kindOpening             // no text: the start of a chat that has no system message
+	kindPrompt   kind = iota // a text that stands alone
+	kindDocument             // scored against the prompt before it
+	kindOpening              // no text: the start of a chat that has no system message
 	kindUser
 	kindFirstSystem
 	kindSystem
@@ -46,6 +47,7 @@ type slot struct {
 	text    *api.Text // nil if there is none
 	name    *string   // of a tool, or of the tool called
 	media   bool
+	part    *api.Part // if the text is one
 }
 
 // shaped reads the slot's text, which must be in shape form.
@@ -64,9 +66,13 @@ func (s slot) shaped() shape.Text {
 // system messages, tools, then the conversation.
 func outline(body *api.Request) []slot {
 	slots := make([]slot, 0, len(body.Messages)+len(body.Tools)+1)
-	if body.API == api.Completions {
-		for i := range body.Messages {
-			slots = append(slots, slot{kind: kindPrompt, message: i, text: &body.Messages[i].Parts[0].Text})
+	if body.Standalone() {
+		for i, m := range body.Messages {
+			s := slot{kind: kindPrompt, message: i, text: &m.Parts[0].Text}
+			if m.Role == api.RoleDocument {
+				s.kind = kindDocument
+			}
+			slots = append(slots, s)
 		}
 		return slots
 	}
@@ -113,7 +119,7 @@ func appendMessage(slots []slot, messages []api.Message, i, lastUser int) []slot
 	}
 	for j := range m.Parts {
 		p := &m.Parts[j]
-		slots = append(slots, slot{kind: firstThen(j, messageKind(messages, i), kindNextPart), message: i, text: &p.Text, media: p.Media != ""})
+		slots = append(slots, slot{kind: firstThen(j, messageKind(messages, i), kindNextPart), message: i, text: &p.Text, media: p.Media != "", part: p})
 	}
 	for j := range m.Calls {
 		c := &m.Calls[j]

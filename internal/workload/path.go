@@ -48,7 +48,7 @@ func (s Step) Then(reply Reply) Step {
 // Predictable reports whether Path can tell what a server would cache of the
 // request. It cannot for a list of prompts, nor place an image's tokens.
 func (r *Request) Predictable() bool {
-	return r.last != nil && !r.hasMedia && (r.last.kind != kindPrompt || r.last.previous == nil)
+	return r.last != nil && !r.hasMedia && !r.pools() && r.Prompts == 1
 }
 
 // Path returns the path of a variant of a request that has a body.

@@ -47,13 +47,14 @@ type Plan struct {
 // Calibrate and Size then fit it to a server.
 func Load(ctx context.Context, records Records) (*Plan, error) {
 	l := loader{
-		plan:     &Plan{records: records, names: map[string]uint64{}, spans: newSpanTree()},
-		sessions: newLinker(),
-		hashes:   hashTree{byStart: map[uint64]*stretch{}, tips: map[uint64]*Request{}},
-		parts:    map[part]*part{},
-		sources:  map[string]bool{},
-		keys:     map[string]bool{},
-		content:  sha256.New(),
+		plan:      &Plan{records: records, names: map[string]uint64{}, spans: newSpanTree()},
+		sessions:  newLinker(),
+		hashes:    hashTree{byStart: map[uint64]*stretch{}, tips: map[uint64]*Request{}},
+		responses: map[string]*Request{},
+		parts:     map[part]*part{},
+		sources:   map[string]bool{},
+		keys:      map[string]bool{},
+		content:   sha256.New(),
 	}
 	for i := range records.Len() {
 		if err := ctx.Err(); err != nil {
@@ -120,13 +121,14 @@ func (p *Plan) Records(requests []*Request, visit func(*format.Record) error) er
 
 // loader holds what is needed only while a trace is read.
 type loader struct {
-	plan     *Plan
-	sessions *linker
-	hashes   hashTree
-	parts    map[part]*part
-	sources  map[string]bool
-	keys     map[string]bool
-	content  hash.Hash
+	plan      *Plan
+	sessions  *linker
+	hashes    hashTree
+	parts     map[part]*part
+	responses map[string]*Request // by response id
+	sources   map[string]bool
+	keys      map[string]bool
+	content   hash.Hash
 }
 
 func (l *loader) add(index int, record *format.Record) {
@@ -157,7 +159,8 @@ func (l *loader) add(index int, record *format.Record) {
 		return
 	}
 
-	body, replies := r.read(record)
+	l.follow(r, record)
+	body, replies := p.read(r, record)
 	l.sessions.link(r, record, body, replies)
 	if body == nil || r.Skip == SkipRejected {
 		return
@@ -198,7 +201,9 @@ func (l *loader) index(r *Request, body *api.Request) {
 				messages = nil
 			}
 			end, known = l.plan.spans.add(messages, text, r.Session)
-			messages, end.media = end, s.media
+			if messages, end.media = end, s.media; s.media && sizeOf(s.part).Valid() {
+				r.template.addImage(sizeOf(s.part), end)
+			}
 		}
 		if end != nil && !s.kind.isReasoning() {
 			if !forked && known != nil {
@@ -225,14 +230,24 @@ func (l *loader) index(r *Request, body *api.Request) {
 	}
 }
 
+// parse returns a request's whole body, as bytes and parsed.
+func (p *Plan) parse(r *Request, record *format.Record) ([]byte, *api.Request, error) {
+	stored, err := p.storedBody(r, record)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := r.API.Parse(stored)
+	return stored, body, err
+}
+
 // read returns a record's body and replies in shape form, or nil, and notes why
 // the request cannot be replayed if it cannot.
-func (r *Request) read(record *format.Record) (*api.Request, []api.Message) {
+func (p *Plan) read(r *Request, record *format.Record) (*api.Request, []api.Message) {
 	if r.API == nil {
 		r.Skip = SkipUnknownAPI
 		return nil, nil
 	}
-	body, err := r.API.Parse(record.Body)
+	_, body, err := p.parse(r, record)
 	if err != nil {
 		r.Skip = SkipNoBody
 		return nil, nil

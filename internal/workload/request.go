@@ -17,8 +17,8 @@ import (
 const (
 	SkipRejected   = "rejected"     // the server found it malformed or unauthorized
 	SkipNoBody     = "no_body"      // it was over the size limit, or not understood
-	SkipUnknownAPI = "unknown_api"  // a newer release recorded it
-	SkipMedia      = "media"        // shape mode keeps no images or audio
+	SkipUnknownAPI = "unknown_api"  // only its arrival was recorded, or a newer release did
+	SkipMedia      = "media"        // audio, video or a file, which shape mode does not keep
 	SkipRemote     = "remote_media" // the server would fetch a URL that the trace chose
 )
 
@@ -50,6 +50,7 @@ type Request struct {
 	OutputEstimated bool
 	Limit           int // the client's max_tokens, or zero
 	Messages        int // or prompts, in a text completion
+	Prompts         int // that the server sees in it
 	Replies         int
 	Constrained     bool
 	Markable        bool // a salt can be written into the prompt
@@ -60,6 +61,7 @@ type Request struct {
 	template   *Template
 	last       *part
 	fork       fork
+	continues  *Request // by previous_response_id
 	lengths    *lengths // if the record has them in place of a body
 
 	replyEstimate int // from the recorded reply's text
@@ -86,7 +88,7 @@ func newRequest(index int, record *format.Record) *Request {
 		Source:  intern(record.Source),
 		Stream:  record.Stream != nil && *record.Stream,
 		Text:    record.Mode != trace.ModeShape,
-		Replies: 1,
+		Replies: 1, Prompts: 1,
 		Recorded: Recorded{
 			Outcome: intern(record.Outcome),
 			Prompt:  credible(record.PromptTokens, 1), Output: credible(record.OutputTokens, 0), Cached: credible(record.CachedTokens, 0),
@@ -120,20 +122,23 @@ func (r *Request) describe(body *api.Request) {
 	r.Stream, r.Salted = body.Stream, r.Text && body.CacheSalt != ""
 	r.Messages, r.Limit = len(body.Messages), body.MaxTokens
 	r.Replies, r.Constrained = body.Replies(), body.Constrained()
-	r.Markable = true
+	r.Prompts, r.Markable = body.Prompts(), true
+	remote, lost := r.Text && body.Remote, false
 	for _, m := range body.Messages {
 		for _, p := range m.Parts {
-			r.hasMedia = r.hasMedia || p.Media != ""
-			switch {
-			case p.Media == "":
+			if p.Media == "" {
 				r.Markable = r.Markable && (p.Text.Editable() || p.Text.Value == "")
-			case r.Skip != "":
-			case p.Remote:
-				r.Skip = SkipRemote
-			case !r.Text:
-				r.Skip = SkipMedia
+				continue
 			}
+			r.hasMedia, remote, lost = true, remote || p.Remote, lost || !r.Text && !sizeOf(&p).Valid()
 		}
+	}
+	switch {
+	case r.Skip != "":
+	case lost:
+		r.Skip = SkipMedia
+	case remote:
+		r.Skip = SkipRemote
 	}
 }
 
@@ -158,6 +163,8 @@ func (r *Request) Served() bool {
 	return r.Recorded.Outcome != trace.HTTPError && r.Recorded.Outcome != trace.Unreachable
 }
 
+func (r *Request) pools() bool { return r.API != nil && r.API.Pools }
+
 func (r *Request) succeeded() bool { return r.Recorded.Outcome == trace.OK || r.Recorded.Outcome == "" }
 
 // fallbackOutput is the reply length when a trace holds no finished reply at all.
@@ -176,7 +183,7 @@ func estimate(reply *api.Message) (tokens int) {
 func (p *Plan) estimateOutputs() {
 	var known []int
 	for _, r := range p.Requests {
-		if out := r.Recorded.Output; out != nil && r.succeeded() {
+		if out := r.Recorded.Output; out != nil && r.succeeded() && !r.pools() {
 			r.OutputTokens = max(1, (*out+r.Replies/2)/r.Replies)
 			known = append(known, r.OutputTokens)
 		}
@@ -186,7 +193,7 @@ func (p *Plan) estimateOutputs() {
 		median = known[len(known)/2]
 	}
 	for _, r := range p.Requests {
-		if r.OutputTokens > 0 {
+		if r.OutputTokens > 0 || r.pools() {
 			continue
 		}
 		r.OutputTokens, r.OutputEstimated = median, true

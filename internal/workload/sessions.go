@@ -52,7 +52,7 @@ func newLinker() *linker {
 
 // link sets a request's session and what it follows. The body is in shape form, or nil.
 func (l *linker) link(r *Request, record *format.Record, body *api.Request, replies []api.Message) {
-	if body != nil && body.API != api.Completions {
+	if body != nil && !body.Standalone() && !body.API.Pools {
 		l.linkHistory(r, record.Session, body, replies)
 	}
 	if record.Session != "" {

@@ -40,14 +40,14 @@ func meet(requests []*Request, demands []demand) {
 	for _, r := range requests {
 		spans = r.appendRendered(spans[:0], nil)
 		for _, s := range spans {
-			s.sized = false
+			s.tokens, s.sized = s.fixed, s.fixed > 0
 		}
 	}
 
 	slices.SortStableFunc(demands, func(a, b demand) int { return cmp.Compare(a.tokens, b.tokens) })
 	var estimated, counted int
 	for _, d := range demands {
-		if d.request.hasMedia {
+		if d.request.hasUnsizedMedia() {
 			continue
 		}
 		open, rest := d.open(spans[:0])
@@ -71,7 +71,7 @@ func meet(requests []*Request, demands []demand) {
 
 	// An image can be any number of tokens, so it takes what the text leaves.
 	for _, d := range demands {
-		if !d.request.hasMedia {
+		if !d.request.hasUnsizedMedia() {
 			continue
 		}
 		for _, s := range d.request.appendRendered(spans[:0], nil) {
@@ -90,6 +90,10 @@ func meet(requests []*Request, demands []demand) {
 			r.PromptTokens += s.tokens
 		}
 	}
+}
+
+func (r *Request) hasUnsizedMedia() bool {
+	return r.hasMedia && slices.ContainsFunc(r.appendRendered(nil, nil), func(s *span) bool { return s.media && s.fixed == 0 })
 }
 
 // open returns the demand's spans that have no size yet, and the tokens left for them.

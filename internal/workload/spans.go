@@ -10,6 +10,7 @@ type span struct {
 	firstBlock int // its place in the text
 	estimate   int
 	tokens     int
+	fixed      int // an image's tokens, as the target counts them; zero if unknown
 	sized      bool
 	media      bool // an image or the like, whose tokens have no estimate
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/picture"
 )
 
 // maxTemplates bounds the probes for a trace of many adapters or settings.
@@ -23,6 +24,7 @@ type Template struct {
 	autoTools bool // some request lets the model decide whether to call a tool
 	used      [kinds]bool
 	cost      [kinds]int
+	images    map[picture.Size]map[*span]bool
 	dropped   [kinds]bool // the template leaves such text out
 }
 
@@ -94,14 +96,15 @@ func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err
 			t.cost[kindOpening] -= t.cost[kindUser] // the opening's probe held one
 		}
 	}
-	return warnings, nil
+	more, err := t.calibrateImages(count, seed)
+	return append(warnings, more...), err
 }
 
 // needed lists the kinds in use, and those that their probes contain.
 func (t *Template) needed() []kind {
 	need := t.used
 	need[kindPreface] = need[kindPreface] || need[kindCaller] // a fresh reply makes one of the other
-	need[kindOpening] = t.API != api.Completions
+	need[kindOpening] = slices.Contains(need[kindOpening:], true)
 	for range 2 {
 		for k := range kinds {
 			if need[k] {
@@ -133,7 +136,7 @@ func (t *Template) predict(probe *api.Request) int {
 }
 
 var kindNames = [kinds]string{
-	kindPrompt: "text prompts", kindOpening: "no system message", kindUser: "user messages",
+	kindPrompt: "text prompts", kindDocument: "documents", kindOpening: "no system message", kindUser: "user messages",
 	kindFirstSystem: "system messages", kindSystem: "several system messages", kindAssistant: "assistant messages",
 	kindNextPart: "content parts", kindFirstCall: "tool calls", kindCaller: "tool calls", kindFirstResult: "tool results",
 	kindNextCall: "parallel tool calls", kindNextResult: "parallel tool results", kindPreface: "text beside a tool call",
@@ -169,8 +172,10 @@ func (t *Template) probe(k kind, words int, seed uint64) *api.Request {
 
 	r := &api.Request{API: t.API, Settings: t.settings}
 	switch k {
-	case kindPrompt:
-		r.Messages = []api.Message{say(api.RolePrompt, k)}
+	case kindPrompt, kindDocument:
+		if r.Messages = []api.Message{say(api.RolePrompt, kindPrompt)}; t.API.Pairs() {
+			r.Messages = append(r.Messages, say(api.RoleDocument, kindDocument))
+		}
 	case kindOpening:
 		r.Messages = []api.Message{say(api.RoleUser, k)}
 	case kindUser:

@@ -1,0 +1,224 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Messages is Anthropic's Messages API. It has no way to force a reply's length.
+var Messages = &API{
+	Name:         "messages",
+	Path:         "/v1/messages",
+	limitFields:  []string{"max_tokens"},
+	parseField:   parseMessagesField,
+	encode:       encodeMessages,
+	encodeFormat: encodeOutputFormat,
+	readReply:    readMessageEvent,
+	adapt: func(f Fields) {
+		if _, limited := f["max_tokens"]; limited {
+			f.drop("stop_sequences")
+		}
+		f.drop("ignore_eos", "min_tokens", "stream_options")
+	},
+}
+
+var messagesParts = partStyle{"text", func(o *Object, url string) {
+	var source Object
+	if header, data, inline := strings.Cut(url, ";base64,"); inline && strings.HasPrefix(header, "data:") {
+		source.String("type", "base64")
+		source.String("media_type", strings.TrimPrefix(header, "data:"))
+		source.String("data", data)
+	} else {
+		source.String("type", "url")
+		source.String("url", url)
+	}
+	o.String("type", "image")
+	o.Raw("source", string(source.Bytes()))
+}}
+
+func parseMessagesField(r *Request, name string, value gjson.Result) {
+	switch name {
+	case "system":
+		// Claude Code's billing block changes with every request, and vLLM leaves it out of the prompt.
+		r.setInstructions(slices.DeleteFunc(parseContent(value), func(p Part) bool {
+			return strings.HasPrefix(p.Text.Value, "x-anthropic-billing-header")
+		}), value.IsArray())
+	case "messages":
+		r.Messages = nil
+		for m := range elements(value) {
+			r.Messages = append(r.Messages, parseBlocks(m)...)
+		}
+	case "tools":
+		r.Tools = nil
+		for t := range elements(value) {
+			r.Tools = append(r.Tools, parseFunction(t, "input_schema"))
+		}
+	case "tool_choice":
+		r.ToolChoice, r.ChosenTool = messagesChoices[value.Get("type").Str], str(value.Get("name"))
+	case "output_config":
+		r.parseFlatFormat(value.Get("format"))
+	}
+}
+
+var messagesChoices = map[string]string{"auto": "auto", "none": "none", "any": "required", "tool": "named"}
+
+// parseBlocks splits a message as vLLM does: tool results come before the rest.
+func parseBlocks(v gjson.Result) (messages []Message) {
+	content := v.Get("content")
+	m := Message{Role: knownRole(str(v.Get("role"))), Listed: content.IsArray()}
+	if !m.Listed {
+		m.Parts = parseContent(content)
+	}
+	for block := range elements(content) {
+		switch block.Get("type").Str {
+		case "tool_use":
+			m.Calls = append(m.Calls, Call{ID: str(block.Get("id")), Name: str(block.Get("name")), Arguments: textOf(block.Get("input"))})
+		case "tool_result":
+			result := block.Get("content")
+			messages = append(messages, Message{Role: RoleTool, CallID: str(block.Get("tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
+		case "thinking":
+			m.Reasoning = textOf(block.Get("thinking"))
+		case "redacted_thinking":
+		default:
+			m.Parts = append(m.Parts, parsePart(block))
+		}
+	}
+	if len(messages) > 0 && len(m.Parts)+len(m.Calls) == 0 {
+		return messages
+	}
+	return append(messages, m)
+}
+
+func encodeMessages(r *Request, body *Object) {
+	messages := r.Messages
+	if len(messages) > 1 && messages[0].Role == RoleSystem {
+		messagesParts.content(body, "system", &messages[0], "")
+		messages = messages[1:]
+	}
+	// Results of parallel calls belong in one message.
+	var turns [][]Message
+	for i, m := range messages {
+		if i > 0 && m.Role == RoleTool && messages[i-1].Role == RoleTool {
+			turns[len(turns)-1] = append(turns[len(turns)-1], m)
+		} else {
+			turns = append(turns, []Message{m})
+		}
+	}
+	objects(body, "messages", turns, func(o *Object, turn *[]Message) { encodeTurn(o, *turn) })
+	if len(r.Tools) == 0 {
+		return
+	}
+	objects(body, "tools", r.Tools, func(o *Object, t *Tool) { encodeFunction(o, t, "input_schema") })
+	for theirs, ours := range messagesChoices {
+		if ours == r.ToolChoice {
+			var choice Object
+			if choice.String("type", theirs); ours == "named" {
+				choice.String("name", r.ChosenTool)
+			}
+			body.Raw("tool_choice", string(choice.Bytes()))
+		}
+	}
+}
+
+func encodeTurn(o *Object, turn []Message) {
+	m := &turn[0]
+	if m.Role == RoleTool {
+		o.String("role", RoleUser)
+		objects(o, "content", turn, func(o *Object, result *Message) {
+			o.String("type", "tool_result")
+			o.String("tool_use_id", result.CallID)
+			messagesParts.content(o, "content", result, "")
+		})
+		return
+	}
+	o.String("role", m.Role)
+	if len(m.Calls) == 0 && m.Reasoning.Value == "" {
+		messagesParts.content(o, "content", m, "")
+		return
+	}
+	var blocks []func(*Object)
+	if m.Reasoning.Value != "" {
+		blocks = append(blocks, func(o *Object) {
+			o.String("type", "thinking")
+			o.String("thinking", m.Reasoning.Value)
+			o.String("signature", "")
+		})
+	}
+	for i := range m.Parts {
+		blocks = append(blocks, func(o *Object) { messagesParts.encode(o, &m.Parts[i]) })
+	}
+	for _, c := range m.Calls {
+		blocks = append(blocks, func(o *Object) {
+			o.String("type", "tool_use")
+			o.String("id", c.ID)
+			o.String("name", c.Name)
+			if input := c.Arguments.Value; strings.HasPrefix(input, "{") && json.Valid([]byte(input)) {
+				o.Raw("input", input)
+			} else {
+				o.String("input", input) // in shape form
+			}
+		})
+	}
+	objects(o, "content", blocks, func(o *Object, fill *func(*Object)) { (*fill)(o) })
+}
+
+func encodeOutputFormat(r *Request, body *Object) {
+	body.Raw("output_config", `{"format":{"type":"json_schema","schema":`+cmp.Or(r.Schema, `{"type":"object"}`)+`}}`)
+}
+
+func readMessageEvent(m *Meter, event gjson.Result) output {
+	switch event.Get("type").Str {
+	case "content_block_delta":
+		change := event.Get("delta")
+		if arguments := change.Get("partial_json"); arguments.Exists() {
+			return m.add(0, m.extendCall(str(arguments)))
+		}
+		return m.add(0, delta{content: str(change.Get("text")), reasoning: str(change.Get("thinking"))})
+	case "content_block_start":
+		if block := event.Get("content_block"); block.Get("type").Str == "tool_use" {
+			return m.add(0, m.openCall(str(block.Get("name")), ""))
+		}
+	case "message_start":
+		m.identify(event.Get("message"))
+		readInputUsage(m, event.Get("message.usage"))
+	case "message_delta":
+		endMessage(m, event.Get("delta"), event.Get("usage"))
+	case "message":
+		m.identify(event)
+		for _, said := range parseBlocks(event) {
+			m.addMessage(said)
+		}
+		endMessage(m, event, event.Get("usage"))
+	default:
+		m.identify(event) // for an error
+	}
+	return output{}
+}
+
+// readInputUsage adds up the prompt: input_tokens leaves out what was cached.
+func readInputUsage(m *Meter, usage gjson.Result) {
+	prompt := count(usage.Get("input_tokens"))
+	if prompt == nil {
+		return
+	}
+	cached := count(usage.Get("cache_read_input_tokens"))
+	for _, part := range []*int{cached, count(usage.Get("cache_creation_input_tokens"))} {
+		if part != nil {
+			*prompt += *part
+		}
+	}
+	m.result.Usage.Prompt, m.result.Usage.Cached = prompt, cached
+}
+
+func endMessage(m *Meter, ending, usage gjson.Result) {
+	readInputUsage(m, usage)
+	m.result.Usage.Output = count(usage.Get("output_tokens"))
+	reasons := map[string]string{"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls", "refusal": "content_filter"}
+	if reason := str(ending.Get("stop_reason")); reason != "" {
+		m.finish(0, cmp.Or(reasons[reason], "other"))
+	}
+}

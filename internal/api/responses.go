@@ -1,0 +1,255 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Responses is OpenAI's Responses API.
+var Responses = &API{
+	Name:         "responses",
+	Path:         "/v1/responses",
+	limitFields:  []string{"max_output_tokens"},
+	parseField:   parseResponsesField,
+	encode:       encodeResponses,
+	encodeFormat: encodeTextFormat,
+	readReply:    readResponse,
+	adapt: func(f Fields) {
+		if limit, set := f["max_tokens"]; set {
+			f["max_output_tokens"] = limit
+		}
+		f.drop("max_tokens", "min_tokens", "stream_options", "background", "conversation", "previous_response_id")
+		f["store"] = "false" // vLLM's store never evicts
+	},
+}
+
+var responsesParts = partStyle{"input_text", func(o *Object, url string) {
+	o.String("type", "input_image")
+	o.String("image_url", url)
+	o.String("detail", "auto")
+}}
+
+func parseResponsesField(r *Request, name string, value gjson.Result) {
+	switch name {
+	case "instructions":
+		r.setInstructions(parseContent(value), value.IsArray())
+	case "input":
+		r.Messages = nil
+		if value.Type == gjson.String {
+			r.Messages = []Message{say(RoleUser, textOf(value))}
+		}
+		for item := range elements(value) {
+			r.addItem(item)
+		}
+	case "previous_response_id":
+		r.PreviousID = str(value)
+	case "tools":
+		r.Tools = nil
+		for t := range elements(value) {
+			// Any other tool is run by the server, which may contact a host for it.
+			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, t.Get("type").Str)
+			r.Tools = append(r.Tools, parseFunction(t, "parameters"))
+		}
+	case "tool_choice":
+		r.parseToolChoice(value, "name")
+	case "text":
+		r.parseFlatFormat(value.Get("format"))
+	}
+}
+
+// addItem joins an assistant's reasoning, text and calls, which are separate items.
+func (r *Request) addItem(item gjson.Result) {
+	assistant := func(fits func(*Message) bool) *Message {
+		if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != RoleAssistant || !fits(&r.Messages[n-1]) {
+			r.Messages = append(r.Messages, Message{Role: RoleAssistant})
+		}
+		return &r.Messages[len(r.Messages)-1]
+	}
+	onlyReasoning := func(m *Message) bool { return len(m.Parts)+len(m.Calls) == 0 }
+	switch kind := item.Get("type").Str; {
+	case kind == "reasoning":
+		assistant(func(*Message) bool { return false }).Reasoning = textOf(either(item, "content.0.text", "summary.0.text"))
+	case strings.HasSuffix(kind, "_call"):
+		m := assistant(func(*Message) bool { return true })
+		m.Calls = append(m.Calls, Call{ID: str(item.Get("call_id")), Name: str(item.Get("name")), Arguments: textOf(either(item, "arguments", "input"))})
+	case strings.HasSuffix(kind, "_output"):
+		output := item.Get("output")
+		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(item.Get("call_id")), Parts: parseContent(output), Listed: output.IsArray()})
+	case item.Get("role").Str == RoleAssistant:
+		m, said := assistant(onlyReasoning), parseMessage(item)
+		m.Parts, m.Listed = said.Parts, said.Listed
+	default:
+		r.Messages = append(r.Messages, parseMessage(item))
+	}
+}
+
+// either returns the first of two paths that exists.
+func either(v gjson.Result, first, second string) gjson.Result {
+	if found := v.Get(first); found.Exists() {
+		return found
+	}
+	return v.Get(second)
+}
+
+func encodeResponses(r *Request, body *Object) {
+	messages := r.Messages
+	if r.Instructed && !messages[0].Listed {
+		responsesParts.content(body, "instructions", &messages[0], "")
+		messages = messages[1:]
+	}
+	body.Raw("input", encodeItems(messages))
+	if len(r.Tools) == 0 {
+		return
+	}
+	objects(body, "tools", r.Tools, func(o *Object, t *Tool) {
+		o.String("type", "function")
+		encodeFunction(o, t, "parameters")
+	})
+	switch r.ToolChoice {
+	case "":
+	case "named":
+		var choice Object
+		choice.String("type", "function")
+		choice.String("name", r.ChosenTool)
+		body.Raw("tool_choice", string(choice.Bytes()))
+	default:
+		body.String("tool_choice", r.ToolChoice)
+	}
+}
+
+func encodeItems(messages []Message) string {
+	var items []string
+	add := func(kind string, fill func(*Object)) {
+		var item Object
+		item.String("type", kind)
+		fill(&item)
+		items = append(items, string(item.Bytes()))
+	}
+	for i := range messages {
+		m := messages[i]
+		if m.Role == RoleTool {
+			add("function_call_output", func(o *Object) {
+				o.String("call_id", m.CallID)
+				responsesParts.content(o, "output", &m, "")
+			})
+			continue
+		}
+		if m.Reasoning.Value != "" && m.Role == RoleAssistant {
+			add("reasoning", func(o *Object) {
+				o.Raw("summary", "[]")
+				objects(o, "content", []Part{{Text: m.Reasoning}}, partStyle{text: "reasoning_text"}.encode)
+			})
+		}
+		if len(m.Parts) > 0 || len(m.Calls) == 0 {
+			// Servers are fussy about an assistant's list, and all take a string.
+			m.Listed = m.Listed && (m.Role != RoleAssistant || len(m.Parts) != 1 || m.Parts[0].Media != "")
+			add("message", func(o *Object) {
+				o.String("role", m.Role)
+				responsesParts.content(o, "content", &m, "")
+			})
+		}
+		for _, c := range m.Calls {
+			add("function_call", func(o *Object) {
+				o.String("call_id", c.ID)
+				o.String("name", c.Name)
+				o.String("arguments", c.Arguments.Value)
+			})
+		}
+	}
+	return "[" + strings.Join(items, ",") + "]"
+}
+
+func encodeTextFormat(r *Request, body *Object) {
+	var format Object
+	if format.String("type", r.Format); r.Format == "json_schema" {
+		r.encodeSchema(&format)
+	}
+	body.Raw("text", `{"format":`+string(format.Bytes())+`}`)
+}
+
+// Stored is a request and its reply, as a trace holds them.
+type Stored struct{ Body, Reply []byte }
+
+// Inline returns a Responses body that spells out the history which it named by
+// previous_response_id, given the earlier turns from the first on. As in vLLM,
+// system messages do not carry over, and of a reply only its text does.
+func Inline(body []byte, earlier []Stored) ([]byte, error) {
+	var history []Message
+	for _, turn := range earlier {
+		request, err := Responses.Parse(turn.Body)
+		if err != nil {
+			return nil, err
+		}
+		history = append(history, slices.DeleteFunc(request.Messages, func(m Message) bool { return m.Role == RoleSystem })...)
+		for _, reply := range ParseReply(turn.Reply) {
+			if len(reply.Parts) > 0 {
+				history = append(history, Message{Role: RoleAssistant, Parts: reply.Parts})
+			}
+		}
+	}
+	// The request's own items keep their bytes.
+	own := gjson.GetBytes(body, "input")
+	items := strings.TrimSpace(own.Raw)
+	if !own.IsArray() {
+		items = encodeItems([]Message{say(RoleUser, textOf(own))})
+	}
+	var lists []string
+	for _, list := range []string{encodeItems(history), items} {
+		if inner := strings.TrimSpace(list[1 : len(list)-1]); inner != "" {
+			lists = append(lists, inner)
+		}
+	}
+	return Fields{"input": "[" + strings.Join(lists, ",") + "]", "previous_response_id": ""}.Apply(body), nil
+}
+
+func readResponse(m *Meter, event gjson.Result) output {
+	text := func() string { return str(event.Get("delta")) }
+	switch kind := event.Get("type").Str; kind {
+	case "response.output_text.delta", "response.refusal.delta":
+		return m.add(0, delta{content: text()})
+	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
+		return m.add(0, delta{reasoning: text()})
+	case "response.output_item.added":
+		if item := event.Get("item"); strings.HasSuffix(item.Get("type").Str, "_call") {
+			return m.add(0, m.openCall(str(item.Get("name")), ""))
+		}
+	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
+		return m.add(0, m.extendCall(text()))
+	case "response.created":
+		m.identify(event.Get("response"))
+	case "response.completed", "response.incomplete", "response.failed":
+		endResponse(m, event.Get("response"))
+	case "error":
+		m.failed = true
+	case "": // a whole reply, or an error in chat's form
+		var reply Request
+		for item := range elements(event.Get("output")) {
+			reply.addItem(item)
+		}
+		for _, said := range reply.Messages {
+			m.addMessage(said)
+		}
+		endResponse(m, event)
+	}
+	return output{}
+}
+
+func endResponse(m *Meter, response gjson.Result) {
+	m.identify(response)
+	if usage := response.Get("usage"); usage.IsObject() {
+		m.result.Usage = Usage{
+			Prompt: count(usage.Get("input_tokens")), Cached: count(usage.Get("input_tokens_details.cached_tokens")),
+			Output: count(usage.Get("output_tokens")), Reasoning: count(usage.Get("output_tokens_details.reasoning_tokens")),
+		}
+	}
+	reasons := map[string]string{"completed": "stop", "incomplete": "length", "failed": "error", "cancelled": "abort"}
+	if m.calls > 0 {
+		reasons["completed"] = "tool_calls"
+	}
+	if status := str(response.Get("status")); status != "" {
+		m.finish(0, cmp.Or(reasons[status], "other"))
+	}
+}

@@ -1,0 +1,89 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/picture"
+)
+
+// remoteSize stands in for an image that capture never saw, since it fetches nothing.
+var remoteSize = picture.Size{Width: 512, Height: 512}
+
+// maxImageProbes bounds the probes; rarer sizes take the count of the nearest probed one.
+const maxImageProbes = 32
+
+// sizeOf is the size of the image that replay sends for a part in shape form,
+// and not valid if it can send none.
+func sizeOf(p *api.Part) picture.Size {
+	switch {
+	case p.Media != api.MediaImage:
+		return picture.Size{}
+	case p.Remote:
+		return remoteSize
+	default:
+		return picture.Size{Width: p.Picture.Width, Height: p.Picture.Height}
+	}
+}
+
+// paint puts a generated image in a part, the same for equal originals under one salt.
+func paint(p *api.Part, salt uint64) {
+	p.URL = picture.Generate(sizeOf(p), mix.Of(mix.String(p.Picture.ID), salt))
+}
+
+func (t *Template) addImage(size picture.Size, s *span) {
+	if t.images == nil {
+		t.images = map[picture.Size]map[*span]bool{}
+	}
+	if t.images[size] == nil {
+		t.images[size] = map[*span]bool{}
+	}
+	t.images[size][s], t.used[kindNextPart] = true, true // its probe has two parts
+}
+
+// calibrateImages learns how many tokens each size of image takes, and fixes
+// their spans at that, so that the text gets the rest.
+func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []string, err error) {
+	area := func(s picture.Size) int { return s.Width * s.Height }
+	sizes := slices.SortedFunc(maps.Keys(t.images), func(a, b picture.Size) int {
+		return cmp.Or(cmp.Compare(len(t.images[b]), len(t.images[a])), cmp.Compare(a.Width, b.Width), cmp.Compare(a.Height, b.Height))
+	})
+	probed, tokens := sizes[:min(len(sizes), maxImageProbes)], map[picture.Size]int{}
+	for _, size := range probed {
+		probe := t.API.Prompt("")
+		probe.Settings, probe.Messages = t.settings, []api.Message{{Role: api.RoleUser, Listed: true, Parts: []api.Part{
+			{Text: api.Text{Value: filler.Word(seed)}}, {Media: api.MediaImage, URL: picture.Generate(size, seed)},
+		}}}
+		counted, err := count(probe)
+		if errors.Is(err, ErrRefused) {
+			return []string{"the target refused a probe with an image, and may refuse the requests that have one"}, nil
+		} else if err != nil {
+			return nil, err
+		}
+		tokens[size] = max(1, counted-t.predict(probe)+1)
+	}
+	for _, size := range sizes {
+		nearest := slices.MinFunc(probed, func(a, b picture.Size) int {
+			return cmp.Compare(max(area(a)-area(size), area(size)-area(a)), max(area(b)-area(size), area(size)-area(b)))
+		})
+		for s := range t.images[size] {
+			s.fixed = cmp.Or(tokens[size], tokens[nearest])
+		}
+	}
+	return nil, nil
+}
+
+// AllowRemoteMedia lets the requests be replayed that name a URL for the server
+// to fetch. A shape record has no URL, and gets a generated image.
+func (p *Plan) AllowRemoteMedia() {
+	for _, r := range p.Requests {
+		if r.Skip == SkipRemote {
+			r.Skip = ""
+		}
+	}
+}
