@@ -127,10 +127,13 @@ func fieldError(name string, cause error) error {
 	return fmt.Errorf("field %q %w", name, cause)
 }
 
+// A versionError is no damage, and is never passed over.
+type versionError struct{ error }
+
 func checkVersion(v int) error {
 	switch {
 	case v > Version:
-		return fmt.Errorf("trace format version %d is newer than this program reads (%d): upgrade tokentape", v, Version)
+		return versionError{fmt.Errorf("trace format version %d is newer than this program reads (%d): upgrade tokentape", v, Version)}
 	case v < 1:
 		return fieldError("v", errors.New("must be a format version, 1 or more"))
 	}

@@ -25,10 +25,11 @@ func (e syntaxError) Error() string {
 	return fmt.Sprintf("not valid JSON, in or just after field %q", string(e))
 }
 
+const maxDepth = 10000
+
 // validJSON prefers gjson, which is faster, but recurses without limit and so is
 // given only input that cannot nest deeper than encoding/json allows.
 func validJSON(b []byte) bool {
-	const maxDepth = 10000
 	if len(b) > maxDepth && bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) > maxDepth {
 		return json.Valid(b)
 	}

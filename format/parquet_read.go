@@ -5,24 +5,32 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/parquet-go/parquet-go"
+	parquetformat "github.com/parquet-go/parquet-go/format"
 )
 
 // The library's messages are not passed on, since some of them quote values.
-var errDamagedParquet = errors.New("damaged Parquet data")
+var (
+	errDamagedParquet = errors.New("damaged Parquet data")
+	errFooter         = errors.New("the Parquet footer is missing or damaged, so no row can be read; use the JSONL copy if there is one")
+)
 
 type parquetDecoder struct {
 	temp    *os.File // holds input that could not seek
 	columns []column
 	misfit  error // why the schema is unusable; reported once the version is known
 
-	groups []parquet.RowGroup // those not yet opened
-	rows   parquet.Rows
-	left   int64 // rows that it has still to give
-	row    [1]parquet.Row
-	number int
+	groups  []parquet.RowGroup // those not yet opened
+	layouts []parquetformat.RowGroup
+	leaves  []*parquet.Column
+	checker pageChecker
+	rows    parquet.Rows
+	left    int64 // rows that it has still to give
+	row     [1]parquet.Row
+	number  int
 }
 
 // newParquetDecoder reads whole, or a copy of stream if whole is nil.
@@ -41,9 +49,13 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 			return nil, fmt.Errorf("copying Parquet to a temporary file: %w", err)
 		}
 	}
+	d.checker.file = whole
+	if err := d.checker.checkFooter(); err != nil {
+		return nil, err
+	}
 	file, err := parquet.OpenFile(whole, whole.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
-		return nil, ioErrorOr(err, errors.New("the Parquet footer is missing or damaged, so no row can be read; use the JSONL copy if there is one"))
+		return nil, ioErrorOr(err, errFooter)
 	}
 	var has [coreFields]bool
 	for i := range has {
@@ -53,7 +65,7 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 		return nil, notTraceError("this Parquet file lacks the columns v, id, kind and arrival")
 	}
 	d.columns, d.misfit = matchColumns(file.Root())
-	d.groups = file.RowGroups()
+	d.groups, d.layouts, d.leaves = file.RowGroups(), file.Metadata().RowGroups, leavesOf(file.Root())
 	return d, nil
 }
 
@@ -101,9 +113,23 @@ func (d *parquetDecoder) decode() (*Record, error) {
 		err = check(rec)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("row %d: %w", d.number, err)
+		return nil, d.explain(err)
 	}
 	return rec, nil
+}
+
+// explain gives an error its place, and gives up the row group if that is damaged.
+func (d *parquetDecoder) explain(cause error) error {
+	err := fmt.Errorf("row %d: %w", d.number, cause)
+	if _, newer := errors.AsType[versionError](cause); newer || ioErrorOr(cause, nil) != nil {
+		return err
+	}
+	lost := 0
+	if errors.Is(cause, errDamagedParquet) {
+		lost, d.left = int(min(max(d.left, 0), math.MaxInt32)), 0
+		d.number += lost
+	}
+	return damage{error: err, records: 1 + lost}
 }
 
 // nextRow returns a row that is valid until the next call.
@@ -118,8 +144,16 @@ func (d *parquetDecoder) nextRow() (_ parquet.Row, err error) {
 			if len(d.groups) == 0 {
 				return nil, io.EOF
 			}
-			d.rows, d.left = d.groups[0].Rows(), d.groups[0].NumRows()
-			d.groups = d.groups[1:]
+			group, layout := d.groups[0], &d.layouts[0]
+			d.groups, d.layouts = d.groups[1:], d.layouts[1:]
+			if layout.NumRows == 0 {
+				continue
+			}
+			d.left = layout.NumRows - 1 // after the row that fails, if the check does
+			if err := d.checker.checkGroup(layout, d.leaves); err != nil {
+				return nil, err
+			}
+			d.rows, d.left = group.Rows(), layout.NumRows
 		}
 		if d.left > 0 {
 			d.left--
@@ -128,8 +162,9 @@ func (d *parquetDecoder) nextRow() (_ parquet.Row, err error) {
 			}
 			return d.row[0], nil
 		}
-		err, d.rows = d.rows.Close(), nil
-		if err != nil {
+		rows := d.rows
+		d.rows = nil
+		if err := rows.Close(); err != nil {
 			return nil, ioErrorOr(err, errDamagedParquet)
 		}
 	}

@@ -28,6 +28,9 @@ type decoder interface {
 type Reader struct {
 	dec decoder
 	err error
+
+	skipBad, started bool
+	skipped          Skipped
 }
 
 // NewReader returns a Reader for a trace in any encoding. Parquet needs random
@@ -64,7 +67,11 @@ func (r *Reader) Read() (*Record, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	rec, err := r.dec.decode()
+	decode := r.dec.decode
+	if r.skipBad {
+		decode = r.decodePastDamage
+	}
+	rec, err := decode()
 	if err != nil {
 		r.err = err
 		return nil, err

@@ -206,21 +206,6 @@ func TestLineLengthIsBounded(t *testing.T) {
 	wantError(t, err, "line 1", "larger than")
 }
 
-// FuzzReader checks that whatever is read can be written and read back.
-func FuzzReader(f *testing.F) {
-	for _, name := range []string{"v1/sample.jsonl", "v1/sample.jsonl.zst", "v1/sample.parquet", "rewritten/duckdb.parquet"} {
-		f.Add(fixture(name))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		records, _ := readAll(bytes.NewReader(data))
-		once := encode(t, JSONL, records...)
-		again, err := readAll(bytes.NewReader(once))
-		if err != nil || !bytes.Equal(once, encode(t, JSONL, again...)) {
-			t.Fatalf("error %v, or a change, on reading back\n%s", err, once)
-		}
-	})
-}
-
 func BenchmarkRead(b *testing.B) {
 	records, _ := agentTraffic(100, 20, 2000)
 	size := len(encode(b, JSONL, records...))

@@ -30,14 +30,6 @@ func newCompressor(w io.Writer, lowMemory bool) (*zstd.Encoder, error) {
 	)
 }
 
-func newDecompressor(r io.Reader) (*zstd.Decoder, error) {
-	return zstd.NewReader(r,
-		zstd.WithDecoderConcurrency(1),
-		zstd.WithDecoderLowmem(false), // or it moves the whole window for each megabyte
-		zstd.WithDecoderMaxWindow(128<<20),
-	)
-}
-
 type zstdEncoder struct {
 	out     io.Writer
 	frame   *zstd.Encoder

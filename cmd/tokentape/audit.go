@@ -32,7 +32,7 @@ func auditCommand() *cli.Command {
 		Usage:       "show what a trace still reveals; exit 3 if it holds a secret or personal data",
 		UsageText:   "tokentape audit TRACE... [--rules FILE] [--review FILE] [--json]",
 		Description: traceHelp,
-		Flags:       append(flagsOf(auditSections(&auditJob{})), switchFlag("force", "", "replace what is at --review"), jsonFlag()),
+		Flags:       append(flagsOf(auditSections(&auditJob{})), skipBadFlag(), switchFlag("force", "", "replace what is at --review"), jsonFlag()),
 		Action:      runAudit,
 	}
 }
@@ -56,7 +56,7 @@ func runAudit(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := source.Open(c.Context, paths, c.App.Reader)
+	records, err := openTrace(c, paths, source.Options{})
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func compareCommand() *cli.Command {
 		Description: "BASE and NEW are run directories of one trace; BASE can also be that trace.\n" +
 			"The verdict is pass, fail or inconclusive, and the exit code is 3 unless it is pass.",
 		Flags: append(flagsOf(compareSections(&compare.Options{})),
-			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), forceFlag(), jsonFlag()),
+			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), skipBadFlag(), forceFlag(), jsonFlag()),
 		Action: runCompare,
 	}
 }
@@ -91,5 +91,6 @@ func readBase(c *cli.Context, path string) (*compare.Side, error) {
 		return nil, err
 	}
 	defer records.Close()
+	warnAll(c.App.ErrWriter, records.Warnings())
 	return compare.FromTrace(path, plan)
 }

@@ -60,7 +60,7 @@ func convertCommand() *cli.Command {
 		Usage:       "merge traces, cut or scale them, or change their format",
 		UsageText:   "tokentape convert TRACE... --out FILE [options]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(convertSections(&conversion{}))...),
+		Flags:       append([]cli.Flag{traceOutFlag(), skipBadFlag(), forceFlag(), jsonFlag()}, flagsOf(convertSections(&conversion{}))...),
 		Action:      runConvert,
 	}
 }

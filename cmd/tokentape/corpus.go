@@ -38,7 +38,7 @@ func corpusCommand() *cli.Command {
 		UsageText:   "tokentape corpus TRACE... --size N --out FILE [options]",
 		Description: traceHelp + "\nThe manifest is written to FILE.manifest.json.",
 		Flags: append(flagsOf(corpusSections(&corpus.Options{}, new(string))),
-			&cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet (required)"}, forceFlag(), jsonFlag()),
+			&cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet (required)"}, skipBadFlag(), forceFlag(), jsonFlag()),
 		Action: runCorpus,
 	}
 }

@@ -20,7 +20,7 @@ func inspectCommand() *cli.Command {
 		Usage:       "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
 		UsageText:   "tokentape inspect TRACE... [--html FILE] [--json]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{fileFlag("html", "a page with charts"), forceFlag(), jsonFlag()}, flagsOf([]section{importSection(&source.Options{})})...),
+		Flags:       append([]cli.Flag{fileFlag("html", "a page with charts"), skipBadFlag(), forceFlag(), jsonFlag()}, flagsOf([]section{importSection(&source.Options{})})...),
 		Action: func(c *cli.Context) error {
 			var how reading
 			paths, err := traceArgs(c)
@@ -42,6 +42,16 @@ func inspectCommand() *cli.Command {
 	}
 }
 
+const skipBadUsage = "leave out what is damaged in a trace, and say how much"
+
+func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", skipBadUsage) }
+
+// openTrace reads traces as --skip-bad says. The caller closes the result.
+func openTrace(c *cli.Context, paths []string, options source.Options) (*source.Trace, error) {
+	options.SkipBad = c.Bool("skip-bad")
+	return source.OpenWith(c.Context, paths, c.App.Reader, options)
+}
+
 // openPlan reads traces and plans them. The caller closes the first result.
 func openPlan(c *cli.Context, paths []string) (*source.Trace, *workload.Plan, error) {
 	return openPlanWith(c, paths, reading{})
@@ -56,7 +66,7 @@ type reading struct {
 func openPlanWith(c *cli.Context, paths []string, how reading) (*source.Trace, *workload.Plan, error) {
 	stop := progress.New(c.App.ErrWriter).Follow(func() string { return "reading the trace" })
 	defer stop()
-	records, err := source.OpenWith(c.Context, paths, c.App.Reader, how.Options)
+	records, err := openTrace(c, paths, how.Options)
 	if err != nil {
 		return nil, nil, err
 	}

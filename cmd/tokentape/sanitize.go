@@ -58,7 +58,7 @@ func sanitizeCommand() *cli.Command {
 		Usage:       "redact a trace, take out its text, or prepare it for sharing",
 		UsageText:   "tokentape sanitize TRACE... --mode shape|redact --out FILE [options]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{traceOutFlag(), forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
+		Flags:       append([]cli.Flag{traceOutFlag(), skipBadFlag(), forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
 		Action:      runSanitize,
 	}
 }
@@ -96,7 +96,7 @@ func runSanitize(c *cli.Context) error {
 		return err
 	}
 
-	records, err := source.Open(c.Context, paths, c.App.Reader)
+	records, err := openTrace(c, paths, source.Options{})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tokentape/tokentape/internal/segment"
 )
 
 // stdio is the path that stands for standard input or output.
@@ -113,6 +115,12 @@ func (in input) open(ctx context.Context, stdin io.Reader) (content, error) {
 		return interruptible(ctx, stdin), nil
 	}
 	f, err := os.Open(in.path)
+	// A running capture may have sealed the segment since it was listed.
+	for _, path := range segment.Successors(in.path) {
+		if errors.Is(err, fs.ErrNotExist) {
+			f, err = os.Open(path)
+		}
+	}
 	if err != nil {
 		return content{}, errors.Unwrap(err) // the caller names the file
 	}

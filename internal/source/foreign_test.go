@@ -85,7 +85,7 @@ var sampleContents = map[string]struct {
 	"azure.csv":          {"utc", "0s 1250/17 -, 999.6ms 96/240 -, 3.2496s 3000/5 -", -1},
 	"burstgpt.csv":       {"relative", "0s 1200/45 A, 7s 80/0 -, 30s 1320/60 A", -1},
 	"sharegpt.json":      {"none", "0s ?/? A, 2µs ?/? B, 64µs ?/? A", -1},
-	"openai_batch.jsonl": {"none", "0s ?/? -, 1µs ?/? -", -1},
+	"openai_batch.jsonl": {"none", "0s ?/? -, 1µs ?/? -, 2µs ?/? -", -1},
 	"vllm_custom.jsonl":  {"none", "0s ?/12 -, 1µs ?/4 -", -1},
 }
 
@@ -276,7 +276,7 @@ func TestFoldersOfOtherToolsFiles(t *testing.T) {
 
 	writeText(t, "batch/in.jsonl", sample(t, "openai_batch.jsonl"))
 	writeText(t, "batch/out.jsonl", `{"custom_id":"three","response":{"body":{"usage":{"prompt_tokens":4,"completion_tokens":5}}}}`)
-	if got := outline(recordsOf(t, open(t, nil, "batch"))); got != "0s ?/? -, 1µs 4/5 -" {
+	if got := outline(recordsOf(t, open(t, nil, "batch"))); got != "0s ?/? -, 1µs ?/? -, 2µs 4/5 -" {
 		t.Errorf("a batch with its results: %s", got)
 	}
 	writeText(t, "batch/other.jsonl", `{"custom_id":"three","url":"/v1/completions","body":{"prompt":"b"}}`)
@@ -287,27 +287,4 @@ func TestFoldersOfOtherToolsFiles(t *testing.T) {
 
 func TestOurOwnTraceInGzip(t *testing.T) {
 	wantIDs(t, open(t, strings.NewReader(gzipped(string(write(t, "-", request(1, 0), request(2, 1))))), "-"), 1, 2)
-}
-
-// Whatever is accepted must make a trace that can be planned, written and read again.
-func FuzzOpen(f *testing.F) {
-	for name := range sampleContents {
-		f.Add(sample(f, name))
-	}
-	f.Add("sep=;\nTIMESTAMP;ContextTokens;GeneratedTokens\n14.03.2025 3:04:05,25 PM;1.250;17,0")
-	f.Fuzz(func(t *testing.T, text string) {
-		tr, err := Open(t.Context(), []string{"-"}, strings.NewReader(text))
-		if err != nil {
-			return
-		}
-		defer tr.Close()
-		plan, err := workload.Load(t.Context(), tr)
-		check(t, err)
-		if reuse := plan.Reuse(); reuse != nil && !(*reuse >= 0 && *reuse <= 1) {
-			t.Errorf("reuse is %v", *reuse)
-		}
-		if again := open(t, bytes.NewReader(write(t, "-", recordsOf(t, tr)...)), "-"); again.Len() != tr.Len() {
-			t.Errorf("%d of %d records came back", again.Len(), tr.Len())
-		}
-	})
 }

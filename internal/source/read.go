@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -9,8 +8,6 @@ import (
 	"io"
 
 	"github.com/google/uuid"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/source/foreign"
@@ -25,7 +22,7 @@ func (l *loader) load(ctx context.Context, in input) (string, error) {
 		return "", err
 	}
 	defer content.Close()
-	start := &rewinder{from: content.Reader}
+	start := newRewinder(content.Reader)
 	name, unknown := l.loadForeign(ctx, in, start)
 	if !errors.Is(unknown, foreign.ErrUnknown) {
 		return name, unknown
@@ -35,7 +32,9 @@ func (l *loader) load(ctx context.Context, in input) (string, error) {
 	switch {
 	case !isNotTrace(err):
 	case errors.As(unknown, &damaged):
-		err = damaged
+		if err = damaged; errors.As(damaged.Cause, new(foreign.RowError)) {
+			err = damaged.Cause
+		}
 	default:
 		err = fmt.Errorf("%w; %w", err, unknown)
 	}
@@ -50,25 +49,29 @@ func isNotTrace(err error) bool {
 func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 	content := start.rewind()
 	if bytes.HasPrefix(start.seen, []byte(gzipMagic)) {
-		unpacked, err := gzip.NewReader(content)
+		unpacked, _, err := decompress(content)
 		if err != nil {
-			return fmt.Errorf("the gzip header is damaged: %w", err)
+			return unreadable{fmt.Errorf("the gzip header is damaged: %w", err)}
 		}
 		content = unpacked
 	}
 	start.forget()
 	records, err := format.NewReader(content)
 	if err != nil {
-		return err
+		return asUnreadable(err)
 	}
 	defer records.Close()
+	if l.importer.SkipBad {
+		records.SkipBad()
+		defer func() { l.reportSkipped(in, records.Skipped()) }()
+	}
 	for ctx.Err() == nil {
 		rec, err := records.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
-			return err
+			return asUnreadable(err)
 		}
 		if !l.isNew(rec.ID) {
 			continue
@@ -108,31 +111,11 @@ func (l *loader) loadForeign(ctx context.Context, in input, start *rewinder) (st
 			l.index = append(l.index, e)
 		}
 	}
+	l.reportSkipped(in, file.Skipped)
 	for _, note := range file.Notes() {
 		l.warn("%s: %s", in.name(), note)
 	}
 	return file.Format, err
-}
-
-const gzipMagic = "\x1f\x8b"
-
-// decompress undoes gzip or zstd, if the content has either.
-func decompress(r io.Reader) (content io.Reader, release func(), err error) {
-	in := bufio.NewReader(r)
-	head, _ := in.Peek(4)
-	switch {
-	case bytes.HasPrefix(head, []byte(gzipMagic)):
-		content, err = gzip.NewReader(in)
-		return content, func() {}, err
-	// The second is a skippable frame, which pzstd starts with.
-	case string(head) == "\x28\xb5\x2f\xfd", bytes.HasSuffix(head, []byte("\x2a\x4d\x18")):
-		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return nil, nil, err
-		}
-		return z, z.Close, nil
-	}
-	return in, func() {}, nil
 }
 
 // A rewinder lets a second reader try the content, even that of a pipe.
@@ -140,11 +123,22 @@ type rewinder struct {
 	from      io.Reader
 	seen      []byte
 	forgotten bool
+	seekable  bool
+}
+
+func newRewinder(from io.Reader) *rewinder {
+	r := &rewinder{from: from}
+	if file, ok := from.(io.Seeker); ok {
+		_, err := file.Seek(0, io.SeekStart)
+		r.seekable = err == nil
+	}
+	return r
 }
 
 func (r *rewinder) Read(p []byte) (int, error) {
 	n, err := r.from.Read(p)
-	if !r.forgotten {
+	// A file is read again from the disk, and only its first bytes are wanted here.
+	if !r.forgotten && (!r.seekable || len(r.seen) < len(gzipMagic)) {
 		r.seen = append(r.seen, p[:n]...)
 	}
 	return n, err

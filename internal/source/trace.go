@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/segment"
 	"github.com/tokentape/tokentape/internal/source/foreign"
 	"github.com/tokentape/tokentape/internal/trace"
 )
@@ -33,7 +34,8 @@ type entry struct {
 	n       int
 }
 
-// Options settle what a file in another tool's format leaves open.
+// Options settle what a file in another tool's format leaves open, and whether
+// damage is passed over.
 type Options = foreign.Options
 
 // Open reads every path, each a file, a folder or "-" for stdin. A record whose
@@ -110,6 +112,9 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 				return ctx.Err()
 			case err == nil:
 				formats[name] = true
+			case errors.Is(err, format.ErrCutShort) && segment.IsOpen(in.path):
+				formats[name] = true
+				l.warn("%s is still being written, or was left by a crash: %v; the records before it were read", in.name(), err)
 			case errors.Is(err, format.ErrCutShort):
 				formats[name] = true
 				l.warn("%s: %v; the records before it were read", in.name(), err)
@@ -117,6 +122,13 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 				if !in.plainJSON() {
 					l.warn("%s was passed over: %v", in.name(), err)
 				}
+			case isNotTrace(err):
+				return fmt.Errorf("%s: %w", in.name(), err)
+			case errors.As(err, new(unreadable)) && l.importer.SkipBad:
+				formats[name] = true
+				l.warn("%s: skipped the rest of the file, with an unknown number of records: %v", in.name(), err)
+			case errors.As(err, new(unreadable)), errors.As(err, new(foreign.RowError)) && !l.importer.SkipBad:
+				return fmt.Errorf("%s: %w (--skip-bad leaves out what cannot be read)", in.name(), err)
 			default:
 				return fmt.Errorf("%s: %w", in.name(), err)
 			}

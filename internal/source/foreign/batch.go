@@ -30,7 +30,7 @@ var openAIBatch = dialect{
 			r.need("url", "body")
 			to := api.ByPath(r.label("url"))
 			if to == nil {
-				f.note("requests that are not chat or text completions are left out: %d")
+				f.note("requests to APIs that tokentape does not replay are left out: %d")
 				return nil
 			}
 			rec := untimed(requests)

@@ -29,6 +29,7 @@ type Options struct {
 	DecimalMark   string // "." or ","
 	NestedTimes   string // Relative or Absolute
 	API           string // for requests whose format names none
+	SkipBad       bool   // for our own formats too
 }
 
 // Values of Options.
@@ -81,7 +82,8 @@ type Importer struct {
 // File is one file that has been read. Its records lack what only its end can
 // tell, and Finish adds that.
 type File struct {
-	Format string
+	Format  string
+	Skipped format.Skipped
 
 	im      *Importer
 	options Options // with what earlier rows have settled
@@ -93,6 +95,7 @@ type File struct {
 	scratch []byte
 
 	familiar bool // it begins with some format's field
+	badInRow int
 
 	// Set by formats that need them.
 	atEnd  func() error
@@ -113,10 +116,17 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 			f.Format, read = d.name, d.start(f)
 		}
 		if err := read(r); r.err == nil {
+			f.badInRow = 0
 			return err
 		}
-		return r.err
+		if r.ambiguous {
+			return r.err
+		}
+		return f.skip(RowError{r.err}, 1)
 	})
+	if f.Format == "" && err == nil {
+		err = f.Skipped.First
+	}
 	switch {
 	case f.Format == "" && f.familiar && err != nil && !errors.Is(err, ErrUnknown):
 		return nil, DamagedError{err}

@@ -27,9 +27,10 @@ type row struct {
 	names  []string // folded
 	values []gjson.Result
 
-	outer  *row
-	within string // its path from the outermost row
-	err    error
+	outer     *row
+	within    string // its path from the outermost row
+	err       error
+	ambiguous bool // the error asks for an option, so the row is not bad
 }
 
 func objectRow(f *File, at place, object gjson.Result) *row {
@@ -62,13 +63,17 @@ func (r *row) fail(layout string, args ...any) {
 	if r.item > 0 {
 		at += fmt.Sprintf(" (item %d)", r.item)
 	}
-	r.err = cmp.Or(r.err, fmt.Errorf("%s: %s", at, fmt.Sprintf(layout, args...)))
+	if cause := fmt.Sprintf(layout, args...); r.err == nil {
+		r.err, r.ambiguous = fmt.Errorf("%s: %s", at, cause), strings.Contains(cause, settleWith)
+	}
 }
 
 func (r *row) failField(name, cause string) { r.fail("%q %s", r.within+name, cause) }
 
 // settle is the advice for a file that can be read in two ways.
-func settle(flag string) string { return "say which with 'tokentape convert " + flag + "'" }
+func settle(flag string) string { return settleWith + flag + "'" }
+
+const settleWith = "say which with 'tokentape convert "
 
 func (r *row) has(name string) bool { return slices.Contains(r.names, fold(name)) }
 

@@ -31,6 +31,7 @@ func eachTableRow(text *lines, f *File, visit func(*row) error) error {
 		}
 	}
 	table := newTable(in, separator)
+rows:
 	for {
 		start := text.line + 1
 		cells, err := table.Read()
@@ -38,9 +39,13 @@ func eachTableRow(text *lines, f *File, visit func(*row) error) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return text.explain(err, start)
+			if err := f.skip(text.explain(err, start), max(1, text.line-start+1)); err != nil {
+				return err
+			}
+			text.rowEnded()
+			continue
 		}
-		text.inRow = 0
+		text.rowEnded()
 		r := &row{file: f, place: place{line: text.line}, names: names, values: make([]gjson.Result, len(names))}
 		filled, header := 0, true // files that were joined repeat it
 		for i, cell := range cells {
@@ -48,7 +53,11 @@ func eachTableRow(text *lines, f *File, visit func(*row) error) error {
 				continue
 			}
 			if filled++; i >= len(names) {
-				return fmt.Errorf("line %d: the row has more cells than the header has names; is a separator in a cell without quotation marks?", text.line)
+				r.fail("the row has more cells than the header has names; is a separator in a cell without quotation marks?")
+				if err := f.skip(RowError{r.err}, 1); err != nil {
+					return err
+				}
+				continue rows
 			}
 			r.values[i], header = gjson.Result{Type: gjson.String, Str: cell}, header && fold(cell) == names[i]
 		}

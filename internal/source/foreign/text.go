@@ -21,6 +21,7 @@ import (
 
 const (
 	maxRowBytes   = 256 << 20
+	maxIdleLines  = 1 << 22 // without the end of a row
 	byteOrderMark = "\uFEFF"
 )
 
@@ -31,16 +32,25 @@ type lines struct {
 	line   int
 	inside bool
 	isJSON bool
-	remark bool // this line is a comment or a Markdown fence, and reads as blank
-	inRow  int  // bytes since the last row ended
+	remark bool   // this line is a comment or a Markdown fence, and reads as blank
+	inRow  int    // bytes since the last row ended
+	rowEnd int    // the line at which it did
+	again  []byte // handed back by resume
 }
 
+func (l *lines) rowEnded() { l.inRow, l.rowEnd = 0, l.line }
+
 func (l *lines) Read(p []byte) (int, error) {
+	if len(l.again) > 0 {
+		n := copy(p, l.again)
+		l.again = l.again[n:]
+		return n, nil
+	}
 	if _, err := l.in.Peek(1); err != nil || len(p) == 0 {
 		return 0, err
 	}
-	if l.inRow > maxRowBytes {
-		return 0, fmt.Errorf("a row is over %d MiB", maxRowBytes>>20)
+	if l.inRow > maxRowBytes || l.line-l.rowEnd > maxIdleLines {
+		return 0, fmt.Errorf("a row is over %d MiB or %d lines", maxRowBytes>>20, maxIdleLines)
 	}
 	if !l.inside {
 		l.line, l.inside = l.line+1, true
@@ -78,12 +88,14 @@ func (l *lines) explain(err error, rowStart int) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return fmt.Errorf("%w at line %d", format.ErrCutShort, l.line)
+	case errors.As(err, &syntax) && strings.Contains(err.Error(), "exceeded max depth"):
+		return RowError{fmt.Errorf("line %d: JSON is nested over 10000 deep", l.line)}
 	case errors.As(err, &syntax) && rowStart < l.line:
-		return fmt.Errorf("line %d: not valid JSON, in the row that begins at line %d", l.line, rowStart)
+		return RowError{fmt.Errorf("line %d: not valid JSON, in the row that begins at line %d", l.line, rowStart)}
 	case errors.As(err, &syntax):
-		return fmt.Errorf("line %d: not valid JSON", l.line)
+		return RowError{fmt.Errorf("line %d: not valid JSON", l.line)}
 	case errors.As(err, &table):
-		return fmt.Errorf("line %d: a quotation mark is out of place or not closed", rowStart)
+		return RowError{fmt.Errorf("line %d: a quotation mark is out of place or not closed", rowStart)}
 	}
 	return fmt.Errorf("line %d: %w", l.line, err)
 }
@@ -128,7 +140,23 @@ func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 
 // eachObject reads objects, one a line or indented, and arrays of them.
 func eachObject(text *lines, f *File, visit func(*row) error) error {
-	in := json.NewDecoder(text)
+	for {
+		in := json.NewDecoder(text)
+		err := decodeObjects(in, text, f, visit)
+		if err == nil {
+			return nil
+		}
+		if err := f.skip(err, 0); err != nil {
+			return err
+		}
+		passed, err := text.resume(in.Buffered())
+		if f.Skipped.Records += passed; err != nil {
+			return text.explain(err, text.line)
+		}
+	}
+}
+
+func decodeObjects(in *json.Decoder, text *lines, f *File, visit func(*row) error) error {
 	var raw json.RawMessage
 	next := func(item int) error {
 		start := text.line
@@ -138,7 +166,7 @@ func eachObject(text *lines, f *File, visit func(*row) error) error {
 		if err := in.Decode(&raw); err != nil {
 			return text.explain(err, start)
 		}
-		text.inRow = 0
+		text.rowEnded()
 		at := place{text.line - bytes.Count(raw, []byte("\n")), item}
 		return unwrap(objectRow(f, at, gjson.ParseBytes(raw)), visit)
 	}
