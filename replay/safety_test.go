@@ -104,7 +104,7 @@ func TestNeitherATraceNorARedirectChoosesWhereRequestsGo(t *testing.T) {
 		"api_base": elsewhere.url, "extra_headers": object{"X-Injected": "1"}, "kv_transfer_params": object{"remote_host": elsewhere.url},
 	}))
 	record.Path, record.Session, record.Class = elsewhere.url+"/reset_prefix_cache", "a\r\nX-Injected: 1", "X-Injected"
-	p.add(0, object{"messages": []object{{"role": "user", "content": []object{{"type": "image_url", "image_url": object{"url": elsewhere.url}}}}}})
+	p.add(0, object{"messages": []object{{"role": "user", "content": []object{{"type": "audio_url", "audio_url": object{"url": elsewhere.url}}}}}})
 	p.add(0, chat("", "bye")).API = "../reset_prefix_cache"
 	site.measure = func(_ int, s stream) { http.Redirect(s, s.request, elsewhere.url, http.StatusTemporaryRedirect) }
 

@@ -100,6 +100,15 @@ func (a *API) Prompt(text string) *Request {
 	return r
 }
 
+// Family is equal for the APIs whose prompts a server renders alike, so that
+// they share its cache.
+func (a *API) Family() string {
+	if a == Responses || a == Messages {
+		return Chat.Name
+	}
+	return a.Name
+}
+
 // Pairs reports whether each of a request's prompts is followed by a document.
 func (a *API) Pairs() bool { return a == Rerank || a == Score }
 

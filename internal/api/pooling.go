@@ -50,7 +50,7 @@ func pairing(name, path, queryField, documentsField string, otherPaths ...string
 		for pair := range slices.Chunk(r.Messages, 2) {
 			queries, documents = append(queries, pair[0]), append(documents, pair[len(pair)-1])
 		}
-		if !slices.ContainsFunc(queries, func(m Message) bool { return m.Parts[0].Text.Value != queries[0].Parts[0].Text.Value }) {
+		if r.OneQuery() {
 			queries = queries[:1]
 		}
 		encodePrompts(body, queryField, queries, false)
@@ -58,6 +58,13 @@ func pairing(name, path, queryField, documentsField string, otherPaths ...string
 	})
 	a.otherPaths, a.finishParse = otherPaths, pairUp
 	return a
+}
+
+// OneQuery reports whether every document is scored against the same query.
+func (r *Request) OneQuery() bool {
+	return len(r.Messages) > 1 && r.Messages[1].Role == RoleDocument && !slices.ContainsFunc(r.Messages, func(m Message) bool {
+		return m.Role == RolePrompt && m.Parts[0].Text.Value != r.Messages[0].Parts[0].Text.Value
+	})
 }
 
 func parsePairField(r *Request, name string, value gjson.Result) {

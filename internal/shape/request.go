@@ -16,7 +16,7 @@ const RoleOther = "other"
 func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	// A server shares no cache entry across models or salts, so nor do we.
 	root := chain{key: h.BlockKey}
-	for _, scope := range []string{r.API.Name, r.Model, r.CacheSalt} {
+	for _, scope := range []string{r.API.Family(), r.Model, r.CacheSalt} {
 		root.mix(tagScope, scope)
 	}
 

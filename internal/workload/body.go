@@ -68,6 +68,10 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 		if s.text == nil {
 			continue
 		}
+		if s.kind == kindSameQuery {
+			*s.text = body.Messages[0].Parts[0].Text
+			continue
+		}
 		if s.media {
 			paint(s.part, passage.pieces[0].salt)
 			continue
@@ -142,7 +146,7 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 	passages := r.layout(v)
 	opened, diverged := false, v.Private == v.Shared
 	for i, s := range outline(body) {
-		if s.text == nil || !s.text.Editable() || r.verbatim(s.kind) {
+		if s.text == nil || !s.text.Editable() || r.verbatim(s.kind) || s.kind == kindSameQuery {
 			continue
 		}
 		if s.kind == kindPrompt {

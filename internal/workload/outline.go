@@ -13,9 +13,10 @@ import (
 type kind uint8
 
 const (
-	kindPrompt   kind = iota // a text that stands alone
-	kindDocument             // scored against the prompt before it
-	kindOpening              // no text: the start of a chat that has no system message
+	kindPrompt    kind = iota // a text that stands alone
+	kindDocument              // scored against the prompt before it
+	kindSameQuery             // the one prompt of a request, before each later document; embedding models read it once
+	kindOpening               // no text: the start of a chat that has no system message
 	kindUser
 	kindFirstSystem
 	kindSystem
@@ -67,10 +68,13 @@ func (s slot) shaped() shape.Text {
 func outline(body *api.Request) []slot {
 	slots := make([]slot, 0, len(body.Messages)+len(body.Tools)+1)
 	if body.Standalone() {
+		oneQuery := body.OneQuery()
 		for i, m := range body.Messages {
 			s := slot{kind: kindPrompt, message: i, text: &m.Parts[0].Text}
 			if m.Role == api.RoleDocument {
 				s.kind = kindDocument
+			} else if oneQuery && i > 0 {
+				s.kind = kindSameQuery
 			}
 			slots = append(slots, s)
 		}

@@ -197,7 +197,7 @@ func (l *loader) index(r *Request, body *api.Request) {
 		case s.kind.isReasoning():
 			end, _ = l.plan.spans.add(messages, text, r.Session)
 		default:
-			if s.kind == kindPrompt {
+			if s.kind == kindPrompt || s.kind == kindSameQuery {
 				messages = nil
 			}
 			end, known = l.plan.spans.add(messages, text, r.Session)

@@ -87,6 +87,9 @@ func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err
 			return nil, err
 		}
 		grew := counts[1] - counts[0]
+		if k == kindSameQuery {
+			grew -= probeWords - 1 // its first use grew too
+		}
 		t.dropped[k] = grew < probeWords/2
 		if (k == kindPrompt || k == kindOpening) && grew != probeWords-1 {
 			warnings = append(warnings, fmt.Sprintf("%d filler words are %d tokens on the target, so prompt lengths will be off", probeWords-1, grew))
@@ -136,7 +139,7 @@ func (t *Template) predict(probe *api.Request) int {
 }
 
 var kindNames = [kinds]string{
-	kindPrompt: "text prompts", kindDocument: "documents", kindOpening: "no system message", kindUser: "user messages",
+	kindPrompt: "text prompts", kindDocument: "documents", kindSameQuery: "several documents", kindOpening: "no system message", kindUser: "user messages",
 	kindFirstSystem: "system messages", kindSystem: "several system messages", kindAssistant: "assistant messages",
 	kindNextPart: "content parts", kindFirstCall: "tool calls", kindCaller: "tool calls", kindFirstResult: "tool results",
 	kindNextCall: "parallel tool calls", kindNextResult: "parallel tool results", kindPreface: "text beside a tool call",
@@ -176,6 +179,8 @@ func (t *Template) probe(k kind, words int, seed uint64) *api.Request {
 		if r.Messages = []api.Message{say(api.RolePrompt, kindPrompt)}; t.API.Pairs() {
 			r.Messages = append(r.Messages, say(api.RoleDocument, kindDocument))
 		}
+	case kindSameQuery:
+		r.Messages = slices.Repeat([]api.Message{say(api.RolePrompt, k), say(api.RoleDocument, kindDocument)}, 2)
 	case kindOpening:
 		r.Messages = []api.Message{say(api.RoleUser, k)}
 	case kindUser:
