@@ -208,7 +208,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 	var dialect *api.API
 	post := r.Method == http.MethodPost
-	name, path := apiArrivalOnly(r.URL.Path)
+	name, path := api.ArrivalOnly(r.URL.Path)
 	if name == "" && post {
 		dialect = api.ByPath(r.URL.Path)
 	}

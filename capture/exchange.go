@@ -20,9 +20,10 @@ import (
 // both the client's ResponseWriter and the round tripper.
 type exchange struct {
 	http.ResponseWriter
-	proxy   *Proxy
-	arrived time.Time
-	seen    *observation // nil if the request is not recorded
+	proxy    *Proxy
+	arrived  time.Time
+	received time.Time    // when a body that is held had been read
+	seen     *observation // nil on a route that is not recorded, and once reported
 
 	ctx      context.Context
 	watchdog *transport.Watchdog
@@ -42,12 +43,13 @@ func (x *exchange) serve(r *http.Request) {
 		writeError(x, http.StatusBadRequest, "the request body could not be read")
 		return
 	}
+	x.received = time.Now()
 	x.ctx, x.watchdog = x.proxy.limits.Watch(context.WithValue(r.Context(), exchangeKey{}, x))
 	defer x.watchdog.Stop()
 
 	out := r.WithContext(x.ctx)
 	out.Header, out.Body, out.Close = r.Header.Clone(), body, false
-	dropHopByHop(out.Header, x.seen == nil && isWebSocket(r.Header))
+	dropHopByHop(out.Header, (x.seen == nil || x.seen.api == nil) && isWebSocket(r.Header))
 	out.Header.Del("Expect") // our server answers it
 	suppressDefaults(out.Header, "User-Agent")
 	x.proxy.upstream.Aim(out)
@@ -55,12 +57,25 @@ func (x *exchange) serve(r *http.Request) {
 	x.proxy.relay.ServeHTTP(x, out)
 	if x.hijacked != nil {
 		_ = x.hijacked.Close()
+		x.proxy.metrics.streams.Dec()
+	}
+}
+
+// report hands over what was seen, the first time that it is called.
+func (x *exchange) report() {
+	if o := x.seen; o != nil {
+		x.seen = nil
+		o.elapsed, o.ending = time.Since(x.arrived), x.ending
+		x.proxy.intake.submit(o)
 	}
 }
 
 // Hijack notes the connection, which goproxy would leave open.
 func (x *exchange) Hijack() (conn net.Conn, rw *bufio.ReadWriter, err error) {
 	x.hijacked, rw, err = http.NewResponseController(x.ResponseWriter).Hijack()
+	if x.hijacked != nil {
+		x.proxy.metrics.streams.Inc()
+	}
 	return x.hijacked, rw, err
 }
 
@@ -79,6 +94,11 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 		x.watchdog.Pause()
 		dropHopByHop(resp.Header, true)
 		suppressDefaults(resp.Header, "Date")
+		if x.seen != nil {
+			// A WebSocket can outlast the recording, so its handshake is the request.
+			x.seen.begin(resp)
+			x.report()
+		}
 		return resp, nil
 	default:
 		_ = resp.Body.Close()

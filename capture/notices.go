@@ -2,11 +2,15 @@ package capture
 
 import (
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 )
 
-const repeatAfter = 10 * time.Second
+const (
+	repeatAfter = 10 * time.Second
+	logPatience = 10 * time.Second // at the end, with a log that nobody reads
+)
 
 // notices logs warnings from its own goroutine, so that a blocked log holds up
 // no request. Messages are constants, and each is rate-limited by itself.
@@ -21,7 +25,7 @@ type notices struct {
 }
 
 func newNotices(log *slog.Logger) *notices {
-	n := &notices{log: log, pending: make(chan func(), 64), done: make(chan struct{}), said: map[string]time.Time{}}
+	n := &notices{log: log, pending: make(chan func(), 256), done: make(chan struct{}), said: map[string]time.Time{}}
 	go func() {
 		defer close(n.done)
 		for say := range n.pending {
@@ -31,19 +35,41 @@ func newNotices(log *slog.Logger) *notices {
 	return n
 }
 
-func (n *notices) once(message string, args ...any)  { n.warn(false, message, args) }
-func (n *notices) often(message string, args ...any) { n.warn(true, message, args) }
+func (n *notices) once(message string, args ...any)   { n.warn(math.MaxInt64, message, args) }
+func (n *notices) hourly(message string, args ...any) { n.warn(time.Hour, message, args) }
+func (n *notices) often(message string, args ...any)  { n.warn(repeatAfter, message, args) }
 
-func (n *notices) warn(repeat bool, message string, args []any) {
+func (n *notices) warn(every time.Duration, message string, args []any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if last, said := n.said[message]; n.closed || said && (!repeat || time.Since(last) < repeatAfter) {
+	if last, said := n.said[message]; said && time.Since(last) < every {
 		return
 	}
-	select {
-	case n.pending <- func() { n.log.Warn(message, args...) }:
+	if n.enqueue(func() { n.log.Warn(message, args...) }) {
 		n.said[message] = time.Now()
+	}
+}
+
+// tell logs an event that is no fault, every time.
+func (n *notices) tell(message string, args ...any) {
+	n.say(func(log *slog.Logger) { log.Info(message, args...) })
+}
+
+func (n *notices) say(write func(*slog.Logger)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.enqueue(func() { write(n.log) })
+}
+
+func (n *notices) enqueue(say func()) bool {
+	if n.closed {
+		return false
+	}
+	select {
+	case n.pending <- say:
+		return true
 	default:
+		return false
 	}
 }
 
@@ -52,5 +78,8 @@ func (n *notices) close() {
 	n.closed = true
 	close(n.pending)
 	n.mu.Unlock()
-	<-n.done
+	select {
+	case <-n.done:
+	case <-time.After(logPatience):
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tokentape/tokentape/internal/api"
@@ -15,25 +16,35 @@ import (
 )
 
 // An observation is what the proxy saw of one request, not yet sanitized. The
-// exchange fills it in and then hands it to the recorder.
+// exchange fills it in and then hands it to the intake.
 type observation struct {
 	submitted time.Time // to the recorder
 
-	api     *api.API
-	arrival int64 // microseconds since the Unix epoch
-	elapsed time.Duration
+	skip string // why it is only counted; empty if it is to be recorded
+
+	api        *api.API // nil if only the arrival is recorded
+	name, path string   // of the route, in that case
+
+	arrival           int64 // microseconds since the Unix epoch
+	elapsed, overhead time.Duration
 
 	session, parentSession, class string
 
 	body         []byte
 	bodyState    string
 	bodyEncoding string
+	decoded      bool
+
+	bodyShare, replyShare share
+	limit                 string // that the body or the reply went over
 
 	status        int        // that the client got; zero if it left first
-	meter         *api.Meter // nil if the upstream's reply never began
+	meter         *api.Meter // nil if the upstream's reply never began, or is not read
+	replied       bool       // it began
 	replyEncoding string
 	compressed    []byte // the reply, if it has an encoding; stops growing past maxBody
 	ending        api.Ending
+	judged        *api.Result
 
 	panicked bool
 }
@@ -53,15 +64,28 @@ func survives(f func()) (ok bool) {
 	return true
 }
 
+// route gives the API's name and its path's template.
+func (o *observation) route() (name, path string) {
+	if o.api == nil {
+		return o.name, o.path
+	}
+	return o.api.Name, o.api.Path
+}
+
 func (o *observation) begin(resp *http.Response) {
-	o.status, o.replyEncoding = resp.StatusCode, contentEncoding(resp.Header)
-	o.meter = o.api.NewMeter(resp.StatusCode, resp.Header.Get("Content-Type"))
-	o.meter.KeepText = true
+	o.replied, o.status, o.replyEncoding = true, resp.StatusCode, contentEncoding(resp.Header)
+	if o.api != nil {
+		o.meter = o.api.NewMeter(resp.StatusCode, resp.Header.Get("Content-Type"))
+		o.meter.KeepText = o.skip == ""
+	}
 }
 
 func (o *observation) feed(p []byte, at time.Duration) {
 	switch {
-	case o.panicked, !accepted(o.status): // nothing of an error's text is recorded
+	case o.panicked, o.meter == nil, !accepted(o.status): // nothing of an error's text is recorded
+	case !o.replyShare.grow(o.meter.Buffered() + len(o.compressed) + len(p)):
+		o.meter, o.compressed, o.limit = nil, nil, limitMemory
+		o.replyShare.release()
 	case o.replyEncoding == "":
 		o.guard(func() { o.meter.Feed(p, at) })
 	case len(o.compressed) <= maxBody:
@@ -80,27 +104,49 @@ func (o *observation) size() int {
 
 // request returns the body as the upstream read it, and its state.
 func (o *observation) request() ([]byte, string) {
-	if o.bodyState != trace.BodyComplete || o.bodyEncoding == "" {
+	if o.decoded || o.bodyState != trace.BodyComplete {
 		return o.body, o.bodyState
 	}
-	switch body, err := decompress(o.body, o.bodyEncoding); {
-	case errors.Is(err, errTooLarge):
-		return nil, trace.BodyOverLimit
-	case err != nil:
-		return nil, trace.BodyUnparsed
-	default:
-		return body, trace.BodyComplete
+	o.decoded = true
+	var err error
+	if o.bodyEncoding != "" {
+		o.body, err = decompress(o.body, o.bodyEncoding)
 	}
+	switch {
+	case errors.Is(err, errTooLarge), err == nil && tooDeep(o.body):
+		o.body, o.bodyState = nil, trace.BodyOverLimit
+	case err != nil:
+		o.body, o.bodyState = nil, trace.BodyUnparsed
+	}
+	return o.body, o.bodyState
 }
 
 var outcomeWithoutReply = map[api.Ending]string{
 	api.EndBroken: trace.Unreachable, api.EndCancelled: trace.Cancelled, api.EndTimeout: trace.Timeout,
 }
 
-// result judges the reply. Call it once.
+// outcomeUnread judges a reply with a good status by how it ended.
+var outcomeUnread = map[api.Ending]string{
+	api.EndClean: trace.OK, api.EndBroken: trace.Truncated, api.EndCancelled: trace.Cancelled, api.EndTimeout: trace.Timeout,
+}
+
+// result judges the reply, once it has ended.
 func (o *observation) result() api.Result {
-	if o.meter == nil {
+	if o.judged == nil {
+		o.judged = new(o.judge())
+	}
+	return *o.judged
+}
+
+func (o *observation) judge() api.Result {
+	switch {
+	case o.meter != nil:
+	case !o.replied:
 		return api.Result{Outcome: outcomeWithoutReply[o.ending]}
+	case accepted(o.status), o.status == http.StatusSwitchingProtocols:
+		return api.Result{Outcome: outcomeUnread[o.ending]}
+	default:
+		return api.Result{Outcome: trace.HTTPError}
 	}
 	if o.replyEncoding == "" || !accepted(o.status) {
 		return o.meter.Finish(o.ending)
@@ -111,11 +157,7 @@ func (o *observation) result() api.Result {
 		o.meter.Feed(plain, 0)
 		return o.meter.Finish(o.ending)
 	}
-	// All that is known of a reply that we cannot read is how it ended.
-	if o.ending == api.EndClean {
-		return api.Result{Outcome: trace.OK}
-	}
-	return api.Result{Outcome: o.meter.Finish(o.ending).Outcome}
+	return api.Result{Outcome: outcomeUnread[o.ending]}
 }
 
 var errTooLarge = errors.New("too large to record")
@@ -128,6 +170,12 @@ func decompress(data []byte, encoding string) ([]byte, error) {
 	switch encoding {
 	case "gzip", "x-gzip":
 		r, err := gzip.NewReader(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		plain = r
+	case "deflate":
+		r, err := zlib.NewReader(bytes.NewReader(data))
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tokentape/tokentape/format"
@@ -180,6 +181,8 @@ func compress(encoding, text string) string {
 	switch encoding {
 	case "gzip":
 		w = gzip.NewWriter(&b)
+	case "deflate":
+		w = zlib.NewWriter(&b)
 	case "zstd":
 		w = need(zstd.NewWriter(&b, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest)))
 	default:
@@ -191,7 +194,7 @@ func compress(encoding, text string) string {
 }
 
 func TestCompressedBodiesAreRelayedUntouchedAndDecodedForTheRecord(t *testing.T) {
-	for encoding, want := range map[string]string{"gzip": "complete ok 100 2\n", "zstd": "complete ok 100 2\n", "br": "unparsed ok -1 -1\n"} {
+	for encoding, want := range map[string]string{"gzip": "complete ok 100 2\n", "zstd": "complete ok 100 2\n", "deflate": "complete ok 100 2\n", "br": "unparsed ok -1 -1\n"} {
 		request, reply := compress(encoding, streamRequest), compress(encoding, textEvent+finishEvent+usageEvent)
 		g := newRig(t, func(w http.ResponseWriter, r *http.Request) {
 			equal(t, "request", bodyOf(r), request)

@@ -47,7 +47,7 @@ func TestClientGetsTheSameReplyWithAndWithoutTheProxy(t *testing.T) {
 			})
 			g.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 			for _, method := range []string{http.MethodPost, http.MethodGet, http.MethodHead} {
-				for _, path := range []string{chatPath, "/v1/embeddings"} {
+				for _, path := range []string{chatPath, "/v1/embeddings", "/v1/audio/speech", "/tokenize"} {
 					for _, body := range []string{plainRequest, streamRequest, ""} {
 						direct := g.do(need(http.NewRequest(method, g.upstream.URL+path, strings.NewReader(body))))
 						proxied := g.do(need(http.NewRequest(method, g.front.URL+path, strings.NewReader(body))))
@@ -60,7 +60,7 @@ func TestClientGetsTheSameReplyWithAndWithoutTheProxy(t *testing.T) {
 					}
 				}
 			}
-			equal(t, "records, of POSTs for completions only", len(g.records()), 3)
+			equal(t, "records, of POSTs for inference only", len(g.records()), 9)
 		})
 	}
 }
@@ -196,7 +196,7 @@ func TestWebSocketIsRelayedAndClosedWithTheUpstream(t *testing.T) {
 	equal(t, "status", resp.StatusCode, 101)
 	_, _ = io.WriteString(conn, "frame\n")
 	equal(t, "frames", string(need(io.ReadAll(reader))), "echo frame\n")
-	equal(t, "records", len(g.records()), 0)
+	equal(t, "status recorded", count(g.record().Status), 101)
 }
 
 func TestReplyThatBeginsBeforeTheUploadEndsIsWhole(t *testing.T) {

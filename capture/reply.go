@@ -21,13 +21,14 @@ const (
 type reply struct {
 	io.ReadCloser
 	x      *exchange
+	events bool             // the body is an event stream
 	stream bool             // the body may be slow to begin
 	filter *api.UsageFilter // set if the proxy asked for token counts
 }
 
 func (x *exchange) newReply(resp *http.Response, asked bool) *reply {
 	events := api.IsEventStream(resp.Header.Get("Content-Type"))
-	b := &reply{ReadCloser: resp.Body, x: x, stream: events || resp.ContentLength < 0}
+	b := &reply{ReadCloser: resp.Body, x: x, events: events, stream: events || resp.ContentLength < 0}
 	if x.seen == nil {
 		return b
 	}
@@ -47,7 +48,11 @@ func (x *exchange) newReply(resp *http.Response, asked bool) *reply {
 func (b *reply) WriteTo(w io.Writer) (int64, error) {
 	x := b.x
 	client := &clientWriter{w: w, control: http.NewResponseController(x.ResponseWriter), filter: b.filter, guard: x.seen.guard}
-	size, present := bulkBuffer, true
+	if b.events {
+		x.proxy.metrics.streams.Inc()
+		defer x.proxy.metrics.streams.Dec()
+	}
+	size, present, first := bulkBuffer, true, true
 	if b.stream {
 		size, present = streamBuffer, client.relay(nil) // the headers
 	}
@@ -58,6 +63,10 @@ func (b *reply) WriteTo(w io.Writer) (int64, error) {
 		if n > 0 {
 			x.watchdog.Pause() // a slow client is not a silent server
 			if present = client.relay(buf[:n]); present && x.seen != nil {
+				if first && x.seen.overhead > 0 { // later pieces can wait for a slow client
+					x.seen.overhead += time.Since(x.arrived) - at
+				}
+				first = false
 				x.seen.feed(buf[:n], at)
 			}
 			x.watchdog.Heard()

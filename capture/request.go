@@ -6,17 +6,13 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
-	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
-const (
-	maxBody = 64 << 20 // that is recorded, before and after decompression
-
-	// A client can announce any length, so memory beyond this waits for the bytes.
-	maxReserved = 1 << 20
-)
+// A client can announce any length, so memory beyond this waits for the bytes.
+const maxReserved = 256 << 10
 
 // takeBody reads a body that is to be recorded. It returns what there is to
 // forward as it arrives: any other body, and one that proves too large.
@@ -25,17 +21,17 @@ func (x *exchange) takeBody(r *http.Request) (io.ReadCloser, error) {
 	if r.Body == nil {
 		body = http.NoBody
 	}
-	if x.seen != nil {
-		head := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxReserved)+bytes.MinRead))
-		if _, err := head.ReadFrom(io.LimitReader(body, maxBody+1)); err != nil {
+	if o := x.seen; o != nil && o.api != nil {
+		head, err := o.readBody(body, r.ContentLength)
+		if err != nil {
 			return nil, err
 		}
-		if head.Len() <= maxBody {
-			x.seen.body, x.seen.bodyState = head.Bytes(), trace.BodyComplete
+		if o.limit == "" {
+			o.body, o.bodyState = head, trace.BodyComplete
 			return http.NoBody, nil
 		}
-		x.seen.bodyState = trace.BodyOverLimit
-		body = io.MultiReader(head, body)
+		o.bodyState = trace.BodyOverLimit
+		body = io.MultiReader(bytes.NewReader(head), body)
 	}
 	if r.ContentLength == 0 {
 		return http.NoBody, nil
@@ -45,6 +41,38 @@ func (x *exchange) takeBody(r *http.Request) (io.ReadCloser, error) {
 	_ = http.NewResponseController(x.ResponseWriter).EnableFullDuplex()
 	x.upload = &upload{body: body}
 	return x.upload, nil
+}
+
+// readBody reads to the end, or until it has to name a limit.
+func (o *observation) readBody(body io.Reader, announced int64) (head []byte, err error) {
+	if announced > maxBody {
+		o.limit = limitBody
+		return nil, nil
+	}
+	for err == nil && len(head) <= maxBody {
+		if len(head) == cap(head) {
+			// One byte to spare, to meet the end without growing again.
+			size := min(max(2*len(head), 4<<10), maxBody+1)
+			if announced >= int64(len(head)) {
+				size = min(max(size, maxReserved), int(announced)+1)
+			}
+			if !o.bodyShare.grow(size) {
+				o.limit = limitMemory
+				return head, nil
+			}
+			head = append(make([]byte, 0, size), head...)
+		}
+		var n int
+		n, err = body.Read(head[len(head):cap(head)])
+		head = head[:len(head)+n]
+	}
+	if len(head) > maxBody {
+		o.limit = limitBody
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return head, err
 }
 
 // An upload is a request body that the transport reads on its own goroutine.
@@ -75,6 +103,7 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 		return resp, false, err
 	}
 	changed := x.askForUsage(r.Header)
+	x.seen.overhead = time.Since(x.received)
 	if changed != nil {
 		asking := withBody(r, changed)
 		asking.Header = r.Header.Clone()
@@ -93,8 +122,13 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 }
 
 func (x *exchange) askForUsage(h http.Header) (changed []byte) {
-	if x.proxy.asking.Load() && x.seen.bodyEncoding == "" && !isSigned(h) {
-		x.seen.guard(func() { changed = api.AskForUsage(x.seen.body) })
+	o := x.seen
+	if x.proxy.asking.Load() && o.skip == "" && o.bodyEncoding == "" && !isSigned(h) {
+		o.guard(func() { changed = o.api.AskForUsage(o.body) })
+	}
+	// The transport holds the copy until the reply ends.
+	if changed != nil && !o.bodyShare.grow(cap(o.body)+len(changed)) {
+		return nil
 	}
 	return changed
 }

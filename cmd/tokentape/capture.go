@@ -10,15 +10,22 @@ import (
 	"log"
 	"log/slog"
 	"net"
+	"net/http"
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/capture"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
+)
+
+const (
+	certificateCheck = 2 * time.Second
+	logPatience      = 5 * time.Second // at the end, with a log that nobody reads
 )
 
 func captureCommand() *cli.Command {
@@ -37,18 +44,28 @@ func runCapture(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	listener, err := listen(job.address)
-	if err != nil {
+	if job.traffic, err = listen(job.address); err != nil {
 		return err
 	}
-	defer listener.Close()
-	if job.upstream.LeadsTo(c.Context, listener.Addr().(*net.TCPAddr)) {
-		return usageErrorf("--upstream is the proxy's own address; give the inference server's, or change --listen")
+	defer job.traffic.Close()
+	if job.adminAddress != "" {
+		if job.admin, err = net.Listen("tcp", job.adminAddress); err != nil {
+			return fmt.Errorf("%w; choose another address with --admin-listen", err)
+		}
+		defer job.admin.Close()
 	}
-	if job.Key, err = loadKey(job.keyFile, job.Out); err != nil {
+	for _, own := range []net.Listener{job.traffic, job.admin} {
+		if own != nil && job.upstream.LeadsTo(c.Context, own.Addr().(*net.TCPAddr)) {
+			return usageErrorf("--upstream is the proxy's own address; give the inference server's, or change --listen or --admin-listen")
+		}
+	}
+	if job.Key, job.keyRisk, err = loadLastingKey(job.keyFile, job.Out); err != nil {
 		return err
 	}
 	job.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+	if job.logFormat == "json" {
+		job.Logger = slog.New(slog.NewJSONHandler(c.App.ErrWriter, nil))
+	}
 	proxy, err := capture.New(job.Config)
 	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
 		return fmt.Errorf("%w; choose another folder with --out", err)
@@ -61,25 +78,93 @@ func runCapture(c *cli.Context) error {
 	// The end of whatever reads the log must not be the end of the traffic.
 	signal.Ignore(syscall.SIGPIPE)
 
-	fmt.Fprintln(c.App.ErrWriter, "listening on http://"+listener.Addr().String())
-	ctx, cancel := context.WithCancel(c.Context)
-	var background sync.WaitGroup
-	background.Go(func() { job.narrate(ctx) })
-	err = serve(ctx, listener, proxy)
-	cancel()
-	background.Wait()
-	return cmp.Or(proxy.Close(), err)
+	job.announce(c.App.ErrWriter)
+	return job.run(c.Context, proxy)
+}
+
+// announce says where to connect, in lines that scripts can wait for.
+func (j *captureJob) announce(w io.Writer) {
+	say := func(message, url string) {
+		if j.logFormat == "json" {
+			j.Logger.Info(message, "url", url)
+		} else {
+			fmt.Fprintln(w, message, "on", url)
+		}
+	}
+	scheme := "http://"
+	if j.certificate != nil {
+		scheme = "https://"
+	}
+	say("listening", scheme+j.traffic.Addr().String())
+	if j.admin != nil {
+		say("admin", "http://"+j.admin.Addr().String())
+	}
+}
+
+// run serves until ctx ends, drains, and seals. The admin port answers to the last.
+func (j *captureJob) run(ctx context.Context, proxy *capture.Proxy) error {
+	ctx, drain := context.WithCancel(ctx)
+	var logging sync.WaitGroup
+	logging.Go(func() { j.narrate(ctx) })
+	defer waitAtMost(&logging, logPatience)
+
+	if j.admin != nil {
+		admin := newServer(proxy.Admin(ctx.Done()))
+		defer admin.Close()
+		logging.Go(func() {
+			if err := admin.Serve(j.admin); !errors.Is(err, http.ErrServerClosed) {
+				j.Logger.Error("the admin port stopped; requests are still served", "error", err)
+			}
+		})
+	}
+
+	// The server does not wait for WebSockets, whose connections it has given away.
+	var open sync.WaitGroup
+	server := newServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		open.Add(1)
+		defer open.Done()
+		proxy.ServeHTTP(w, r)
+	}))
+	if j.certificate != nil {
+		server.TLSConfig = j.certificate.Config()
+		logging.Go(func() { j.certificate.Follow(ctx, certificateCheck, j.Logger) })
+	}
+	err := serveOn(ctx, j.traffic, server)
+	drain()
+	err = cmp.Or(proxy.Close(), err)
+	open.Wait()
+	return err
+}
+
+func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
 }
 
 // narrate logs the capture's start, and its end once ctx is done.
 func (j *captureJob) narrate(ctx context.Context) {
-	j.Logger.Info("recording", "upstream", j.upstream.String(), "mode", j.Mode, "out", j.Out)
+	j.Logger.Info("recording", "upstream", j.upstream.String(), "mode", j.Mode, "out", j.Out, "sample", j.Sample)
 	if j.Mode == trace.ModeRaw {
 		j.Logger.Warn("raw mode stores prompts and replies as they are; use it for trusted test traffic only")
 	}
-	if err := j.upstream.Reach(ctx, nil); err != nil && ctx.Err() == nil {
-		j.Logger.Warn("cannot reach the upstream; clients get 502 until it is up", "cause", transport.Cause(err))
+	if j.keyRisk != "" {
+		j.Logger.Warn("the key will not last, and traces made with another share no sessions or prefixes with these: "+
+			"set TOKENTAPE_KEY, or give a --key-file on a volume", "cause", j.keyRisk)
+	}
+	if err := j.upstream.Reach(ctx, j.UpstreamRoots); err != nil && ctx.Err() == nil {
+		message := "cannot reach the upstream; clients get 502 until it is up"
+		if transport.Cause(err) == transport.Untrusted {
+			message = "cannot trust the upstream, so clients get 502; name its authority with --upstream-ca"
+		}
+		j.Logger.Warn(message, "cause", transport.Cause(err))
 	}
 	<-ctx.Done()
-	j.Logger.Info("finishing open requests; another signal stops at once, leaving only JSONL")
+	j.Logger.Info("finishing open requests; another signal stops at once, and the next start seals what is left")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,12 @@ type captureJob struct {
 	capture.Config
 	upstream                   *transport.Endpoint
 	address, keyFile, compress string
+	adminAddress, logFormat    string
+	tlsCert, tlsKey            string
+
+	certificate    *transport.Certificate // nil without TLS
+	traffic, admin net.Listener           // admin is nil unless asked for
+	keyRisk        string
 }
 
 func captureSections(j *captureJob) []section {
@@ -29,9 +36,26 @@ func captureSections(j *captureJob) []section {
 		j.upstream, err = transport.ParseEndpoint(s)
 		return err
 	}
+	toRoots := func(s string) (err error) {
+		j.UpstreamRoots, err = transport.LoadRoots(s)
+		return err
+	}
+	toSample := func(s string) error {
+		if toFactor(&j.Sample, "")(s) != nil || j.Sample > 1 {
+			return errors.New("give a share above zero and up to 100%, such as 10% or 0.1")
+		}
+		return nil
+	}
 	return []section{{"", withVariables([]option{
 		{name: "upstream", secret: true, set: toUpstream, usage: "`URL` of the inference server (required)"},
 		{name: "listen", set: toAddress(&j.address), fallback: "127.0.0.1:8080", usage: "`HOST:PORT` for clients; port 0 picks a free one"},
+		{name: "admin-listen", set: toAddress(&j.adminAddress), fallback: "none", usage: "`HOST:PORT` for /healthz, /readyz, /metrics, /pause and /resume"},
+		{name: "tls-cert", set: toText(&j.tlsCert), usage: "PEM `FILE` with the certificate chain to show clients; read again when it changes"},
+		{name: "tls-key", secret: true, set: toText(&j.tlsKey), usage: "PEM `FILE` with its private key"},
+		{name: "upstream-ca", set: toRoots, usage: "PEM `FILE` of authorities to trust for the upstream, besides the system's"},
+		{name: "sample", set: toSample, fallback: "100%", usage: "record this `SHARE` of whole sessions"},
+		{name: "duration", set: toLimit(&j.Duration), fallback: "none", usage: "stop recording after this `TIME`, and keep relaying"},
+		{name: "log-format", set: toChoice(&j.logFormat, "text", "json"), fallback: "text", usage: "`FORMAT` of the log: text or json"},
 		{name: "out", set: toText(&j.Out), fallback: "traces", usage: "`FOLDER` for trace files"},
 		{name: "mode", set: toChoice(&j.Mode, trace.ModeShape, trace.ModeRedact, trace.ModeRaw), fallback: trace.ModeShape, usage: "`MODE`: shape keeps no text; redact keeps it but for secrets and personal data; raw keeps it all"},
 		rulesOption(&j.Rules),
@@ -39,7 +63,7 @@ func captureSections(j *captureJob) []section {
 		{name: "compress", set: toChoice(&j.compress, "zstd", "none"), fallback: "zstd", usage: "`METHOD` for JSONL: zstd or none"},
 		{name: "rotate-size", set: toSize(&j.RotateSize), fallback: "256MiB", usage: "`SIZE` at which a file is sealed and the next begun"},
 		{name: "rotate-every", set: toDuration(&j.RotateEvery), fallback: "1h", usage: "`TIME` after which a file is sealed and the next begun"},
-		{name: "max-disk", set: toSize(&j.MaxDisk), fallback: "none", usage: "most that the traces in --out may take, a `SIZE` such as 10GB"},
+		{name: "max-disk", set: toSize(&j.MaxDisk), fallback: "none", usage: "stop recording while the traces in --out take this `SIZE`, such as 10GB"},
 		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
 		{name: "source", set: toText(&j.Source), fallback: "the host name", usage: "`NAME` of this proxy in its records"},
 		{name: "passive", isSwitch: true, set: toSwitch(&j.Passive), usage: "never change a request, even to ask for a stream's token counts"},
@@ -53,7 +77,7 @@ func captureSections(j *captureJob) []section {
 func readCaptureJob(c *cli.Context) (*captureJob, error) {
 	j := &captureJob{address: "127.0.0.1:8080"}
 	j.Out, j.Mode, j.Encodings = "traces", trace.ModeShape, []format.Encoding{format.Zstd, format.Parquet}
-	j.RotateSize, j.RotateEvery = 256<<20, time.Hour
+	j.RotateSize, j.RotateEvery, j.Sample = 256<<20, time.Hour, 1
 	if err := cmp.Or(noArgs(c), readOptions(c, captureSections(j))); err != nil {
 		return nil, err
 	}
@@ -70,7 +94,25 @@ func readCaptureJob(c *cli.Context) (*captureJob, error) {
 		}
 		j.Encodings[lines] = format.JSONL
 	}
-	return j, nil
+	if j.UpstreamRoots != nil && !strings.HasPrefix(j.upstream.String(), "https:") {
+		return nil, usageErrorf("--upstream-ca needs an --upstream that begins with https://")
+	}
+	return j, j.loadCertificate()
+}
+
+func (j *captureJob) loadCertificate() (err error) {
+	switch {
+	case j.tlsCert == "" && j.tlsKey == "":
+		return nil
+	case j.tlsCert == "" || j.tlsKey == "":
+		return usageErrorf("give --tls-cert and --tls-key together")
+	case strings.Contains(j.tlsCert+j.tlsKey, "-----"): // an error about the path would print the key
+		return usageErrorf("--tls-cert and --tls-key take the names of files, not their contents")
+	}
+	if j.certificate, err = transport.LoadCertificate(j.tlsCert, j.tlsKey); err != nil {
+		return usageErrorf("--tls-cert and --tls-key: %w", err)
+	}
+	return nil
 }
 
 func toEncodings(into *[]format.Encoding) func(string) error {

@@ -29,6 +29,8 @@ type captureProcess struct {
 	cmd *exec.Cmd
 	log *bufio.Reader
 	url string
+
+	admin string // set by findAdmin
 }
 
 // captureIn prepares the command with dir as its working and home folder.
@@ -45,7 +47,12 @@ func captureIn(t *testing.T, dir string, env []string, args ...string) *exec.Cmd
 
 func startCapture(t *testing.T, dir string, env []string, args ...string) *captureProcess {
 	t.Helper()
-	p := &captureProcess{t: t, cmd: captureIn(t, dir, env, args...)}
+	return launchCapture(t, captureIn(t, dir, env, args...))
+}
+
+func launchCapture(t *testing.T, cmd *exec.Cmd) *captureProcess {
+	t.Helper()
+	p := &captureProcess{t: t, cmd: cmd}
 	stderr, _ := p.cmd.StderrPipe()
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -307,6 +314,18 @@ func TestCaptureRefusesBadUsageInOneLine(t *testing.T) {
 		{args: "--format parquet --compress none", want: "JSONL only", code: exitUsage},
 		{args: "--listen 8080", want: "host and a port", code: exitUsage},
 		{args: "--idle-timeout -1s", want: "0 for no limit", code: exitUsage},
+		{args: "--sample 10", want: "such as 10%", code: exitUsage},
+		{args: "--sample 0%", want: "above zero", code: exitUsage},
+		{args: "--max-disk 10", want: "with a unit", code: exitUsage},
+		{args: "--rotate-size 1e30GB", want: "with a unit", code: exitUsage},
+		{args: "--log-format xml", want: "text, json", code: exitUsage},
+		{args: "--tls-cert file", want: "together", code: exitUsage},
+		{args: "--tls-cert file --tls-key file", want: "not a PEM certificate", code: exitUsage},
+		{args: "--tls-cert file", env: "TOKENTAPE_TLS_KEY=-----BEGIN-hunter2", want: "names of files", code: exitUsage},
+		{args: "--upstream-ca file", want: "no PEM certificate", code: exitUsage},
+		{args: "--admin-listen " + strings.TrimPrefix(upstream, "http://"), want: "--admin-listen", code: exitFailed},
+		{env: "HOME=", want: "no home folder", code: exitUsage},
+		{env: "HOME=" + filepath.Join(dir, "file"), want: "set TOKENTAPE_KEY", code: exitFailed},
 		{args: "--class-header Authorization", want: "credential", code: exitUsage},
 		{args: "--key-file traces/keys/key", want: "inside --out", code: exitUsage},
 		{args: "--out out --key-file link/key", want: "inside --out", code: exitUsage},

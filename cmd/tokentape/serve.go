@@ -18,9 +18,7 @@ func listen(address string) (net.Listener, error) {
 	return listener, nil
 }
 
-// serve answers requests until ctx ends, then closes the listener and waits for
-// the open ones to finish, however long they stream.
-func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+func newServer(handler http.Handler) *http.Server {
 	server := &http.Server{
 		Handler: handler,
 		// A read or write timeout would bound a whole upload or stream.
@@ -32,10 +30,27 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		Protocols: new(http.Protocols),
 	}
 	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
+	return server
+}
 
+// serve answers requests until ctx ends, then closes the listener and waits for
+// the open ones to finish, however long they stream.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	return serveOn(ctx, listener, newServer(handler))
+}
+
+// serveOn speaks TLS if the server is configured for it.
+func serveOn(ctx context.Context, listener net.Listener, server *http.Server) error {
 	stopped := make(chan error, 1)
-	go func() { stopped <- server.Serve(listener) }()
+	go func() {
+		if server.TLSConfig != nil {
+			stopped <- server.ServeTLS(listener, "", "")
+		} else {
+			stopped <- server.Serve(listener)
+		}
+	}()
 	select {
 	case err := <-stopped:
 		_ = server.Shutdown(context.WithoutCancel(ctx))

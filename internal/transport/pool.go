@@ -34,6 +34,9 @@ func NewPoolTrusting(roots *x509.CertPool) *http.Transport {
 	}
 }
 
+// Untrusted is the Cause of a failure to verify the server's certificate.
+const Untrusted = "untrusted certificate"
+
 // Cause names a network failure in words of our own. Go's errors can quote the
 // URL's query, a header, or whatever bytes the other side sent.
 func Cause(err error) string {
@@ -55,7 +58,7 @@ func Cause(err error) string {
 	case errors.As(err, &dns):
 		return "unknown host"
 	case errors.As(err, &cert):
-		return "untrusted certificate"
+		return Untrusted
 	case errors.As(err, &notTLS), errors.Is(err, http.ErrSchemeMismatch):
 		return "the server does not speak TLS"
 	case errors.Is(err, ErrSilent), errors.As(err, &network) && network.Timeout():
