@@ -125,3 +125,11 @@ func TestAdaptersShareNoCache(t *testing.T) {
 		equal(t, "cached", number(t, c.ok(textPath, body), "usage.prompt_tokens_details.cached_tokens"), []int{0, 0, 32}[i])
 	}
 }
+
+func TestSeveralChoicesReportTheHitsOfOne(t *testing.T) {
+	c := start(t, sim.Config{Instant: true})
+	equal(t, "the second choice hits on the first",
+		number(t, c.ok(textPath, fields{"prompt": ids(9, 40), "n": 2}), "usage.prompt_tokens_details.cached_tokens"), 32)
+	equal(t, "known prompt first", c.cached([][]int{ids(9, 40), ids(100, 40)}), 0)
+	equal(t, "known prompt last", c.cached([][]int{ids(200, 40), ids(9, 40)}), 32)
+}

@@ -178,7 +178,7 @@ func TestObserveComesBeforeTheEnd(t *testing.T) {
 		seen <- r
 	}})
 	c.do(textPath, "refused")
-	for i, stream := range []bool{false, true} {
+	for i, stream := range []bool{true, false} {
 		before := time.Now()
 		body := encode(fields{"prompt": ids(100, 40), "max_tokens": 3, "n": 2, "stream": stream})
 		c.do(textPath, body)

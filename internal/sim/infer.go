@@ -161,9 +161,14 @@ func (x *exchange) settle(finished bool) {
 		}
 		if i%x.n == 0 { // a prompt counts once, however many choices it has
 			x.seen.PromptTokens += s.promptLen
-			x.seen.CachedTokens += int(s.cached.Load())
 		}
 	}
+	// vLLM reports the hits of one sequence: a stream's first, or else the last, which can hit on its siblings.
+	reported := x.seqs[len(x.seqs)-1]
+	if x.req.Stream {
+		reported = x.seqs[0]
+	}
+	x.seen.CachedTokens = int(reported.cached.Load())
 	if x.cfg.Observe != nil {
 		x.cfg.Observe(x.seen)
 	}

@@ -45,7 +45,10 @@ func TestStreamsSayWhatWholeRepliesSay(t *testing.T) {
 			all := events(t, start(t, sim.Config{Instant: true, Reasoning: true}).do(tc.path, tc.body).body)
 			last := all[len(all)-1]
 			equal(t, "choices beside usage", last.Get("choices").Raw, "[]")
-			const counts = "usage.[prompt_tokens,completion_tokens,total_tokens,prompt_tokens_details.cached_tokens]"
+			counts := "usage.[prompt_tokens,completion_tokens,total_tokens,prompt_tokens_details.cached_tokens]"
+			if tc.choices > 1 { // the two report the hits of different choices
+				counts = "usage.[prompt_tokens,completion_tokens,total_tokens]"
+			}
 			equal(t, "usage", last.Get(counts).Raw, whole.Get(counts).Raw)
 			for i, choice := range whole.Get("choices").Array() {
 				for streamed, at := range tc.same {
