@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import anthropic
 import openai
 from engines import HERE, MODEL
 from witness import Counts
@@ -17,6 +18,11 @@ WORDS = (HERE.parents[1] / "internal/filler/words.txt").read_text().split()
 def connect(url: str, api_key: str = "none", **options: Any) -> openai.OpenAI:
     http = openai.DefaultHttpxClient(trust_env=False)
     return openai.OpenAI(base_url=url + "/v1", api_key=api_key, max_retries=0, timeout=600, http_client=http, **options)
+
+
+def connect_anthropic(url: str) -> anthropic.Anthropic:
+    http = anthropic.DefaultHttpxClient(trust_env=False)
+    return anthropic.Anthropic(base_url=url, api_key="none", max_retries=0, timeout=600, http_client=http)
 
 
 def words(tokens: int) -> str:

@@ -20,6 +20,8 @@ SERVERS = {
     "llama-key": ("llama", ["--api-key", "right-key"]),
     "llama-tools": ("llama", ["--chat-template-file", str(HERE / "tools.jinja"), "--reasoning", "off"]),
     "vllm-tools": ("vllm", ["--chat-template", str(HERE / "tools.jinja")]),
+    "vllm-embedder": ("embedder", []),
+    "vllm-reranker": ("reranker", []),
 }
 
 
@@ -60,11 +62,12 @@ def servers(request, tmp_path_factory):
         def start(name):
             if name not in started:
                 kind, flags = SERVERS[name]
-                started[name] = stack.enter_context(launch(kind, folder, flags))
+                started[name] = stack.enter_context(launch(name, kind, folder, flags))
             return started[name]
 
-        if any(server_of(item) == "vllm" for item in request.session.items):
-            start("vllm")
+        for name in sorted({server_of(item) for item in request.session.items}):
+            if name.startswith("vllm"):
+                start(name)
         yield start
 
 

@@ -21,7 +21,7 @@ direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 @dataclass(frozen=True)
 class Engine:
-    kind: str  # vllm or llama
+    kind: str  # a verb of servers.sh
     url: str
     process: subprocess.Popen[bytes] | None = None
     log: Path | None = None
@@ -68,10 +68,9 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def launch(kind: str, folder: Path, flags: Sequence[str] = ()) -> Iterator[Engine]:
-    """Start a server without waiting for it. Without flags, a running one can stand in."""
-    url = os.environ.get(f"TOKENTAPE_{kind.upper()}_URL")
-    if url and not flags:
+def launch(name: str, kind: str, folder: Path, flags: Sequence[str] = ()) -> Iterator[Engine]:
+    """Start a server without waiting for it, unless a variable names a running one."""
+    if url := os.environ.get(f"TOKENTAPE_{name.upper().replace('-', '_')}_URL"):
         yield Engine(kind, url.rstrip("/"))
         return
     port = free_port()

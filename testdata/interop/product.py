@@ -118,6 +118,6 @@ class Tokentape:
         # A busy machine can make the generator late, which says nothing about counts.
         assert [why for why in run.record["invalid_reasons"] if "fell behind" not in why] == [], printed
         assert {row["result"] for row in rows} == {"completed"}, printed
-        reported = [Counts(*(int(row[f"{name}_tokens"]) for name in Counts._fields)) for row in rows]
+        reported = [Counts(*(int(row[f"{name}_tokens"] or 0) for name in Counts._fields)) for row in rows]
         assert sorted(reported) == sorted(run.counts)
         return run

@@ -25,6 +25,8 @@ def packaged(package: str, path: str) -> Path:
 
 def from_hub(repo: str) -> Count:
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
     return lambda text: len(tokenizer.encode(text, add_special_tokens=False).ids)
 
 
@@ -51,13 +53,14 @@ def from_tekken(package: str, path: str) -> Count:
 LOADERS: dict[str, Callable[[], Count]] = {
     "smollm2": partial(from_hub, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "gpt2": partial(from_hub, "openai-community/gpt2"),
+    "bert": partial(from_hub, "sentence-transformers/all-MiniLM-L6-v2"),
     "llama3": partial(from_ranks, "llama-models", "llama_models/llama3/tokenizer.model"),
     "llama4": partial(from_ranks, "llama-models", "llama_models/llama4/tokenizer.model"),
     "qwen": partial(from_ranks, "dashscope", "dashscope/resources/qwen.tiktoken"),
     "mistral-7b": partial(from_sentencepiece, "mistral-common", "mistral_common/data/tokenizer.model.v1"),
     "mistral-tekken": partial(from_tekken, "mistral-common", "mistral_common/data/tekken_240911.json"),
 }
-REQUIRED = {"smollm2", "gpt2"}
+REQUIRED = {"smollm2", "gpt2", "bert"}
 
 
 @cache

@@ -20,8 +20,13 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, usage: dict[str, Any]) -> "Counts":
+        if "input_tokens_details" in usage:  # Responses
+            return cls(usage["input_tokens"], usage["output_tokens"], usage["input_tokens_details"]["cached_tokens"])
+        if "input_tokens" in usage:  # Messages, whose input leaves out the cache's part
+            read, written = (usage.get(f"cache_{verb}_input_tokens") or 0 for verb in ("read", "creation"))
+            return cls(usage["input_tokens"] + read + written, usage["output_tokens"], read)
         details = usage.get("prompt_tokens_details") or {}
-        return cls(usage["prompt_tokens"], usage["completion_tokens"], details.get("cached_tokens") or 0)
+        return cls(usage["prompt_tokens"], usage.get("completion_tokens") or 0, details.get("cached_tokens") or 0)
 
 
 @dataclass
@@ -39,7 +44,8 @@ class Exchange:
     @property
     def counts(self) -> Counts:
         events = [line[6:] for line in self.reply.splitlines() if line.startswith(b"data: {")] or [self.reply]
-        return Counts.of([usage for event in events if (usage := json.loads(event).get("usage"))][-1])
+        holders = [event.get("response", event) for event in map(json.loads, events)]
+        return Counts.of([usage for holder in holders if (usage := holder.get("usage"))][-1])
 
 
 class Witness(ThreadingHTTPServer):
