@@ -128,7 +128,7 @@ func (r *replayer) fit(j *job) {
 		prompt += workload.MarkerTokens
 	}
 	prompt /= max(j.Prompts, 1) // each prompt of a list has the context to itself
-	if room == 0 || prompt+max(output, 1) <= room || j.API.Pools && prompt <= room {
+	if room == 0 || prompt+max(output, 1) <= room || j.API.Pools && (prompt <= room || j.Truncated()) {
 		return
 	}
 	if j.OutputEstimated && j.output > 0 && prompt < room {

@@ -123,5 +123,8 @@ func (r *replayer) markCache(jobs []*job) {
 		// If the prompt is longer than planned, we cannot tell where the extra tokens stand.
 		slack := max(block, run.DefaultBlockSize) + max(0, prompt-j.row.PlannedPrompt)
 		j.row.AllowedCached = new(min(model.allowed(j, path)+slack, prompt))
+		if j.replies() > 1 {
+			j.row.AllowedCached = &prompt // its replies hit each other's blocks, and vLLM reports the last one's
+		}
 	}
 }

@@ -198,6 +198,7 @@ func (r *replayer) calibrate(ctx context.Context, templates []*workload.Template
 			t.forcing = min(t.forcing, forcing)
 		}
 
+		template.Context = prober.Model.Context
 		warnings, err := template.Calibrate(func(probe *api.Request) (tokens int, err error) {
 			// Many probes recur, within a template and between them.
 			key := prober.Model.Name + string(probe.Encode())

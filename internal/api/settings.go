@@ -63,6 +63,17 @@ func (r *Request) parseSetting(name string, value gjson.Result) {
 	}
 }
 
+// TruncateAt is how many tokens of a prompt the server is asked to keep: -1 for
+// as many as fit, and zero if it is not asked.
+func (r *Request) TruncateAt() (tokens int) {
+	for _, s := range r.Settings {
+		if s.Name == "truncate_prompt_tokens" {
+			tokens, _ = strconv.Atoi(s.JSON)
+		}
+	}
+	return tokens
+}
+
 func number(least, most float64) func(gjson.Result) string {
 	return func(v gjson.Result) string {
 		if v.Type != gjson.Number || v.Num < least || v.Num > most {

@@ -44,7 +44,7 @@ func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evide
 	r.checkEnding()
 	r.checkGenerator()
 	r.checkCache(rows)
-	r.checkTokens()
+	r.checkTokens(rows)
 	r.attribute(rows)
 	r.Valid = len(r.InvalidReasons) == 0
 	return r
@@ -138,14 +138,20 @@ func (r *Record) checkCache(rows []*Row) {
 	}
 }
 
-func (r *Record) checkTokens() {
+// disobeyed excuses a length that is off only because several replies had to
+// share the recorded total evenly.
+func disobeyed(r *Row) bool {
+	return r.Result == Completed && !r.Constrained && r.OutputTokens != nil && *r.OutputTokens != r.PlannedOutput
+}
+
+func (r *Record) checkTokens(rows []*Row) {
 	if n := r.Summary.WithoutUsage; n > 0 {
 		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
 	}
 	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
 		r.warnf("prompt lengths are %.0f%% off the recording at p95", 100**f.Error.P95)
 	}
-	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" {
+	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" && slices.ContainsFunc(rows, disobeyed) {
 		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)
 	}
 }

@@ -57,6 +57,7 @@ type Request struct {
 
 	index      int  // in the trace
 	plainReply bool // the reply sent back can be swapped for a fresh one
+	truncateAt int  // the tokens that the server keeps of each prompt; -1 is its context
 	hasMedia   bool
 	template   *Template
 	last       *part
@@ -122,7 +123,7 @@ func (r *Request) describe(body *api.Request) {
 	r.Stream, r.Salted = body.Stream, r.Text && body.CacheSalt != ""
 	r.Messages, r.Limit = len(body.Messages), body.MaxTokens
 	r.Replies, r.Constrained = body.Replies(), body.Constrained()
-	r.Prompts, r.Markable = body.Prompts(), true
+	r.Prompts, r.Markable, r.truncateAt = body.Prompts(), true, body.TruncateAt()
 	remote, lost := r.Text && body.Remote, false
 	for _, m := range body.Messages {
 		for _, p := range m.Parts {
@@ -141,6 +142,9 @@ func (r *Request) describe(body *api.Request) {
 		r.Skip = SkipRemote
 	}
 }
+
+// Truncated reports whether the server cuts a prompt that is too long, and does not refuse it.
+func (r *Request) Truncated() bool { return r.truncateAt != 0 }
 
 // APIName is empty for an API that this release does not know.
 func (r *Request) APIName() string {

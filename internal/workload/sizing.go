@@ -10,6 +10,7 @@ import (
 type demand struct {
 	request *Request
 	through *span // nil for the whole request
+	only    *part // or just this part of it
 	tokens  int
 }
 
@@ -24,6 +25,7 @@ func (p *Plan) Size() {
 			continue
 		}
 		if shaped = append(shaped, r); r.Recorded.Prompt != nil {
+			demands = append(demands, r.truncations()...)
 			demands = append(demands, demand{request: r, tokens: *r.Recorded.Prompt - r.overhead()})
 		}
 	}
@@ -99,7 +101,12 @@ func (r *Request) hasUnsizedMedia() bool {
 // open returns the demand's spans that have no size yet, and the tokens left for them.
 func (d demand) open(buffer []*span) (spans []*span, tokens int) {
 	tokens = d.tokens
-	spans = slices.DeleteFunc(d.request.appendRendered(buffer, d.through), func(s *span) bool {
+	if d.only != nil {
+		spans = d.only.appendSpans(buffer)
+	} else {
+		spans = d.request.appendRendered(buffer, d.through)
+	}
+	spans = slices.DeleteFunc(spans, func(s *span) bool {
 		if s.sized {
 			tokens -= s.tokens
 		}

@@ -19,6 +19,8 @@ const maxTemplates = 32
 type Template struct {
 	API   *api.API
 	Model string // as recorded
+	// Context is the target's, in tokens, if the caller knows it.
+	Context int
 
 	settings  []api.Setting
 	autoTools bool // some request lets the model decide whether to call a tool
