@@ -9,8 +9,8 @@ import (
 // demand says that some spans add up to a number of tokens.
 type demand struct {
 	request *Request
-	through *span // nil for the whole request
-	only    *part // or just this part of it
+	through *span   // nil for the whole request
+	only    []*part // or just these parts of it
 	tokens  int
 }
 
@@ -102,7 +102,10 @@ func (r *Request) hasUnsizedMedia() bool {
 func (d demand) open(buffer []*span) (spans []*span, tokens int) {
 	tokens = d.tokens
 	if d.only != nil {
-		spans = d.only.appendSpans(buffer)
+		spans = buffer
+		for _, p := range d.only {
+			spans = p.appendSpans(spans)
+		}
 	} else {
 		spans = d.request.appendRendered(buffer, d.through)
 	}

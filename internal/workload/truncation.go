@@ -1,6 +1,6 @@
 package workload
 
-import "math"
+import "slices"
 
 // An estimate this far above the limit is taken to mean that the text was cut.
 const surelyTruncated = 1.2
@@ -13,16 +13,27 @@ func (r *Request) truncations() (demands []demand) {
 	if limit < 0 {
 		limit = r.template.Context
 	}
-	if limit <= 0 || r.Prompts < 2 || r.API.Pairs() {
+	if limit <= 0 || r.Prompts < 2 || r.last.kind > kindSameQuery {
 		return nil
 	}
-	for _, p := range r.parts() {
-		estimate := 0
-		for _, s := range p.appendSpans(nil) {
-			estimate += s.estimate
+	together := 1
+	if r.API.Pairs() && !r.template.dropped[kindSameQuery] {
+		together = 2 // a cross-encoder cuts the pair
+	}
+	for input := range slices.Chunk(r.parts(), together) {
+		d, estimate := demand{request: r, only: input, tokens: limit}, 0
+		for _, p := range input {
+			d.tokens -= r.template.cost[p.kind]
+			for _, s := range p.appendSpans(nil) {
+				estimate += s.estimate
+			}
 		}
-		if estimate > int(math.Ceil(surelyTruncated*float64(limit))) {
-			demands = append(demands, demand{request: r, only: p, tokens: limit - r.template.cost[p.kind]})
+		if together == 1 && r.API.Pairs() {
+			// Each later pair costs one text's overhead.
+			d.tokens = limit - r.template.cost[kindSameQuery]
+		}
+		if float64(estimate) > surelyTruncated*float64(limit) {
+			demands = append(demands, d)
 		}
 	}
 	return demands
