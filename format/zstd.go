@@ -2,6 +2,7 @@ package format
 
 import (
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -37,7 +38,15 @@ type zstdEncoder struct {
 	line    []byte
 }
 
+// A new compressor needs tens of MiB, which would hold up the first records of
+// each file when one follows another.
+var idleCompressors sync.Pool
+
 func newZstdEncoder(w io.Writer) (*zstdEncoder, error) {
+	if frame, ok := idleCompressors.Get().(*zstd.Encoder); ok {
+		frame.Reset(w)
+		return &zstdEncoder{out: w, frame: frame}, nil
+	}
 	frame, err := newCompressor(w, false)
 	return &zstdEncoder{out: w, frame: frame}, err
 }
@@ -57,4 +66,11 @@ func (e *zstdEncoder) encode(r *Record) error {
 }
 
 func (e *zstdEncoder) flush() error { return e.frame.Flush() }
-func (e *zstdEncoder) close() error { return e.frame.Close() }
+
+func (e *zstdEncoder) close() error {
+	err := e.frame.Close()
+	if err == nil {
+		idleCompressors.Put(e.frame)
+	}
+	return err
+}
