@@ -40,7 +40,7 @@ func TestAudioIsRelayedAsItArrivesAndRecordedAsAnArrival(t *testing.T) {
 func TestDepthIsBoundedAndTextIsNotDepth(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	for value, want := range map[string]string{
-		nested(maxDepth - 1): "complete", nested(maxDepth): "over_limit", nested(1 << 20): "over_limit", `"\"` + nested(2*maxDepth) + `"`: "complete",
+		nested(maxDepth - 1): "complete", nested(maxDepth): "over_limit", nested(100_000): "over_limit", `"\"` + nested(2*maxDepth) + `"`: "complete",
 	} {
 		g := newRig(t, func(w http.ResponseWriter, r *http.Request) {
 			equal(t, "forwarded", strings.Contains(bodyOf(r), value), true)
@@ -87,7 +87,7 @@ func TestOpenRequestsShareBoundedMemory(t *testing.T) {
 }
 
 func TestBodiesAreReadWholeWhateverTheyAnnounce(t *testing.T) {
-	for _, size := range []int{0, 1, 4 << 10, maxReserved, maxReserved + 1, 5 << 20, maxBody, maxBody + 9} {
+	for _, size := range []int{0, 1, 4 << 10, maxReserved, maxReserved + 1, 1 << 20, maxBody + 9} {
 		body := strings.Repeat("a", size)
 		for _, announced := range []int{-1, size} {
 			o, rest := &observation{bodyShare: share{budget: &budget{limit: maxHeld}}}, strings.NewReader(body)

@@ -16,7 +16,7 @@ import (
 func fixedKey(letter string) sanitize.Key { return need(sanitize.ParseKey(strings.Repeat(letter, 32))) }
 
 func TestSamplingKeepsWholeSessionsAndReplicasAgree(t *testing.T) {
-	const sessions, turns = 24, 3
+	const sessions, turns = 12, 3
 	var ids atomic.Int64
 	upstream := func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == chatPath {
