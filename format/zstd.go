@@ -2,6 +2,7 @@ package format
 
 import (
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -30,14 +31,6 @@ func newCompressor(w io.Writer, lowMemory bool) (*zstd.Encoder, error) {
 	)
 }
 
-func newDecompressor(r io.Reader) (*zstd.Decoder, error) {
-	return zstd.NewReader(r,
-		zstd.WithDecoderConcurrency(1),
-		zstd.WithDecoderLowmem(false), // or it moves the whole window for each megabyte
-		zstd.WithDecoderMaxWindow(128<<20),
-	)
-}
-
 type zstdEncoder struct {
 	out     io.Writer
 	frame   *zstd.Encoder
@@ -45,7 +38,15 @@ type zstdEncoder struct {
 	line    []byte
 }
 
+// A new compressor needs tens of MiB, which would hold up the first records of
+// each file when one follows another.
+var idleCompressors sync.Pool
+
 func newZstdEncoder(w io.Writer) (*zstdEncoder, error) {
+	if frame, ok := idleCompressors.Get().(*zstd.Encoder); ok {
+		frame.Reset(w)
+		return &zstdEncoder{out: w, frame: frame}, nil
+	}
 	frame, err := newCompressor(w, false)
 	return &zstdEncoder{out: w, frame: frame}, err
 }
@@ -65,4 +66,11 @@ func (e *zstdEncoder) encode(r *Record) error {
 }
 
 func (e *zstdEncoder) flush() error { return e.frame.Flush() }
-func (e *zstdEncoder) close() error { return e.frame.Close() }
+
+func (e *zstdEncoder) close() error {
+	err := e.frame.Close()
+	if err == nil {
+		idleCompressors.Put(e.frame)
+	}
+	return err
+}

@@ -40,7 +40,11 @@ func newTarget(cfg *Config) (*target, error) {
 	if err != nil {
 		return nil, configErrorf("--target: %v", err)
 	}
-	pool := transport.NewPool()
+	roots, err := transport.LoadRoots(cfg.CAFile)
+	if err != nil {
+		return nil, configErrorf("--ca-file: %v", err)
+	}
+	pool := transport.NewPoolTrusting(roots)
 	client := &server.Client{
 		Endpoint: endpoint, Transport: pool,
 		APIKey: cfg.APIKey, Header: cfg.Header, SessionHeader: cfg.SessionHeader,
@@ -194,6 +198,7 @@ func (r *replayer) calibrate(ctx context.Context, templates []*workload.Template
 			t.forcing = min(t.forcing, forcing)
 		}
 
+		template.Context = prober.Model.Context
 		warnings, err := template.Calibrate(func(probe *api.Request) (tokens int, err error) {
 			// Many probes recur, within a template and between them.
 			key := prober.Model.Name + string(probe.Encode())
@@ -232,7 +237,8 @@ func (r *replayer) probeCache(ctx context.Context, text bool) error {
 		if err != nil && !errors.Is(err, workload.ErrRefused) {
 			return err
 		}
-		if !cache.SaltWorks {
+		// Pooling replies report no hits to test a salt by, and most pooling models cache nothing.
+		if !cache.SaltWorks && (!prober.API.Pools || cache.SaltRefused || cache.Hits) {
 			t.salting = workload.SaltMarker
 		}
 		if cache.ToTheToken && t.block == 0 {

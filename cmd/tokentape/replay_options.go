@@ -23,6 +23,7 @@ func replaySections(c *replay.Config) []section {
 			{name: "target", alias: "base-url", secret: true, set: toText(&c.Target), usage: "`URL` of the server, with or without /v1"},
 			{name: "model", set: toText(&c.Model), fallback: "as recorded", usage: "send every request to the model `NAME`"},
 			{name: "api-key", secret: true, set: toText(&c.APIKey), fallback: "$TOKENTAPE_API_KEY, else $VLLM_API_KEY", usage: "bearer `KEY`"},
+			{name: "ca-file", set: toText(&c.CAFile), usage: "PEM `FILE` of authorities to trust, besides the system's"},
 			{name: "header", secret: true, repeatable: true, set: toHeader(&c.Header), usage: "add a `HEADER`, such as 'X-Route: blue'"},
 			{name: "session-header", set: toText(&c.SessionHeader), fallback: "X-Session-Id", usage: "`NAME` of the header that your router keeps sessions by"},
 			{name: "context-length", set: toCount(&c.ContextLength, 2), fallback: "the server's", usage: "`TOKENS` of prompt and reply that fit"},
@@ -50,6 +51,7 @@ func replaySections(c *replay.Config) []section {
 			{name: "output-length", set: toText(&c.OutputLength), fallback: "recorded", usage: "`MODE`: recorded forces each reply's length; natural lets the model stop"},
 			scaleOption(&c.ScaleLengths),
 			{name: "too-long", set: toText(&c.TooLong), fallback: "skip", usage: "`ACTION` for requests beyond the context: skip or clip"},
+			{name: "remote-media", isSwitch: true, set: toSwitch(&c.RemoteMedia), usage: "also send the requests that make the server fetch a URL from the trace"},
 			{name: "warmup", set: toCount(&c.Warmup, 0), fallback: "10", usage: "first send `N` requests that are not counted"},
 		}},
 		{"4. Selection", append(filterOptions(&c.Filter),
@@ -59,6 +61,7 @@ func replaySections(c *replay.Config) []section {
 			option{name: "limit", set: toCount(&c.Limit, 1), usage: "take the first `N` requests, before --users copies them; with --loop, N in all"},
 			option{name: "duration", set: toDuration(&c.Duration), usage: "stop sending after this `TIME`"},
 			option{name: "loop", isSwitch: true, set: toSwitch(&c.Loop), usage: "repeat, with a fresh salt each pass, up to --duration or --limit"},
+			option{name: "skip-bad", isSwitch: true, set: toSwitch(&c.SkipBad), usage: skipBadUsage},
 			option{name: "seed", set: toSeed(&c.Seed), fallback: "0", usage: "`N` that fixes samples, shifts and generated arrivals"},
 		)},
 		{"5. Stopping and judging", []option{

@@ -63,7 +63,7 @@ func sanitizeCommand() *cli.Command {
 		Usage:       "redact a trace, take out its text, or prepare it for sharing",
 		UsageText:   "tokentape sanitize TRACE... --mode shape|redact --out FILE [options]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{&cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet (required)"}, forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
+		Flags:       append([]cli.Flag{&cli.StringFlag{Name: "out", Usage: "`FILE` ending in .jsonl, .jsonl.zst or .parquet (required)"}, skipBadFlag(), forceFlag(), jsonFlag()}, flagsOf(sanitizeSections(&sanitizeJob{}))...),
 		Action:      runSanitize,
 	}
 }
@@ -101,7 +101,7 @@ func runSanitize(c *cli.Context) error {
 		return err
 	}
 
-	records, err := source.Open(c.Context, paths, c.App.Reader)
+	records, err := openTrace(c, paths, source.Options{})
 	if err != nil {
 		return err
 	}

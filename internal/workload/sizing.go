@@ -9,7 +9,8 @@ import (
 // demand says that some spans add up to a number of tokens.
 type demand struct {
 	request *Request
-	through *span // nil for the whole request
+	through *span   // nil for the whole request
+	only    []*part // or just these parts of it
 	tokens  int
 }
 
@@ -24,6 +25,7 @@ func (p *Plan) Size() {
 			continue
 		}
 		if shaped = append(shaped, r); r.Recorded.Prompt != nil {
+			demands = append(demands, r.truncations()...)
 			demands = append(demands, demand{request: r, tokens: *r.Recorded.Prompt - r.overhead()})
 		}
 	}
@@ -40,14 +42,14 @@ func meet(requests []*Request, demands []demand) {
 	for _, r := range requests {
 		spans = r.appendRendered(spans[:0], nil)
 		for _, s := range spans {
-			s.sized = false
+			s.tokens, s.sized = s.fixed, s.fixed > 0
 		}
 	}
 
 	slices.SortStableFunc(demands, func(a, b demand) int { return cmp.Compare(a.tokens, b.tokens) })
 	var estimated, counted int
 	for _, d := range demands {
-		if d.request.hasMedia {
+		if d.request.hasUnsizedMedia() {
 			continue
 		}
 		open, rest := d.open(spans[:0])
@@ -71,7 +73,7 @@ func meet(requests []*Request, demands []demand) {
 
 	// An image can be any number of tokens, so it takes what the text leaves.
 	for _, d := range demands {
-		if !d.request.hasMedia {
+		if !d.request.hasUnsizedMedia() {
 			continue
 		}
 		for _, s := range d.request.appendRendered(spans[:0], nil) {
@@ -92,10 +94,22 @@ func meet(requests []*Request, demands []demand) {
 	}
 }
 
+func (r *Request) hasUnsizedMedia() bool {
+	return r.hasMedia && slices.ContainsFunc(r.appendRendered(nil, nil), func(s *span) bool { return s.media && s.fixed == 0 })
+}
+
 // open returns the demand's spans that have no size yet, and the tokens left for them.
 func (d demand) open(buffer []*span) (spans []*span, tokens int) {
 	tokens = d.tokens
-	spans = slices.DeleteFunc(d.request.appendRendered(buffer, d.through), func(s *span) bool {
+	if d.only != nil {
+		spans = buffer
+		for _, p := range d.only {
+			spans = p.appendSpans(spans)
+		}
+	} else {
+		spans = d.request.appendRendered(buffer, d.through)
+	}
+	spans = slices.DeleteFunc(spans, func(s *span) bool {
 		if s.sized {
 			tokens -= s.tokens
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/picture"
 )
 
 // maxTemplates bounds the probes for a trace of many adapters or settings.
@@ -18,11 +19,14 @@ const maxTemplates = 32
 type Template struct {
 	API   *api.API
 	Model string // as recorded
+	// Context is the target's, in tokens, if the caller knows it.
+	Context int
 
 	settings  []api.Setting
 	autoTools bool // some request lets the model decide whether to call a tool
 	used      [kinds]bool
 	cost      [kinds]int
+	images    map[picture.Size]map[*span]bool
 	dropped   [kinds]bool // the template leaves such text out
 }
 
@@ -85,6 +89,9 @@ func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err
 			return nil, err
 		}
 		grew := counts[1] - counts[0]
+		if k == kindSameQuery {
+			grew -= probeWords - 1 // its first use grew too
+		}
 		t.dropped[k] = grew < probeWords/2
 		if (k == kindPrompt || k == kindOpening) && grew != probeWords-1 {
 			warnings = append(warnings, fmt.Sprintf("%d filler words are %d tokens on the target, so prompt lengths will be off", probeWords-1, grew))
@@ -94,14 +101,15 @@ func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err
 			t.cost[kindOpening] -= t.cost[kindUser] // the opening's probe held one
 		}
 	}
-	return warnings, nil
+	more, err := t.calibrateImages(count, seed)
+	return append(warnings, more...), err
 }
 
 // needed lists the kinds in use, and those that their probes contain.
 func (t *Template) needed() []kind {
 	need := t.used
 	need[kindPreface] = need[kindPreface] || need[kindCaller] // a fresh reply makes one of the other
-	need[kindOpening] = t.API != api.Completions
+	need[kindOpening] = slices.Contains(need[kindOpening:], true)
 	for range 2 {
 		for k := range kinds {
 			if need[k] {
@@ -133,7 +141,7 @@ func (t *Template) predict(probe *api.Request) int {
 }
 
 var kindNames = [kinds]string{
-	kindPrompt: "text prompts", kindOpening: "no system message", kindUser: "user messages",
+	kindPrompt: "text prompts", kindDocument: "documents", kindSameQuery: "several documents", kindOpening: "no system message", kindUser: "user messages",
 	kindFirstSystem: "system messages", kindSystem: "several system messages", kindAssistant: "assistant messages",
 	kindNextPart: "content parts", kindFirstCall: "tool calls", kindCaller: "tool calls", kindFirstResult: "tool results",
 	kindNextCall: "parallel tool calls", kindNextResult: "parallel tool results", kindPreface: "text beside a tool call",
@@ -169,8 +177,12 @@ func (t *Template) probe(k kind, words int, seed uint64) *api.Request {
 
 	r := &api.Request{API: t.API, Settings: t.settings}
 	switch k {
-	case kindPrompt:
-		r.Messages = []api.Message{say(api.RolePrompt, k)}
+	case kindPrompt, kindDocument:
+		if r.Messages = []api.Message{say(api.RolePrompt, kindPrompt)}; t.API.Pairs() {
+			r.Messages = append(r.Messages, say(api.RoleDocument, kindDocument))
+		}
+	case kindSameQuery:
+		r.Messages = slices.Repeat([]api.Message{say(api.RolePrompt, k), say(api.RoleDocument, kindDocument)}, 2)
 	case kindOpening:
 		r.Messages = []api.Message{say(api.RoleUser, k)}
 	case kindUser:
