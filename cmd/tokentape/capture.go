@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -59,6 +60,7 @@ func runCapture(c *cli.Context) error {
 			return usageErrorf("--upstream is the proxy's own address; give the inference server's, or change --listen or --admin-listen")
 		}
 	}
+	job.keyNotice = strings.TrimSpace(newKeyNotice(job.keyFile))
 	if job.Key, job.keyRisk, err = loadLastingKey(job.keyFile, job.Out); err != nil {
 		return err
 	}
@@ -153,6 +155,9 @@ func (j *captureJob) narrate(ctx context.Context) {
 	j.Logger.Info("recording", "upstream", j.upstream.String(), "mode", j.Mode, "out", j.Out, "sample", j.Sample)
 	if j.Mode == trace.ModeRaw {
 		j.Logger.Warn("raw mode stores prompts and replies as they are; use it for trusted test traffic only")
+	}
+	if j.keyNotice != "" {
+		j.Logger.Info(j.keyNotice)
 	}
 	if j.keyRisk != "" {
 		j.Logger.Warn("the key will not last, and traces made with another share no sessions or prefixes with these: "+

@@ -27,6 +27,7 @@ type captureJob struct {
 
 	certificate    *transport.Certificate // nil without TLS
 	traffic, admin net.Listener           // admin is nil unless asked for
+	keyNotice      string
 	keyRisk        string
 }
 
