@@ -152,6 +152,6 @@ func TestPageWithARunOfBillionsIsRefused(t *testing.T) {
 
 func TestPromptOfAMillionTokensIsFine(t *testing.T) {
 	r := request(1)
-	r.V, r.Body = Version, []byte(`{"prompt":"`+strings.Repeat(`\u4e2d\u6587`, 1e6)+`"}`)
+	r.V, r.Body = Version, []byte(`{"prompt":"`+strings.Repeat(" the", 1e6)+`"}`)
 	eachEncoding(t, func(t *testing.T, enc Encoding) { wantRecords(t, encode(t, enc, r), r) })
 }

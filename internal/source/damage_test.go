@@ -54,7 +54,7 @@ func TestSkipBadPassesOverParquetWithoutAFooter(t *testing.T) {
 
 func TestBombsAreRefused(t *testing.T) {
 	// Members of a gzip file are joined in unpacking.
-	filler := strings.Repeat(gzipped(strings.Repeat("a", 1<<20)), 2000)
+	filler := strings.Repeat(gzipped(strings.Repeat("a", 1<<20)), 300)
 	_, err := imported(t, gzipped(`{"v":1,"id":"`)+filler, Options{})
 	wantError(t, err, "unpacks to over 250 times")
 	_, err = imported(t, `{"prompt":"a"}`+"\n"+strings.Repeat("[", 1<<20), Options{})

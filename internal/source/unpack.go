@@ -15,7 +15,7 @@ const gzipMagic = "\x1f\x8b"
 // How far data may grow in unpacking, once it is past freeBytes. Text does not
 // come near these; a file made to fill the memory or the disk does.
 const (
-	freeBytes    = 64 << 20
+	freeBytes    = 16 << 20
 	maxGzipRatio = 250
 	maxZstdRatio = 5000
 )
