@@ -27,6 +27,8 @@ const (
 	maxPageValues  = 1 << 25
 )
 
+const oldDictionary = parquetformat.PlainDictionary //nolint:staticcheck // deprecated, and still written by other tools
+
 var errPageTooLarge = fmt.Errorf("%w, or pages of over %d MiB or %d values", errDamagedParquet, maxPageBytes>>20, maxPageValues)
 
 type pageChecker struct {
@@ -150,14 +152,14 @@ func (p *pageChecker) isSound(header *parquetformat.PageHeader, page []byte, cod
 	}
 	switch {
 	case header.Type == parquetformat.DictionaryPage:
-		return header.DictionaryPageHeader.V.Encoding == parquetformat.Plain || header.DictionaryPageHeader.V.Encoding == parquetformat.PlainDictionary
+		return header.DictionaryPageHeader.V.Encoding == parquetformat.Plain || header.DictionaryPageHeader.V.Encoding == oldDictionary
 	case header.Type == parquetformat.DataPage && !areLevels(c.prefixed, c.prefixed), c.bad:
 		return false
 	case len(c.rest) == 0:
 		return true
 	}
 	switch encoding {
-	case parquetformat.PlainDictionary, parquetformat.RLEDictionary:
+	case oldDictionary, parquetformat.RLEDictionary:
 		width := c.next()
 		return runsFit(c.rest, uint64(width), values)
 	case parquetformat.RLE:
