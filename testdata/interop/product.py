@@ -118,6 +118,8 @@ class Tokentape:
         # A busy machine can make the generator late, which says nothing about counts.
         assert [why for why in run.record["invalid_reasons"] if "fell behind" not in why] == [], printed
         assert {row["result"] for row in rows} == {"completed"}, printed
-        reported = [Counts(*(int(row[f"{name}_tokens"] or 0) for name in Counts._fields)) for row in rows]
+        # Only a pooling server leaves a count out.
+        blank = "0" if engine.kind in ("embedder", "reranker") else ""
+        reported = [Counts(*(int(row[f"{name}_tokens"] or blank) for name in Counts._fields)) for row in rows]
         assert sorted(reported) == sorted(run.counts)
         return run

@@ -113,7 +113,7 @@ def embedding_calls(url):
     yield embeddings(url, input=[MARKER, "ferry"])
     yield embeddings(url, input=list(range(2000, 2040)))
     yield embeddings(url, input=[[2001, 2002, 2003], list(range(3000, 3020))])
-    yield embeddings(url, input=POLICY * 8, extra_body={"truncate_prompt_tokens": -1})
+    yield embeddings(url, input=[POLICY * 8, POLICY], extra_body={"truncate_prompt_tokens": -1})
 
 
 def responses_calls(url):
