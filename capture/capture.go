@@ -240,13 +240,14 @@ func (p *Proxy) endRecording() error {
 	err := p.recorder.close()
 	p.notices.say(func(log *slog.Logger) {
 		skipped := p.recording.skipped
-		if sampled, paused := skipped[skipSampled].Load(), skipped[skipPaused].Load(); sampled+paused > 0 {
+		sampled, paused := skipped[skipSampled].Load(), skipped[skipPaused].Load()
+		if sampled+paused > 0 {
 			log.Info("left out on purpose", skipSampled, sampled, skipPaused, paused)
 		}
 		if err != nil {
 			log.Error("the trace is not whole", "error", err)
 		}
-		p.recorder.summarize(log)
+		p.recorder.summarize(log, sampled+paused)
 	})
 	return err
 }

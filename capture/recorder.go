@@ -202,6 +202,9 @@ func (r *recorder) flush() {
 	if err != nil {
 		r.notices.often("cannot write the trace", "error", err)
 	}
+	if slices.ContainsFunc(lost, func(gap format.Gap) bool { return gap.Reason == dropDiskLimit }) {
+		r.files.SealRequests() // or there might be no file that the operator may move
+	}
 	r.files.Rotate()
 	r.mu.Lock()
 	r.writingSince = time.Time{}
@@ -271,7 +274,7 @@ func (r *recorder) close() error {
 	return fmt.Errorf("the disk has not answered for %v: %d records were not written, and the next start will seal the files", r.patience, waiting)
 }
 
-func (r *recorder) summarize(log *slog.Logger) {
+func (r *recorder) summarize(log *slog.Logger, skipped int64) {
 	if s := r.scribe; s.shape != nil {
 		log.Info("fell back to shape", "behind", s.late.Load(), "unredactable", s.unredactable.Load())
 	}
@@ -281,7 +284,7 @@ func (r *recorder) summarize(log *slog.Logger) {
 		dropped += n
 	}
 	r.mu.Unlock()
-	log.Info("capture closed", "served", served, "written", written, "dropped", dropped)
+	log.Info("capture closed", "served", served+skipped, "written", written, "dropped", dropped, "skipped", skipped)
 }
 
 func single(reason string, arrival int64) format.Gap {

@@ -152,7 +152,8 @@ func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
 
 // narrate logs the capture's start, and its end once ctx is done.
 func (j *captureJob) narrate(ctx context.Context) {
-	j.Logger.Info("recording", "upstream", j.upstream.String(), "mode", j.Mode, "out", j.Out, "sample", j.Sample)
+	j.Logger.Info("recording", "upstream", j.upstream.String(), "mode", j.Mode, "out", j.Out, "sample", j.Sample,
+		"passive", j.Passive, "duration", j.Duration, "max_disk", j.MaxDisk)
 	if j.Mode == trace.ModeRaw {
 		j.Logger.Warn("raw mode stores prompts and replies as they are; use it for trusted test traffic only")
 	}

@@ -124,7 +124,12 @@ func toLimit(into *time.Duration) func(string) error {
 // toOffset is toDuration, but allows zero.
 func toOffset(into *time.Duration) func(string) error {
 	return func(s string) (err error) {
-		if *into, err = time.ParseDuration(s); err != nil || *into < 0 {
+		unit := time.Duration(1)
+		if days, inDays := strings.CutSuffix(s, "d"); inDays && len(days) <= 4 {
+			s, unit = days+"h", 24
+		}
+		*into, err = time.ParseDuration(s)
+		if *into *= unit; err != nil || *into < 0 {
 			return errors.New("give the time since the trace's first request, such as 90s or 1h15m")
 		}
 		return nil

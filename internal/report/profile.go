@@ -74,6 +74,9 @@ func profileFacts(t *inspect.Profile) (facts document.Facts) {
 	}
 	if t.CachedShare != nil {
 		reuse += "; the server had " + words.Percent(t.CachedShare) + " cached"
+		if t.Cache[run.UnknownCache] > 0 {
+			reuse += ", in the requests where it told"
+		}
 	}
 	facts.Add("Requests", "%s in %s, %s dropped", words.Count(t.Requests), words.Some(t.Sessions, "session"), words.Count(t.Dropped))
 	facts.Add("Time", "%s", span)

@@ -130,9 +130,13 @@ func fidelityFacts(r *run.Record) (facts document.Facts) {
 	}
 	share(c.RecordedShare, "recorded")
 	share(c.ExpectedShare, "expected")
-	share(c.ObservedShare, "observed")
-	if m := c.Metrics; m != nil && c.Observed < r.Summary.Completed {
-		share(stats.Ratio(m.HitTokens, m.QueriedTokens), "by the server's counters")
+	if c.Observed == r.Summary.Completed {
+		share(c.ObservedShare, "observed")
+	} else {
+		share(c.ObservedShare, "observed in the "+words.Count(c.Observed)+" that told")
+		if m := c.Metrics; m != nil {
+			share(stats.Ratio(m.HitTokens, m.QueriedTokens), "by the server's counters")
+		}
 	}
 	facts.Add("Cached share", "%s", strings.Join(shares, ", "))
 

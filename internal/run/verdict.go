@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/words"
 )
 
@@ -118,11 +119,18 @@ func (r *Record) checkCache(rows []*Row) {
 		r.warnf("%s missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
 			words.Some(c.LostRequests, "request"), c.LostTokens)
 	}
-	if c.Observed == r.Summary.Completed {
+	silent := 0
+	for _, row := range rows {
+		// Embeddings and scores never say.
+		if dialect := api.ByName(row.API); row.Result == Completed && row.CachedTokens == nil && (dialect == nil || !dialect.Pools) {
+			silent++
+		}
+	}
+	if silent == 0 {
 		return
 	}
 	r.warnf("%d of %d replies did not say how much was cached; start vLLM with --enable-prompt-tokens-details (SGLang: --enable-cache-report)",
-		r.Summary.Completed-c.Observed, r.Summary.Completed)
+		silent, r.Summary.Completed)
 
 	// The server's totals can stand in, if they hold no one else's traffic.
 	var sent, allowed int

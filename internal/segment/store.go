@@ -29,7 +29,7 @@ type Options struct {
 	Log         *slog.Logger
 }
 
-// A Store writes segments. Append, Unfilled, Rotate, FreeReserve and Close belong
+// A Store writes segments. Append, Unfilled, Rotate, SealRequests, FreeReserve and Close belong
 // to one goroutine; the rest are safe from any.
 type Store struct {
 	// Wrap, if set before the first Append, stands between a writer and its file.
@@ -189,6 +189,13 @@ func (s *Store) Unfilled() int64 {
 // Rotate seals the open segment if it is large or old enough.
 func (s *Store) Rotate() {
 	if o := s.open; o != nil && (s.Unfilled() <= 0 || time.Since(o.began) >= s.options.RotateEvery) {
+		s.seal()
+	}
+}
+
+// SealRequests seals the open segment now, unless it holds only gaps.
+func (s *Store) SealRequests() {
+	if s.open != nil && s.open.requests > 0 {
 		s.seal()
 	}
 }

@@ -92,6 +92,9 @@ func (i *Info) Find(name string) *Model {
 }
 
 func (c *Client) unreachable(cause string) error {
+	if cause == transport.Untrusted {
+		return fmt.Errorf("%s has an %s; name its authority with --ca-file", c.Endpoint, cause)
+	}
 	return fmt.Errorf("cannot reach %s (%s); check --target and that the server is up", c.Endpoint, cause)
 }
 

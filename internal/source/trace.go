@@ -146,7 +146,10 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		for i, path := range paths {
 			names[i] = input{path: path}.name()
 		}
-		return fmt.Errorf("no records in %s: send some requests through capture first%s", strings.Join(names, ", "), l.firstWarning(0))
+		if len(l.warnings) > 0 {
+			return fmt.Errorf("no records in %s%s", strings.Join(names, ", "), l.firstWarning(0))
+		}
+		return fmt.Errorf("no records in %s: send some requests through capture first", strings.Join(names, ", "))
 	}
 	return l.spool.finish()
 }

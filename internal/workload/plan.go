@@ -4,6 +4,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -28,14 +29,15 @@ type Records interface {
 
 // Plan is an index of a trace. Bodies stay in the trace until they are built.
 type Plan struct {
-	Requests  []*Request // in arrival order
-	Templates []*Template
-	Sessions  int
-	Dropped   int    // requests that the proxy served and could not record
-	Hash      string // of the records, whichever files held them
-	Clock     string
-	Sources   []string
-	Keys      int // how many different keys sanitized the shape records
+	Requests   []*Request // in arrival order
+	Templates  []*Template
+	Sessions   int
+	Dropped    int     // requests that the proxy served and could not record
+	SampleRate float64 // the smallest share of sessions that a proxy kept; zero if none sampled
+	Hash       string  // of the records, whichever files held them
+	Clock      string
+	Sources    []string
+	Keys       int // how many different keys sanitized the shape records
 
 	records Records
 	gaps    []int // indexes in records
@@ -80,6 +82,9 @@ func (p *Plan) Warnings() []string {
 	var warnings []string
 	if p.Dropped > 0 {
 		warnings = append(warnings, fmt.Sprintf("the proxy served %d requests that it could not record, so the trace understates the load", p.Dropped))
+	}
+	if p.SampleRate > 0 {
+		warnings = append(warnings, fmt.Sprintf("the proxy kept only %.3g%% of the sessions, so 1x is that share of the load; replay the whole of it with --users %.3gx", 100*p.SampleRate, 1/p.SampleRate))
 	}
 	if p.Keys > 1 {
 		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", p.Keys))
@@ -143,6 +148,9 @@ func (l *loader) add(index int, record *format.Record) {
 	p.Requests = append(p.Requests, r)
 	if p.Clock == "" || record.Clock == trace.ClockNone {
 		p.Clock = record.Clock
+	}
+	if rate := record.SampleRate; rate != nil && *rate > 0 && *rate < cmp.Or(p.SampleRate, 1) {
+		p.SampleRate = *rate
 	}
 	if record.Source != "" {
 		l.sources[record.Source] = true
