@@ -171,3 +171,10 @@ func TestIdleSegmentIsSealedByTime(t *testing.T) {
 	eventually(t, "Parquet", func() bool { return len(readAll(t, g.out, "*.parquet")) == 1 })
 	equal(t, "segments", g.proxy.recorder.stats().Segments, 1)
 }
+
+func TestAtTheDiskLimitThereIsASealedFileToMove(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, wellBehaved, func(cfg *Config) { cfg.MaxDisk = 20 << 10 })
+	equal(t, "some dropped", g.settle(100).Dropped["disk_limit"] > 0, true)
+	eventually(t, "a sealed segment", func() bool { return g.proxy.recorder.stats().Segments == 1 })
+}
