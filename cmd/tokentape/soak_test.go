@@ -223,7 +223,7 @@ func (s *soak) churn() (samples []map[string]float64) {
 }
 
 // checkFlat compares the last fifth of the samples with the higher of the second
-// and third, since each rotation's buffers make memory swing. Seconds are too few
+// and third, since memory swings between collections. Seconds are too few
 // for it to settle, so the short soak only logs its figures.
 func (s *soak) checkFlat(samples []map[string]float64, full bool) {
 	for _, name := range []string{"tokentape_open_streams", "go_goroutines", "go_memstats_next_gc_bytes", "go_memstats_heap_inuse_bytes", "process_resident_memory_bytes"} {
