@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -209,10 +210,10 @@ func TestAServerWarmerThanDeclaredInvalidatesTheRun(t *testing.T) {
 			// A second server's cache holds every prompt before it is measured.
 			ahead := sim.New(sim.Config{Instant: true, NoCacheDetails: cfg.NoCacheDetails})
 			defer ahead.Close()
-			var warming int
+			var warming atomic.Int64
 			site.intercept = func(w http.ResponseWriter, r *http.Request) bool {
 				if r.URL.Path == "/metrics" {
-					fmt.Fprintf(w, "vllm:prefix_cache_hits_total %d\nvllm:prefix_cache_queries_total %d\n", warming*496, warming*500)
+					fmt.Fprintf(w, "vllm:prefix_cache_hits_total %d\nvllm:prefix_cache_queries_total %d\n", warming.Load()*496, warming.Load()*500)
 					return true
 				}
 				if r.Header.Get(server.PhaseHeader) != server.PhaseMeasure {
@@ -223,7 +224,7 @@ func TestAServerWarmerThanDeclaredInvalidatesTheRun(t *testing.T) {
 					r.Body = io.NopCloser(bytes.NewReader(body))
 					ahead.ServeHTTP(w, r)
 				}
-				warming++
+				warming.Add(1)
 				return true
 			}
 			mentions(t, site.replay(Config{Traces: traces}).InvalidReasons, "warmer than declared")

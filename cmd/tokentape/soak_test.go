@@ -222,9 +222,9 @@ func (s *soak) churn() (samples []map[string]float64) {
 	return samples
 }
 
-// checkFlat compares the last fifth of the samples with the higher of the second
-// and third, since memory swings between collections. Seconds are too few
-// for it to settle, so the short soak only logs its figures.
+// checkFlat compares the last fifth of the samples with the second, the first
+// being the warm-up. Seconds are too few for memory to settle, so the short
+// soak only logs its figures.
 func (s *soak) checkFlat(samples []map[string]float64, full bool) {
 	for _, name := range []string{"tokentape_open_streams", "go_goroutines", "go_memstats_next_gc_bytes", "go_memstats_heap_inuse_bytes", "process_resident_memory_bytes"} {
 		var medians []float64
@@ -237,7 +237,7 @@ func (s *soak) checkFlat(samples []map[string]float64, full bool) {
 			medians = append(medians, values[len(values)/2])
 		}
 		s.t.Logf("%s, median of each fifth: %.0f", name, medians)
-		switch early := max(medians[1], medians[2]); {
+		switch early := medians[1]; {
 		case !full:
 		case name == "tokentape_open_streams" && slices.Min(medians) < 0.95*float64(s.streams):
 			s.t.Error("too few streams were open")

@@ -46,6 +46,7 @@ type Store struct {
 	appended, sealed, steps atomic.Int64
 	usage                   atomic.Pointer[usage]
 	failed                  map[name]time.Time // the sweeper's own
+	transcribed             bool               // the sweeper's own
 
 	sealing, background sync.WaitGroup
 	wake, stop          chan struct{}

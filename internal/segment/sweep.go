@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -32,6 +33,12 @@ func (s *Store) keepSweeping() {
 		case <-timer.C:
 		}
 		_ = s.sweep() // it has been logged
+		if s.transcribed {
+			// A collection during a copy counts its buffers as live, and lets
+			// the heap grow to twice that long after they are gone.
+			debug.FreeOSMemory()
+			s.transcribed = false
+		}
 		timer.Reset(sweepEvery)
 	}
 }
@@ -166,6 +173,7 @@ func (s *Store) derive(n name) error {
 
 // transcribe copies every whole record, one at a time.
 func (s *Store) transcribe(to, from *os.File, encoding format.Encoding) (records, requests int, err error) {
+	s.transcribed = true
 	in, err := format.NewReader(from)
 	if err != nil {
 		return 0, 0, err
