@@ -28,7 +28,7 @@ func (r *replayer) contract() run.Contract {
 func (r *replayer) workloadContract() run.Workload {
 	c := &r.cfg
 	w := run.Workload{
-		Hash: r.plan.Hash, Records: len(r.plan.Requests), Dropped: r.plan.Dropped,
+		Hash: r.plan.Hash, Records: r.plan.Len(), Dropped: r.plan.Dropped,
 		Selection: run.Selection{
 			Models: c.OnlyModels, APIs: c.OnlyAPIs, Classes: c.OnlyClasses, Sources: c.OnlySources,
 			From: r.schedule.From.Seconds(), To: r.schedule.To.Seconds(), Peak: c.Peak.Seconds(), PeakBy: c.PeakBy,
@@ -36,7 +36,7 @@ func (r *replayer) workloadContract() run.Workload {
 			Limit: c.Limit, Duration: c.Duration.Seconds(), Loop: c.Loop, TooLong: c.TooLong, ScaleLengths: c.ScaleLengths,
 		},
 	}
-	for _, item := range r.schedule.Items {
+	for item := range r.schedule.All() {
 		if item.Skip != "" {
 			continue
 		}
@@ -155,7 +155,7 @@ func (r *replayer) loadContract() run.Load {
 		l.Salting = "none"
 	case r.target != nil: // a dry run cannot tell
 		l.Salt, l.Salting = fmt.Sprintf("%016x", r.salt), "filler"
-		if slices.ContainsFunc(r.plan.Requests, func(q *workload.Request) bool { return q.Text }) {
+		if slices.ContainsFunc(slices.Collect(r.plan.All()), func(q *workload.Request) bool { return q.Text }) {
 			l.Salting = string(r.target.salting)
 		}
 	}
@@ -164,12 +164,12 @@ func (r *replayer) loadContract() run.Load {
 
 // describeLoad is for the line that announces the measurement.
 func (r *replayer) describeLoad(requests int) string {
-	count, span := wording.Some(requests, "request"), r.schedule.Items[len(r.schedule.Items)-1].Due
+	count, span := wording.Some(requests, "request"), r.schedule.Due(r.schedule.Len()-1)
 	switch limit := r.cfg.Duration; {
 	case r.schedule.Endless:
 		count += ", again and again for " + limit.String()
 	case limit > 0 && span > limit:
-		inTime := slices.IndexFunc(r.schedule.Items, func(item *schedule.Item) bool { return item.Due > limit })
+		inTime := slices.IndexFunc(slices.Collect(r.schedule.All()), func(item *schedule.Item) bool { return item.Due > limit })
 		count = fmt.Sprintf("%s of %s over %s", wording.Count(inTime), count, limit)
 	case span >= time.Second:
 		count += " over " + span.Round(time.Second).String()

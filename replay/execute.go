@@ -54,7 +54,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 }
 
 func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*run.Row, error) {
-	jobs := r.newJobs(r.schedule.Items)
+	jobs := r.newJobs(0)
 	if r.repeat == 0 {
 		if err := r.checkJobs(jobs); err != nil {
 			return nil, err

@@ -41,12 +41,13 @@ type job struct {
 	decided     sync.Once
 }
 
-// newJobs turns items, which include their own parents, into jobs.
-func (r *replayer) newJobs(items []*schedule.Item) []*job {
-	jobs, byItem := make([]*job, len(items)), make(map[*schedule.Item]*job, len(items))
-	for i, item := range items {
+// newJobs makes the schedule's jobs, or those of the pass of an endless one that begins at start.
+func (r *replayer) newJobs(start int) []*job {
+	jobs, byItem := make([]*job, r.schedule.Len()), make(map[int]*job, r.schedule.Len())
+	for i := range jobs {
+		item := r.schedule.Item(start + i)
 		j := &job{Item: item, variant: r.salts(item), parent: byItem[item.ParentItem], after: byItem[item.AfterItem]}
-		jobs[i], byItem[item] = j, j
+		jobs[i], byItem[start+i] = j, j
 		j.row = newRow(item)
 		j.row.Repeat = r.repeat
 		if item.Skip != "" {

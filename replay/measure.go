@@ -123,7 +123,7 @@ func (m *measurement) feed(jobs []*job, ready chan<- *job, primed chan<- struct{
 	for i := 0; i < len(jobs); i++ {
 		j := jobs[i]
 		if m.schedule.Endless && i == len(jobs)-1 {
-			jobs = append(jobs, m.newJobs(m.schedule.Extend())...)
+			jobs = append(jobs, m.newJobs(len(jobs))...)
 		}
 		// Only the parent's goroutine may touch a follower.
 		if m.cfg.Pacing == pacingCausal && j.after != nil || j.skipped() {

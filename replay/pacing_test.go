@@ -106,7 +106,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		if err := r.probe(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		jobs, ready := r.newJobs(r.schedule.Items), make(chan *job)
+		jobs, ready := r.newJobs(0), make(chan *job)
 		m := &measurement{replayer: r, sending: t.Context(), open: t.Context()}
 		m.begin()
 		go func() {

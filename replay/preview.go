@@ -37,12 +37,12 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 
 	p := &Preview{Workload: r.workloadContract(), Load: r.loadContract(), Skips: map[string]int{}, Endless: r.schedule.Endless}
 	r.target = &target{models: map[string]server.Model{}}
-	for _, request := range r.plan.Requests {
+	for request := range r.plan.All() {
 		r.target.models[request.Model] = server.Model{Context: cfg.ContextLength}
 	}
 	type conversation struct{ session, copy, pass int }
 	sessions := map[conversation]bool{}
-	jobs := r.newJobs(r.schedule.Items)
+	jobs := r.newJobs(0)
 	for _, j := range jobs {
 		if !j.skipped() && cfg.Duration > 0 && j.Due > cfg.Duration {
 			j.skip(run.ReasonDuration)

@@ -11,11 +11,12 @@ import (
 // runs again after the probe, which names the models that the trace does not.
 func (r *replayer) checkScopes() error {
 	objectives, _ := r.cfg.objectives() // validated
-	requests := r.plan.Requests
-	if !r.cfg.Excerpt {
-		requests = make([]*workload.Request, len(r.schedule.Items))
-		for i, item := range r.schedule.Items {
-			requests[i] = item.Request
+	var requests []*workload.Request
+	if r.cfg.Excerpt {
+		requests = slices.Collect(r.plan.All())
+	} else {
+		for item := range r.schedule.All() {
+			requests = append(requests, item.Request)
 		}
 	}
 	for _, o := range objectives {

@@ -73,7 +73,7 @@ func (r *replayer) probe(ctx context.Context) (err error) {
 
 	var templates []*workload.Template
 	var text bool
-	for _, item := range r.schedule.Items {
+	for item := range r.schedule.All() {
 		if item.Skip == "" && !slices.Contains(templates, item.Template()) {
 			templates = append(templates, item.Template())
 		}

@@ -35,9 +35,13 @@ func ReadRun(path string) (*Side, error) {
 func FromTrace(name string, plan *workload.Plan) (*Side, error) {
 	side := &Side{Name: name, recorded: true}
 	contract := run.Contract{Workload: run.Workload{Hash: plan.Hash}}
-	for _, r := range plan.Requests {
+	var origin time.Duration
+	for r := range plan.All() {
+		if r.Index == 0 {
+			origin = r.Arrival
+		}
 		seen := r.Recorded
-		at := float64(r.Arrival-plan.Requests[0].Arrival) / float64(time.Millisecond)
+		at := float64(r.Arrival-origin) / float64(time.Millisecond)
 		row := &run.Row{
 			ID: r.ID, Stream: r.Stream, Result: run.Failed, Error: seen.Outcome,
 			Scheduled: at, Sent: &at, TTFT: seen.TTFTMillis, E2E: seen.E2EMillis,

@@ -59,7 +59,7 @@ func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Recor
 		requests = append(requests, c.Request)
 	}
 	var records list
-	err = plan.Records(requests, func(record *format.Record) error {
+	err = plan.Records(slices.Values(requests), func(record *format.Record) error {
 		if record.Kind == trace.KindRequest {
 			record.Clock, record.Arrival = trace.ClockNone, int64(len(records))
 			records = append(records, record)
@@ -83,15 +83,17 @@ func (l list) Len() int                         { return len(l) }
 func (l list) At(i int) (*format.Record, error) { return l[i], nil }
 
 func readCandidates(ctx context.Context, plan *workload.Plan, o Options, m *Manifest) (all []*candidate, err error) {
-	if !o.AllowRaw && slices.ContainsFunc(plan.Requests, func(r *workload.Request) bool { return r.Mode == trace.ModeRaw }) {
-		return nil, ErrRaw
+	for r := range plan.All() {
+		if !o.AllowRaw && r.Mode == trace.ModeRaw {
+			return nil, ErrRaw
+		}
 	}
 	rd, next, matched := &reader{texts: map[uint64]text{}}, 0, map[string]bool{}
-	err = plan.Records(plan.Requests, func(record *format.Record) error {
+	err = plan.Records(plan.All(), func(record *format.Record) error {
 		if record.Kind != trace.KindRequest {
 			return nil
 		}
-		r := plan.Requests[next]
+		r := plan.Request(next)
 		switch next++; {
 		case rejected(record, o.Exclude, matched):
 			m.LeftOut.Excluded++

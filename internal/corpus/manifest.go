@@ -10,7 +10,6 @@ import (
 	"github.com/tokentape/tokentape/internal/document"
 	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/words"
-	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // Manifest says how a corpus was drawn and how well it covers its source.
@@ -61,10 +60,10 @@ type Coverage struct {
 }
 
 func cover(candidates []*candidate) Coverage {
-	counts, sessions := map[string]int{}, map[*workload.Session]bool{}
+	counts, sessions := map[string]int{}, map[int]bool{}
 	var prompt, output stats.Sample
 	for _, c := range candidates {
-		sessions[c.Session] = true
+		sessions[c.Session.Index] = true
 		prompt.AddCount(&c.PromptTokens)
 		output.AddCount(c.Recorded.Output)
 		for _, kind := range [][2]string{{"api ", c.APIName()}, {"model ", c.Model}, {"class ", c.Class}} {

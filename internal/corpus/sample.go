@@ -6,8 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-
-	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // The longest twentieth of the prompts get at least a twentieth of the corpus.
@@ -18,12 +16,12 @@ type sampler struct {
 	manifest   *Manifest
 	all        []*candidate
 	chosen     map[*candidate]bool
-	perSession map[*workload.Session]int
+	perSession map[int]int
 	kept       *distinct
 }
 
 func sample(all []*candidate, m *Manifest) ([]*candidate, error) {
-	s := &sampler{m, all, map[*candidate]bool{}, map[*workload.Session]int{}, newDistinct(m.Rules.Similarity)}
+	s := &sampler{m, all, map[*candidate]bool{}, map[int]int{}, newDistinct(m.Rules.Similarity)}
 	s.takeBoundaries()
 	if len(s.chosen) > m.Rules.Size {
 		return nil, fmt.Errorf("the trace's boundary cases alone take %d requests; raise --size to that or more", len(s.chosen))
@@ -35,13 +33,13 @@ func sample(all []*candidate, m *Manifest) ([]*candidate, error) {
 }
 
 func (s *sampler) open(c *candidate) bool {
-	return !s.chosen[c] && s.perSession[c.Session] < s.manifest.Rules.SessionCap
+	return !s.chosen[c] && s.perSession[c.Session.Index] < s.manifest.Rules.SessionCap
 }
 
 func (s *sampler) take(c *candidate) {
 	if !s.chosen[c] {
 		s.chosen[c] = true
-		s.perSession[c.Session]++
+		s.perSession[c.Session.Index]++
 	}
 }
 

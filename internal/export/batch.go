@@ -25,7 +25,7 @@ type batchRow struct {
 
 // writeBatch writes the input of OpenAI's batch API.
 func writeBatch(t *Trace, out *rows) error {
-	for _, r := range t.Requests {
+	for r := range t.Plan.Some(t.Requests) {
 		if out.count(r.Skip != "", leftOut) {
 			continue
 		}

@@ -11,7 +11,7 @@ type customRow struct {
 func writeCustom(t *Trace, out *rows) error {
 	// Filler has the template's tokens in its length already.
 	flags := " --ignore-eos --skip-chat-template"
-	for _, r := range t.Requests {
+	for r := range t.Plan.Some(t.Requests) {
 		if out.count(r.Skip != "", leftOut) {
 			continue
 		}

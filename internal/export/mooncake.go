@@ -34,7 +34,7 @@ func writeMooncake(t *Trace, out *rows) error {
 	}
 	ids := map[block]int{}
 	var origin *workload.Request
-	for _, r := range t.Requests {
+	for r := range t.Plan.Some(t.Requests) {
 		if out.count(r.Template() == nil || r.PromptTokens == 0, leftOut) {
 			continue
 		}
@@ -79,7 +79,7 @@ func blockSize(t *Trace) int {
 		return mooncakeBlock
 	}
 	size := 0
-	for _, r := range t.Requests {
+	for r := range t.Plan.Some(t.Requests) {
 		if own := r.BlockSize(); own > 0 {
 			size = min(own, cmp.Or(size, own))
 		}

@@ -15,7 +15,7 @@ import (
 // Trace is some of a plan's requests, to be written for another tool.
 type Trace struct {
 	Plan     *workload.Plan
-	Requests []*workload.Request
+	Requests []int  // indexes in the plan
 	File     string // as the printed commands name it, quoted for a shell
 
 	BlockSize int    // for mooncake; zero chooses one

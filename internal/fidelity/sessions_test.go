@@ -41,13 +41,14 @@ func TestSessionIDsSurviveCapture(t *testing.T) {
 	})
 	plan := must(workload.Load(t.Context(), open(t, dir)))
 	var got, want []int
-	for i, r := range plan.Requests {
+	for i := range plan.Len() {
+		r := plan.Request(i)
 		got, want = append(got, r.Session.Index), append(want, requests[i].session)
 	}
 	if len(got) != len(requests) || !slices.Equal(got, want) {
 		t.Fatalf("sessions are %v, want %v", got, want)
 	}
-	if plan.Requests[8].Session.Root != plan.Requests[7].Session {
+	if plan.Request(8).Session.RootIndex != plan.Request(7).Session.Index {
 		t.Error("a spawned conversation is not tied to the one that spawned it")
 	}
 }

@@ -105,8 +105,9 @@ func TestTauBenchSessions(t *testing.T) {
 				})
 				plan := must(workload.Load(t.Context(), all))
 				right, sentBack := 0, 0
-				for i, r := range plan.Requests {
-					if parents[i] < 0 && r.Parent == nil || parents[i] >= 0 && r.Parent == plan.Requests[parents[i]] {
+				for i := range plan.Len() {
+					r := plan.Request(i)
+					if parents[i] < 0 && r.Parent == workload.None || parents[i] >= 0 && r.Parent == parents[i] {
 						right++
 					}
 					if r.ReplyAt > 0 {

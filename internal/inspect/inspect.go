@@ -70,44 +70,40 @@ var peakLengths = []time.Duration{10 * time.Second, time.Minute, 15 * time.Minut
 // Describe profiles a plan.
 func Describe(plan *workload.Plan, warnings []string) *Profile {
 	p := &Profile{
-		Requests: len(plan.Requests), Sessions: plan.Sessions, Dropped: plan.Dropped, Hash: plan.Hash,
+		Requests: plan.Len(), Sessions: plan.Sessions, Dropped: plan.Dropped, Hash: plan.Hash,
 		PrefixReuse: plan.Reuse(), Peaks: []Peak{},
 		Warnings: append(append([]string{}, warnings...), plan.Warnings()...),
 	}
 	p.countKinds(plan)
 	p.addLengths(plan)
-	if len(plan.Requests) > 0 && plan.Clock != trace.ClockNone {
+	if plan.Len() > 0 && plan.Clock != trace.ClockNone {
 		p.addTiming(plan)
 	}
 	return p
 }
 
 func (p *Profile) countKinds(plan *workload.Plan) {
-	tally := func(value func(*workload.Request) string) map[string]int {
-		counts := map[string]int{}
-		for _, r := range plan.Requests {
-			counts[value(r)]++
-		}
-		delete(counts, "")
-		return counts
+	// A trace has few mixes of these, so one count a request serves for all.
+	mixes := map[[8]string]int{}
+	for r := range plan.All() {
+		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), run.UnknownCache)
+		mixes[[...]string{r.Mode, r.APIName(), r.Model, r.Class, r.Source, r.Recorded.Outcome, r.Skip, marker}]++
 	}
-	p.Modes = tally(func(r *workload.Request) string { return r.Mode })
-	p.APIs = tally((*workload.Request).APIName)
-	p.Models = tally(func(r *workload.Request) string { return r.Model })
-	p.Classes = tally(func(r *workload.Request) string { return r.Class })
-	p.Sources = tally(func(r *workload.Request) string { return r.Source })
-	p.Outcomes = tally(func(r *workload.Request) string { return r.Recorded.Outcome })
-	p.Skips = tally(func(r *workload.Request) string { return r.Skip })
-	p.Cache = tally(func(r *workload.Request) string {
-		return cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), run.UnknownCache)
-	})
+	for i, tally := range []*map[string]int{&p.Modes, &p.APIs, &p.Models, &p.Classes, &p.Sources, &p.Outcomes, &p.Skips, &p.Cache} {
+		*tally = map[string]int{}
+		for mix, n := range mixes {
+			(*tally)[mix[i]] += n
+		}
+		delete(*tally, "")
+	}
 }
 
 func (p *Profile) addLengths(plan *workload.Plan) {
-	var prompt, output, ttft, e2e stats.Sample
+	sample := func() stats.Sample { return make(stats.Sample, 0, plan.Len()) }
+	prompt, output, ttft, e2e := sample(), sample(), sample(), sample()
 	var hits, looked int
 	turns := make(stats.Sample, plan.Sessions)
-	for _, r := range plan.Requests {
+	for r := range plan.All() {
 		recorded := r.Recorded
 		turns[r.Session.Index]++
 		prompt.AddCount(recorded.Prompt)
@@ -133,32 +129,32 @@ func (p *Profile) addLengths(plan *workload.Plan) {
 }
 
 func (p *Profile) addTiming(plan *workload.Plan) {
-	requests := plan.Requests
-	origin := requests[0].Arrival
-	span := requests[len(requests)-1].Arrival - origin
+	demands := make([]schedule.Demand, 0, plan.Len())
+	var starts, ends []time.Duration
+	for r := range plan.All() {
+		if demands = append(demands, schedule.DemandOf(r)); r.Duration() > 0 {
+			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
+		}
+	}
+	origin := demands[0].Arrival
+	span := demands[len(demands)-1].Arrival - origin
 	if plan.Clock == trace.ClockUTC {
 		p.Start = new(time.UnixMicro(origin.Microseconds()).UTC())
 	}
-	p.Duration, p.RequestRate = new(span.Seconds()), stats.Ratio(float64(len(requests)-1), span.Seconds())
-	p.PeakOpen = peakOpen(requests)
+	p.Duration, p.RequestRate = new(span.Seconds()), stats.Ratio(float64(len(demands)-1), span.Seconds())
+	p.PeakOpen = peakOpen(starts, ends)
 	for _, length := range peakLengths {
 		if length >= span {
 			break
 		}
 		for _, by := range []string{schedule.ByTokens, schedule.ByRequests} {
-			w := schedule.Busiest(requests, length, by)
+			w := schedule.Busiest(demands, length, by)
 			p.Peaks = append(p.Peaks, Peak{length.Seconds(), by, (w.Start - origin).Seconds(), w.Requests, w.Tokens})
 		}
 	}
 }
 
-func peakOpen(requests []*workload.Request) *int {
-	var starts, ends []time.Duration
-	for _, r := range requests {
-		if r.Duration() > 0 {
-			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
-		}
-	}
+func peakOpen(starts, ends []time.Duration) *int {
 	if len(starts) == 0 {
 		return nil
 	}

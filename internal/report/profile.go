@@ -41,11 +41,11 @@ func Trace(t *inspect.Profile, plan *workload.Plan) *document.Document {
 	if t.Duration != nil && *t.Duration > 0 {
 		d.Verdict += " over " + words.Seconds(*t.Duration)
 		d.Sections = append(d.Sections, document.Section{Title: "Over time", Blocks: []document.Block{
-			{Charts: arrivalCharts(plan.Requests, *t.Duration)}, peaksBlock(t),
+			{Charts: arrivalCharts(plan, *t.Duration)}, peaksBlock(t),
 		}})
 	}
 	d.Sections = append(d.Sections, document.Section{Title: "Lengths and latency", Blocks: []document.Block{
-		lengthsBlock(t), {Charts: lengthCharts(plan.Requests)},
+		lengthsBlock(t), {Charts: lengthCharts(plan)},
 	}})
 	return d
 }
@@ -122,11 +122,12 @@ func peaksBlock(t *inspect.Profile) document.Block {
 	return document.Block{Table: rows}
 }
 
-func arrivalCharts(requests []*workload.Request, seconds float64) []chart.Chart {
-	line := func() *timeline { return newTimeline(seconds, len(requests)) }
+func arrivalCharts(plan *workload.Plan, seconds float64) []chart.Chart {
+	line := func() *timeline { return newTimeline(seconds, plan.Len()) }
+	origin := plan.Request(0).Arrival
 	arrivals, prompts, outputs, ttft := line(), line(), line(), line()
-	for _, r := range requests {
-		at := (r.Arrival - requests[0].Arrival).Seconds()
+	for r := range plan.All() {
+		at := (r.Arrival - origin).Seconds()
 		arrivals.add(at, 1)
 		if n := r.Recorded.Prompt; n != nil {
 			prompts.add(at, float64(*n))
@@ -154,10 +155,10 @@ func arrivalCharts(requests []*workload.Request, seconds float64) []chart.Chart 
 	return drawn(load, latency, in, out)
 }
 
-func lengthCharts(requests []*workload.Request) []chart.Chart {
+func lengthCharts(plan *workload.Plan) []chart.Chart {
 	var prompts, outputs stats.Sample
 	ttft := map[string]stats.Sample{}
-	for _, r := range requests {
+	for r := range plan.All() {
 		seen := r.Recorded
 		prompts.AddCount(seen.Prompt)
 		outputs.AddCount(seen.Output)

@@ -26,32 +26,59 @@ type Arrivals struct {
 
 func (a Arrivals) generated() bool { return a.Rate > 0 || a.Ramp != "" }
 
-// Times returns when each of n requests is due.
-func (a Arrivals) Times(n int, seed uint64) []time.Duration {
-	seconds := make([]float64, n)
-	shape, source := cmp.Or(a.Burstiness, 1), rand.NewPCG(seed, 3)
-	var clock float64
-	for i := range seconds {
-		switch rate := a.rateAt(float64(i) / float64(max(n-1, 1))); {
-		case math.IsInf(rate, 1):
-		case math.IsInf(shape, 1):
-			clock += 1 / rate
-		default:
-			clock += distuv.Gamma{Alpha: shape, Beta: rate * shape, Src: source}.Rand()
+// Times is when each of some requests is due. It keeps the generator's state at
+// intervals and draws the times between again, so a long run costs little memory.
+type Times struct {
+	arrivals Arrivals
+	n        int
+	marks    []clock // before every markEvery-th request
+	scale    float64
+}
+
+const markEvery = 16
+
+type clock struct {
+	source  rand.PCG
+	seconds float64
+}
+
+// Times draws when each of n requests is due.
+func (a Arrivals) Times(n int, seed uint64) *Times {
+	t := &Times{arrivals: a, n: n, marks: make([]clock, 0, n/markEvery+1), scale: 1}
+	c := &clock{source: *rand.NewPCG(seed, 3)}
+	for i := range n {
+		if i%markEvery == 0 {
+			t.marks = append(t.marks, *c)
 		}
-		seconds[i] = clock
+		t.advance(c, i)
 	}
 	// Without a ramp the last request leaves at n/rate, so that chance does not
 	// change the rate that a run is labelled with.
-	scale := 1.0
-	if a.Ramp == "" && clock > 0 {
-		scale = float64(n) / a.Rate / clock
+	if a.Ramp == "" && c.seconds > 0 {
+		t.scale = float64(n) / a.Rate / c.seconds
 	}
-	times := make([]time.Duration, n)
-	for i, s := range seconds {
-		times[i] = time.Duration(math.Round(s * scale * float64(time.Second)))
+	return t
+}
+
+// At is when the ith request is due.
+func (t *Times) At(i int) time.Duration {
+	c := t.marks[i/markEvery]
+	for next := i - i%markEvery; next <= i; next++ {
+		t.advance(&c, next)
 	}
-	return times
+	return time.Duration(math.Round(c.seconds * t.scale * float64(time.Second)))
+}
+
+// advance adds the gap before the ith request.
+func (t *Times) advance(c *clock, i int) {
+	shape := cmp.Or(t.arrivals.Burstiness, 1)
+	switch rate := t.arrivals.rateAt(float64(i) / float64(max(t.n-1, 1))); {
+	case math.IsInf(rate, 1):
+	case math.IsInf(shape, 1):
+		c.seconds += 1 / rate
+	default:
+		c.seconds += distuv.Gamma{Alpha: shape, Beta: rate * shape, Src: &c.source}.Rand()
+	}
 }
 
 // rateAt is the rate when a share x of the requests has been sent.

@@ -55,51 +55,79 @@ func Check(f Filter) error {
 	return nil
 }
 
+// Requests is a plan, as far as a schedule needs one.
+type Requests interface {
+	Len() int
+	Request(i int) *workload.Request
+}
+
+// candidate is what selection needs to know of a request.
+type candidate struct {
+	arrival       time.Duration
+	rootKey       uint64
+	index, root   int32
+	parent, after int32
+}
+
 // apply returns the requests that pass, and the window, which Peak may have chosen.
-func (f Filter) apply(requests []*workload.Request) (kept []*workload.Request, from, to time.Duration) {
+func (f Filter) apply(requests Requests) (kept []candidate, from, to time.Duration) {
 	allows := func(wanted []string, value string) bool { return len(wanted) == 0 || slices.Contains(wanted, value) }
-	for _, r := range requests {
+	var demands []Demand
+	kept = make([]candidate, 0, requests.Len())
+	for i := range requests.Len() {
+		r := requests.Request(i)
 		if allows(f.OnlyModels, r.Model) && allows(f.OnlyAPIs, r.APIName()) && allows(f.OnlyClasses, r.Class) && allows(f.OnlySources, r.Source) {
-			kept = append(kept, r)
+			kept = append(kept, candidate{r.Arrival, r.Session.RootKey, int32(i), int32(r.Session.RootIndex), int32(r.Parent), int32(r.After)})
+			if f.Peak > 0 {
+				demands = append(demands, DemandOf(r))
+			}
 		}
 	}
 	if len(kept) == 0 {
 		return nil, f.From, f.To
 	}
-	origin := requests[0].Arrival
+	origin := requests.Request(0).Arrival
 	from, to = f.From, f.To
 	if f.Peak > 0 {
-		from = Busiest(kept, f.Peak, f.PeakBy).Start - origin
+		from = Busiest(demands, f.Peak, f.PeakBy).Start - origin
 		to = from + f.Peak
 	}
-	return slices.DeleteFunc(kept, func(r *workload.Request) bool {
-		offset := r.Arrival - origin
+	return slices.DeleteFunc(kept, func(c candidate) bool {
+		offset := c.arrival - origin
 		return offset < from || to > 0 && offset >= to
 	}), from, to
 }
 
-// Select returns the requests that pass a filter, at most limit of them if that is set.
-func Select(plan *workload.Plan, f Filter, limit int) ([]*workload.Request, error) {
-	kept, _, _ := f.apply(plan.Requests)
+func indexes(kept []candidate) []int {
+	list := make([]int, len(kept))
+	for i, c := range kept {
+		list[i] = int(c.index)
+	}
+	return list
+}
+
+// Select returns the indexes of the requests that pass a filter, at most limit of them if that is set.
+func Select(plan *workload.Plan, f Filter, limit int) ([]int, error) {
+	kept, _, _ := f.apply(plan)
 	if len(kept) == 0 {
 		return nil, ErrNothingSelected
 	}
-	return kept[:min(len(kept), cmp.Or(limit, len(kept)))], nil
+	return indexes(kept[:min(len(kept), cmp.Or(limit, len(kept)))]), nil
 }
 
 // Cut writes the records that pass a filter, at most limit of them if that is
 // set, and returns how many requests they were. The gap records that touch the
 // window go with them, so that the cut does not look more complete than it is.
 func Cut(plan *workload.Plan, f Filter, limit int, write func(*format.Record) error) (int, error) {
-	kept, from, to := f.apply(plan.Requests)
+	kept, from, to := f.apply(plan)
 	if len(kept) == 0 {
 		return 0, ErrNothingSelected
 	}
-	origin := plan.Requests[0].Arrival
+	origin := plan.Request(0).Arrival
 	if limit > 0 && limit < len(kept) {
-		kept, to = kept[:limit], kept[limit].Arrival-origin
+		kept, to = kept[:limit], kept[limit].arrival-origin
 	}
-	return len(kept), plan.Records(kept, func(record *format.Record) error {
+	return len(kept), plan.Records(plan.Some(indexes(kept)), func(record *format.Record) error {
 		if gap := record.Gap; gap != nil {
 			first, last := time.Duration(gap.From)*time.Microsecond-origin, time.Duration(gap.To)*time.Microsecond-origin
 			if from > 0 && last < from || to > 0 && first >= to {

@@ -13,32 +13,38 @@ type Window struct {
 	Tokens   int // prompt and output
 }
 
+// Demand is what one request adds to a window.
+type Demand struct {
+	Arrival time.Duration
+	Tokens  int
+}
+
+// DemandOf must not depend on a server's template, so that inspect and replay
+// agree on the peak.
+func DemandOf(r *workload.Request) Demand {
+	switch {
+	case r.Recorded.Prompt != nil:
+		return Demand{r.Arrival, *r.Recorded.Prompt + r.OutputTokens*r.Replies}
+	case r.Skip != "":
+		return Demand{r.Arrival, 0}
+	}
+	return Demand{r.Arrival, r.PromptTokens + r.OutputTokens*r.Replies}
+}
+
 // Busiest returns the earliest window of a length that has the most tokens, or
 // the most requests.
-func Busiest(requests []*workload.Request, length time.Duration, by string) Window {
+func Busiest(demands []Demand, length time.Duration, by string) Window {
 	byRequests := by == ByRequests
 	var best, w Window
 	end := 0
-	for _, first := range requests {
-		for w.Start = first.Arrival; end < len(requests) && requests[end].Arrival < w.Start+length; end++ {
-			w.Requests, w.Tokens = w.Requests+1, w.Tokens+tokens(requests[end])
+	for _, first := range demands {
+		for w.Start = first.Arrival; end < len(demands) && demands[end].Arrival < w.Start+length; end++ {
+			w.Requests, w.Tokens = w.Requests+1, w.Tokens+demands[end].Tokens
 		}
 		if best.Requests == 0 || byRequests && w.Requests > best.Requests || !byRequests && w.Tokens > best.Tokens {
 			best = w
 		}
-		w.Requests, w.Tokens = w.Requests-1, w.Tokens-tokens(first)
+		w.Requests, w.Tokens = w.Requests-1, w.Tokens-first.Tokens
 	}
 	return best
-}
-
-// tokens must not depend on a server's template, so that inspect and replay
-// agree on the peak.
-func tokens(r *workload.Request) int {
-	if r.Recorded.Prompt != nil {
-		return *r.Recorded.Prompt + r.OutputTokens*r.Replies
-	}
-	if r.Skip != "" {
-		return 0
-	}
-	return r.PromptTokens + r.OutputTokens*r.Replies
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"time"
 
@@ -27,24 +28,41 @@ type Options struct {
 	Loop     bool
 }
 
-// Schedule is the items of a run, in order of time.
+// Schedule is the items of a run, in order of time. It holds one pass, however
+// many there are, and is safe for concurrent use.
 type Schedule struct {
-	Items    []*Item
 	From, To time.Duration // the window; To is zero if it is open
-	// Endless is set if only the clock can end the run: call Extend for more.
+	// Endless is set if only the clock can end the run. Len is then one pass, and
+	// Item goes on beyond it.
 	Endless bool
 
-	options Options
-	pass    []Item // at the recorded pace
-	period  time.Duration
-	passes  int
+	requests Requests
+	options  Options
+	pass     []slot
+	period   time.Duration
+	items    int
+	times    *Times // if they are generated
+}
+
+// Item is one request to send.
+type Item struct {
+	*workload.Request
+	Copy, Pass int
+	Due        time.Duration // from the start of the run
+
+	// The items of Request.Parent and Request.After in the same copy and pass, as
+	// indexes in the schedule that are below this item's; workload.None if they
+	// were not selected.
+	ParentItem, AfterItem int
+	// Think is how long after AfterItem's end the client sent it, at the run's speed.
+	Think time.Duration
 }
 
 // New schedules a plan's requests.
-func New(plan *workload.Plan, o Options) (*Schedule, error) {
-	s := &Schedule{options: o}
-	var requests []*workload.Request
-	requests, s.From, s.To = o.apply(plan.Requests)
+func New(plan Requests, o Options) (*Schedule, error) {
+	s := &Schedule{requests: plan, options: o}
+	var requests []candidate
+	requests, s.From, s.To = o.apply(plan)
 	limit := o.Limit
 	if o.Loop {
 		limit = 0
@@ -56,7 +74,7 @@ func New(plan *workload.Plan, o Options) (*Schedule, error) {
 		return nil, ErrNothingSelected
 	}
 	// The next pass begins one average gap after the last request.
-	span := s.pass[len(s.pass)-1].Due
+	span := s.pass[len(s.pass)-1].due
 	s.period = cmp.Or(span+span/time.Duration(max(len(s.pass)-1, 1)), time.Second)
 
 	count := s.count()
@@ -66,17 +84,11 @@ func New(plan *workload.Plan, o Options) (*Schedule, error) {
 	if s.length(count) > maxSeconds {
 		return nil, errors.New("at that speed or rate the run would take decades")
 	}
-	for len(s.Items) < int(count) {
-		s.Extend()
+	if s.items = int(count); o.generated() {
+		s.times = o.Times(s.items, o.Seed)
 	}
-	s.Items = s.Items[:int(count)]
-	if o.generated() {
-		for i, due := range o.Times(len(s.Items), o.Seed) {
-			s.Items[i].Due = due
-		}
-	}
-	for o.Loop && o.Duration > 0 && len(s.Items) > 1 && s.Items[len(s.Items)-1].Due > o.Duration {
-		s.Items = s.Items[:len(s.Items)-1]
+	for o.Loop && o.Duration > 0 && s.items > 1 && s.Due(s.items-1) > o.Duration {
+		s.items--
 	}
 	return s, nil
 }
@@ -95,7 +107,7 @@ func (s *Schedule) length(count float64) float64 {
 	}
 }
 
-// count is how many items to make at the start.
+// count is how many items there are, or one pass of an endless run.
 func (s *Schedule) count() float64 {
 	o, pass := s.options, float64(len(s.pass))
 	count := math.Inf(1)
@@ -116,33 +128,48 @@ func (s *Schedule) count() float64 {
 	return count
 }
 
-// Extend adds one more pass and returns its items.
-func (s *Schedule) Extend() []*Item {
-	type identity struct {
-		request *workload.Request
-		copy    int
+// Len is the number of items.
+func (s *Schedule) Len() int { return s.items }
+
+// PassLen is the number of items in a whole pass. Later ones repeat its requests.
+func (s *Schedule) PassLen() int { return len(s.pass) }
+
+// Due is Item(i).Due, at less cost.
+func (s *Schedule) Due(i int) time.Duration {
+	switch {
+	case s.times != nil:
+		return s.times.At(i)
+	case s.options.Closed:
+		return 0
 	}
-	speed := cmp.Or(s.options.Speed, 1)
-	scaled := func(d time.Duration) time.Duration { return time.Duration(math.Round(float64(d) / speed)) }
-	items := append([]Item(nil), s.pass...)
-	index := make(map[identity]int, len(items))
-	start := len(s.Items)
-	for i := range items {
-		item := &items[i]
-		index[identity{item.Request, item.Copy}] = i
-		if j, selected := index[identity{item.Parent, item.Copy}]; selected {
-			item.ParentItem = &items[j]
-		}
-		if j, selected := index[identity{item.After, item.Copy}]; selected {
-			item.AfterItem = &items[j]
-			item.Think = scaled(max(0, s.pass[i].Due-s.pass[j].Due-item.After.Duration()))
-		}
-		item.Pass, item.Due = s.passes, scaled(item.Due+time.Duration(s.passes)*s.period)
-		if s.options.Closed {
-			item.Due = 0
-		}
-		s.Items = append(s.Items, item)
+	return s.scaled(s.pass[i%len(s.pass)].due + time.Duration(i/len(s.pass))*s.period)
+}
+
+func (s *Schedule) scaled(d time.Duration) time.Duration {
+	return time.Duration(math.Round(float64(d) / cmp.Or(s.options.Speed, 1)))
+}
+
+// Item makes the ith item, with its request as the plan is sized now.
+func (s *Schedule) Item(i int) *Item {
+	at, start := s.pass[i%len(s.pass)], i-i%len(s.pass)
+	item := &Item{
+		Request: s.requests.Request(int(at.request)), Copy: int(at.copy), Pass: i / len(s.pass), Due: s.Due(i),
+		ParentItem: workload.None, AfterItem: workload.None,
 	}
-	s.passes++
-	return s.Items[start:]
+	if at.parent != workload.None {
+		item.ParentItem = start + int(at.parent)
+	}
+	if at.after != workload.None {
+		item.AfterItem = start + int(at.after)
+		item.Think = s.scaled(max(0, at.due-s.pass[at.after].due-s.requests.Request(item.After).Duration()))
+	}
+	return item
+}
+
+// All yields the first Len items.
+func (s *Schedule) All() iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for i := 0; i < s.items && yield(s.Item(i)); i++ {
+		}
+	}
 }

@@ -2,34 +2,39 @@ package schedule
 
 import (
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
+type plan []*workload.Request
+
+func (p plan) Len() int                        { return len(p) }
+func (p plan) Request(i int) *workload.Request { return p[i] }
+
 // conversations take turns, a second apart.
-func conversations(n, turns int) (requests []*workload.Request) {
+func conversations(n, turns int) (requests plan) {
 	for i := range n * turns {
-		r := &workload.Request{Arrival: time.Duration(i) * time.Second, Replies: 1, PromptTokens: 10}
+		r := &workload.Request{Arrival: time.Duration(i) * time.Second, Parent: workload.None, After: workload.None, Replies: 1, PromptTokens: 10}
 		if i < n {
-			r.Session = &workload.Session{Index: i, Key: uint64(i)}
-			r.Session.Root = r.Session
+			r.Session = workload.Session{Index: i, Key: uint64(i), RootIndex: i, RootKey: uint64(i)}
 		} else {
-			r.Parent, r.After, r.Session = requests[i-n], requests[i-n], requests[i-n].Session
+			r.Parent, r.After, r.Session = i-n, i-n, requests[i-n].Session
 		}
 		requests = append(requests, r)
 	}
 	return requests
 }
 
-func items(t *testing.T, requests []*workload.Request, o Options) []*Item {
+func items(t *testing.T, requests plan, o Options) []*Item {
 	t.Helper()
-	s, err := New(&workload.Plan{Requests: requests}, o)
+	s, err := New(requests, o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return s.Items
+	return slices.Collect(s.All())
 }
 
 func TestASampleIsWholeSessionsChosenByTheSeed(t *testing.T) {
@@ -60,7 +65,10 @@ func TestCopiesAreShiftedAndKeepTheirOwnPaceAndParents(t *testing.T) {
 		if item.Pass != i/75 {
 			t.Errorf("item %d is in pass %d; a pass has 75", i, item.Pass)
 		}
-		if p := item.ParentItem; item.Parent != nil && (p.Copy != item.Copy || p.Pass != item.Pass || item.Due-p.Due != 10*time.Second) {
+		if item.Parent == workload.None {
+			continue
+		}
+		if p := all[item.ParentItem]; p.Copy != item.Copy || p.Pass != item.Pass || item.Due-p.Due != 10*time.Second {
 			t.Errorf("item %d does not follow its own copy's turn by 10s", i)
 		}
 	}
@@ -69,8 +77,12 @@ func TestCopiesAreShiftedAndKeepTheirOwnPaceAndParents(t *testing.T) {
 func TestThePeakIsByTokensOrByRequests(t *testing.T) {
 	requests := conversations(6, 1)
 	requests[1].PromptTokens, requests[4].Arrival = 100, 3500*time.Millisecond
+	var demands []Demand
+	for _, r := range requests {
+		demands = append(demands, DemandOf(r))
+	}
 	for by, want := range map[string]Window{ByTokens: {time.Second, 1, 100}, ByRequests: {3 * time.Second, 2, 20}} {
-		if got := Busiest(requests, time.Second, by); got != want {
+		if got := Busiest(demands, time.Second, by); got != want {
 			t.Errorf("by %s: got %+v, want %+v", by, got, want)
 		}
 	}

@@ -100,7 +100,7 @@ func TestEachFormatIsRead(t *testing.T) {
 			plan, err := workload.Load(t.Context(), tr)
 			check(t, err)
 			tokens := 0
-			for _, r := range plan.Requests {
+			for r := range plan.All() {
 				if tokens += r.PromptTokens; r.Skip != "" {
 					t.Errorf("a request is skipped: %s", r.Skip)
 				}

@@ -38,10 +38,10 @@ func (s Spec) Write(write func(*format.Record) error) error {
 	// Traces of different specs must not be taken for each other's duplicates.
 	s.Seed = mix.Of(s.Seed, mix.String(fmt.Sprint(s.API.Name, s.Requests, s.Turns, s.Context, s.SharedPrefix, s.MaxTokens, s.Prompt, s.Rate)))
 	times := schedule.Arrivals{Rate: s.Rate}.Times(s.Requests, s.Seed)
-	i := 0
+	i, origin := 0, times.At(0)
 	for session, turn := range s.order {
 		record := s.record(uint64(session), turn)
-		record.ID, record.Arrival = s.id(i), (times[i] - times[0]).Microseconds()
+		record.ID, record.Arrival = s.id(i), (times.At(i) - origin).Microseconds()
 		i++
 		if err := write(record); err != nil {
 			return err

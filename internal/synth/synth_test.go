@@ -46,12 +46,15 @@ func TestSessionsShareThePrefixAndNoMore(t *testing.T) {
 func TestTurnsFollowEachOtherAtTheRate(t *testing.T) {
 	p := plan(t, Spec{API: api.Chat, Requests: 1000, Turns: 3, Context: 8, MaxTokens: 2, Rate: 50})
 	var followUps int
-	for _, r := range p.Requests {
-		if r.Parent != nil && r.Parent.Session == r.Session && *r.Recorded.Prompt == *r.Parent.Recorded.Prompt+2+FollowUpTokens {
+	for r := range p.All() {
+		if r.Parent == workload.None {
+			continue
+		}
+		if parent := p.Request(r.Parent); parent.Session == r.Session && *r.Recorded.Prompt == *parent.Recorded.Prompt+2+FollowUpTokens {
 			followUps++
 		}
 	}
-	span := p.Requests[999].Arrival.Seconds()
+	span := p.Request(999).Arrival.Seconds()
 	if p.Sessions != 334 || followUps != 666 || span < 18 || span > 22 {
 		t.Errorf("%d sessions, %d follow-ups, %.1f s", p.Sessions, followUps, span)
 	}

@@ -23,7 +23,7 @@ type fork struct {
 func (p *Plan) anchors() []demand {
 	votes := map[fork][]*Request{}
 	var forks []fork
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.fork.span != nil && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
 			if votes[r.fork] == nil {
 				forks = append(forks, r.fork)
@@ -181,7 +181,7 @@ const usualBlockSize = 16
 // recordedBlockSize guesses the cache block of the server that was recorded.
 func (p *Plan) recordedBlockSize() int {
 	block, distinct := 128, map[int]bool{}
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if hit := r.Recorded.Cached; hit != nil && *hit > 0 {
 			for *hit%block != 0 {
 				block /= 2

@@ -18,7 +18,8 @@ import (
 func TestBodiesHaveTheRecordedLength(t *testing.T) {
 	for seed := range uint64(8) {
 		plan := load(t, traffic(seed, 8).in(trace.ModeShape))
-		for i, r := range plan.Requests {
+		for i := range plan.Len() {
+			r := plan.Request(i)
 			v := Variant{Shared: seed, Private: uint64(i)}
 			if sent, path := tokensSent(plan, r, v), r.Path(v).Tokens(); sent != *r.Recorded.Prompt || path != sent || r.PromptTokens != sent {
 				t.Fatalf("seed %d, request %d: recorded %d, planned %d, path %d, sent %d", seed, i, *r.Recorded.Prompt, r.PromptTokens, path, sent)
@@ -49,7 +50,8 @@ func TestEqualPrefixesStayEqualAndOthersDifferAtOnce(t *testing.T) {
 	}
 	plan := load(t, all.in(trace.ModeShape))
 	var sent [][][]string
-	for i, r := range plan.Requests {
+	for i := range plan.Len() {
+		r := plan.Request(i)
 		sent = append(sent, messageWords(plan, r, Variant{Shared: 7, Private: 7}))
 		for j := range i {
 			for m := range min(len(choices[i]), len(choices[j])) {
@@ -73,7 +75,7 @@ func TestAThousandSiblingsGetDifferentWords(t *testing.T) {
 		all = append(all, chat(object{"messages": []object{say("user", filler.Word(i))}}))
 	}
 	plan, first := load(t, all.in(trace.ModeShape)), map[string]bool{}
-	for _, r := range plan.Requests {
+	for r := range plan.All() {
 		first[messageWords(plan, r, Variant{})[0][0]] = true
 	}
 	if len(first) != len(all) {
@@ -86,7 +88,7 @@ func TestCopiesShareOnlyWhatSessionsShared(t *testing.T) {
 	all := records{counted(100, system, say("user", filler.Text(39, 20))), counted(100, system, say("user", filler.Text(39, 30)))}
 	for _, mode := range []string{trace.ModeShape, trace.ModeRaw} {
 		plan := load(t, all.in(mode))
-		a, b := messageWords(plan, plan.Requests[0], Variant{Shared: 1, Private: 1}), messageWords(plan, plan.Requests[0], Variant{Shared: 1, Private: 2})
+		a, b := messageWords(plan, plan.Request(0), Variant{Shared: 1, Private: 1}), messageWords(plan, plan.Request(0), Variant{Shared: 1, Private: 2})
 		if !slices.Equal(a[0], b[0]) || a[1][0] == b[1][0] {
 			t.Errorf("%s: the copies are\n%v\n%v", mode, a, b)
 		}
@@ -108,7 +110,7 @@ func TestTextBodiesChangeOnlyWhereTheyMust(t *testing.T) {
 		"field":    {Variant{Shared: 1, Private: 1}, SaltField, regexp.QuoteMeta(head+tail) + `,"cache_salt":"[0-9a-f]{16}"}`},
 		"marker":   {Variant{Shared: 1, Private: 1}, SaltMarker, regexp.QuoteMeta(head) + words + regexp.QuoteMeta(strings.Replace(tail, `\u00e9`, "é", 1)+"}")},
 	} {
-		if got := build(plan, plan.Requests[0], c.variant, c.salting); !regexp.MustCompile("^" + c.want + "$").Match(got) {
+		if got := build(plan, plan.Request(0), c.variant, c.salting); !regexp.MustCompile("^" + c.want + "$").Match(got) {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}
@@ -117,7 +119,8 @@ func TestTextBodiesChangeOnlyWhereTheyMust(t *testing.T) {
 	for seed := range uint64(10) {
 		all := traffic(seed, 5).in(trace.ModeRaw)
 		plan := load(t, all)
-		for i, r := range plan.Requests {
+		for i := range plan.Len() {
+			r := plan.Request(i)
 			if got := build(plan, r, Variant{}, SaltMarker); string(got) != string(all[i].Body) {
 				t.Fatalf("seed %d, request %d changed without a salt", seed, i)
 			}
@@ -131,11 +134,11 @@ func TestTextBodiesChangeOnlyWhereTheyMust(t *testing.T) {
 }
 
 // freshHistory answers each turn with a reply of another length than the recorded one.
-func freshHistory(r *Request) map[int]Reply {
-	if r.Parent == nil {
+func freshHistory(plan *Plan, r *Request) map[int]Reply {
+	if r.Parent == None {
 		return map[int]Reply{}
 	}
-	fresh := maps.Clone(freshHistory(r.Parent))
+	fresh := maps.Clone(freshHistory(plan, plan.Request(r.Parent)))
 	if r.TakesFreshReply() {
 		fresh[r.ReplyAt] = Reply{Text: filler.Text(6, 0), Tokens: 6}
 	}
@@ -144,8 +147,9 @@ func freshHistory(r *Request) map[int]Reply {
 
 func TestFreshRepliesKeepTheLength(t *testing.T) {
 	plan, swapped := load(t, traffic(1, 30).in(trace.ModeShape)), 0
-	for i, r := range plan.Requests {
-		v := Variant{Fresh: freshHistory(r)}
+	for i := range plan.Len() {
+		r := plan.Request(i)
+		v := Variant{Fresh: freshHistory(plan, r)}
 		swapped += len(v.Fresh)
 		if sent := tokensSent(plan, r, v); sent != r.PromptTokens || sent != r.Path(v).Tokens() {
 			t.Errorf("request %d: planned %d tokens, sent %d", i, r.PromptTokens, sent)
@@ -166,7 +170,8 @@ func TestClipFitsAndFillsTheLimit(t *testing.T) {
 		clipped := 0
 		for seed := range uint64(10) {
 			plan, random := load(t, traffic(seed, 6).in(mode)), rand.New(rand.NewPCG(seed, 1))
-			for i, r := range plan.Requests {
+			for i := range plan.Len() {
+				r := plan.Request(i)
 				limit := random.IntN(r.PromptTokens)
 				v, fits := r.Clip(Variant{}, limit)
 				if !fits {
@@ -176,7 +181,7 @@ func TestClipFitsAndFillsTheLimit(t *testing.T) {
 				if sent := tokensSent(plan, r, v); sent > limit || sent < limit*2/3-r.Messages {
 					t.Fatalf("%s, seed %d, request %d: %d tokens for a limit of %d", mode, seed, i, sent, limit)
 				}
-				v.Fresh = freshHistory(r)
+				v.Fresh = freshHistory(plan, r)
 				if sent := tokensSent(plan, r, v); sent > limit {
 					t.Fatalf("%s, seed %d, request %d: %d tokens with fresh replies for a limit of %d", mode, seed, i, sent, limit)
 				}
@@ -191,6 +196,6 @@ func TestClipFitsAndFillsTheLimit(t *testing.T) {
 func BenchmarkBody(b *testing.B) {
 	plan := load(b, traffic(1, 100).in(trace.ModeShape))
 	for i := 0; b.Loop(); i++ {
-		build(plan, plan.Requests[i%len(plan.Requests)], Variant{}, SaltField)
+		build(plan, plan.Request(i%plan.Len()), Variant{}, SaltField)
 	}
 }

@@ -14,7 +14,7 @@ func (l *loader) follow(r *Request, record *format.Record) {
 		return
 	}
 	if earlier := l.responses[record.PreviousResponseID]; earlier != nil && earlier.Text == r.Text && earlier.last != nil {
-		r.continues, r.Session, r.After = earlier, earlier.Session, earlier
+		r.continues, r.session, r.after = earlier, earlier.session, earlier
 	}
 	if record.ResponseID != "" {
 		l.responses[record.ResponseID] = r

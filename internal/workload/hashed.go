@@ -91,7 +91,7 @@ func (t *hashTree) split(tail *stretch, at, size int) *stretch {
 	return head
 }
 
-func (t *hashTree) grow(after *span, key uint64, from, to int, session *Session) *span {
+func (t *hashTree) grow(after *span, key uint64, from, to int, session *session) *span {
 	siblings := &t.roots
 	if after != nil {
 		siblings = &after.children
@@ -116,19 +116,19 @@ func (l *loader) addLengths(r *Request, record *format.Record) {
 	if record.Session == "" {
 		t.continueTurn(r, keys[:min(len(keys), tokens/size)], matched/size)
 	} else if s := l.sessions.byID[record.Session]; s != nil {
-		r.Parent = s.recent[len(s.recent)-1]
+		r.parent = s.recent[len(s.recent)-1]
 	}
 	l.sessions.link(r, record, nil, nil)
 
 	for s := end; s != nil && !s.shared; s = s.previous {
-		s.shared = s.session != r.Session
+		s.shared = s.session != r.session
 	}
 	if matched < covered {
-		end = t.grow(end, startKey(keys[matched/size], matched), matched, covered, r.Session)
+		end = t.grow(end, startKey(keys[matched/size], matched), matched, covered, r.session)
 		t.byStart[end.blocks[0]] = &stretch{end, slices.Clone(keys[matched/size:])}
 	}
 	if covered < tokens {
-		end = t.grow(end, mix.String(string(r.ID[:])), covered, tokens, r.Session)
+		end = t.grow(end, mix.String(string(r.ID[:])), covered, tokens, r.session)
 	}
 
 	body := onePrompt(r.API)
@@ -164,11 +164,11 @@ func (t *hashTree) continueTurn(r *Request, whole []uint64, known int) {
 	known = min(known, len(whole))
 	if known > 0 {
 		if parent := t.tips[whole[known-1]]; parent != nil && *parent.Recorded.Prompt < *r.Recorded.Prompt {
-			r.Session, r.Parent, r.After = parent.Session, parent, parent
+			r.session, r.parent, r.after = parent.session, parent, parent
 			delete(t.tips, whole[known-1])
 		}
 	}
-	if known < len(whole) || r.Parent != nil {
+	if known < len(whole) || r.parent != nil {
 		t.tips[whole[len(whole)-1]] = r
 	}
 }
@@ -177,7 +177,7 @@ func (t *hashTree) continueTurn(r *Request, whole []uint64, known int) {
 // every fork stays at its recorded distance from the prompt's end.
 func (p *Plan) sizeLengths() {
 	var spans []*span
-	for _, r := range slices.Backward(p.Requests) { // where templates differ, the first to send a span decides
+	for _, r := range slices.Backward(p.requests) { // where templates differ, the first to send a span decides
 		if r.lengths == nil {
 			continue
 		}
@@ -188,7 +188,7 @@ func (p *Plan) sizeLengths() {
 			done += s.tokens
 		}
 	}
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.lengths != nil {
 			spans = r.last.appendSpans(spans[:0])
 			r.PromptTokens = r.overhead() + total(spans)

@@ -60,7 +60,8 @@ func TestHashedPromptsShareExactlyTheirEqualIDs(t *testing.T) {
 		plan := load(t, all)
 		var texts [][]string
 		var reused, sent int
-		for i, r := range plan.Requests {
+		for i := range plan.Len() {
+			r := plan.Request(i)
 			tokens := *all[i].PromptTokens
 			if got := tokensSent(plan, r, Variant{}); got != tokens || r.PromptTokens != tokens || r.Path(Variant{}).Tokens() != tokens {
 				t.Fatalf("seed %d: %d tokens are sent for %d", seed, got, tokens)
@@ -85,7 +86,7 @@ func TestHashedPromptsShareExactlyTheirEqualIDs(t *testing.T) {
 
 func TestLengthsAloneShareNothingAndTellNoReuse(t *testing.T) {
 	plan := load(t, records{hashed("completions", 50, 0), hashed("completions", 50, 0)})
-	a, b := promptWords(plan, plan.Requests[0], Variant{}), promptWords(plan, plan.Requests[1], Variant{})
+	a, b := promptWords(plan, plan.Request(0), Variant{}), promptWords(plan, plan.Request(1), Variant{})
 	if len(a) != 43 || common(a, b) != 0 || plan.Reuse() != nil || len(plan.Warnings()) != 1 {
 		t.Errorf("%d words, %d shared, reuse %v, warnings %q", len(a), common(a, b), plan.Reuse(), plan.Warnings())
 	}
@@ -96,8 +97,8 @@ func TestConversationsAreFoundInAHashTrace(t *testing.T) {
 		hashed("completions", 70, 32, 0, 1, 2), hashed("completions", 40, 32, 0, 3), hashed("completions", 100, 32, 0, 4, 5, 6),
 		hashed("completions", 130, 32, 0, 1, 7, 8, 9),
 	})
-	first, second := plan.Requests[0], plan.Requests[3]
-	if plan.Sessions != 3 || second.Parent != first {
+	first, second := plan.Request(0), plan.Request(3)
+	if plan.Sessions != 3 || second.Parent != first.Index {
 		t.Fatalf("%d sessions, and the second turn follows %v", plan.Sessions, second.Parent)
 	}
 	// A copy is another user, with the same system prompt and a history of their own.
@@ -119,13 +120,14 @@ func TestScalingKeepsThePrefixStructure(t *testing.T) {
 			if name == "shape" && factor < 0.25 {
 				continue // too few tokens for a word in each message
 			}
-			for i, r := range plan.Requests {
+			for i := range plan.Len() {
+				r := plan.Request(i)
 				if want := int(math.Round(float64(*all[i].PromptTokens) * factor)); r.PromptTokens != want {
 					t.Fatalf("%s by %v: %d tokens, want %d", name, factor, r.PromptTokens, want)
 				}
 			}
-			if name == "hashes" && plan.Requests[0].OutputTokens != int(math.Round(40*factor)) {
-				t.Errorf("by %v: a reply of %d tokens", factor, plan.Requests[0].OutputTokens)
+			if name == "hashes" && plan.Request(0).OutputTokens != int(math.Round(40*factor)) {
+				t.Errorf("by %v: a reply of %d tokens", factor, plan.Request(0).OutputTokens)
 			}
 			if math.Abs(*plan.Reuse()-*whole.Reuse()) > 0.01 || plan.Sessions != whole.Sessions || plan.Hash == whole.Hash {
 				t.Errorf("%s by %v: reuse went from %v to %v, sessions from %d to %d", name, factor, *whole.Reuse(), *plan.Reuse(), whole.Sessions, plan.Sessions)
@@ -143,7 +145,7 @@ func TestScalingKeepsThePrefixStructure(t *testing.T) {
 func TestAnUncountedReplyIsAsLongAsItsText(t *testing.T) {
 	record := chat(object{"messages": []object{say("user", "a")}})
 	record.Reply = []byte(`{"choices":[{"role":"assistant","content":"` + strings.Repeat(" word", 500) + `"}]}`)
-	if r := load(t, records{record}.in(trace.ModeRaw)).Requests[0]; !r.OutputEstimated || r.OutputTokens < 450 || r.OutputTokens > 600 {
+	if r := load(t, records{record}.in(trace.ModeRaw)).Request(0); !r.OutputEstimated || r.OutputTokens < 450 || r.OutputTokens > 600 {
 		t.Errorf("%d tokens for 500 words", r.OutputTokens)
 	}
 }

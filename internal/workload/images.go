@@ -81,7 +81,7 @@ func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []strin
 // AllowRemoteMedia lets the requests be replayed that name a URL for the server
 // to fetch. A shape record has no URL, and gets a generated image.
 func (p *Plan) AllowRemoteMedia() {
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.Skip == SkipRemote {
 			r.Skip = ""
 		}

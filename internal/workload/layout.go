@@ -37,7 +37,7 @@ type piece struct {
 // TakesFreshReply reports whether the reply that the request sends back can be
 // swapped for the one that replay has just generated.
 func (r *Request) TakesFreshReply() bool {
-	if !r.plainReply || r.Parent.Replies != 1 {
+	if !r.plainReply || r.parent.Replies != 1 {
 		return false
 	}
 	for p := r.last; p != nil; p = p.previous {
@@ -199,15 +199,15 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 // before, and at most how many tokens of them it still held.
 func (r *Request) history() (messages, tokens int) {
 	if r.lengths != nil {
-		if r.Parent == nil {
+		if r.parent == nil {
 			return 0, 0
 		}
-		return 1, min(r.lengths.reused, *r.Parent.Recorded.Prompt) - r.overhead()
+		return 1, min(r.lengths.reused, *r.parent.Recorded.Prompt) - r.overhead()
 	}
-	if r.Parent != nil {
-		return max(r.Parent.Messages, r.ReplyAt+1), r.PromptTokens
+	if r.parent != nil {
+		return max(r.parent.Messages, r.ReplyAt+1), r.PromptTokens
 	}
-	if r != r.Session.First {
+	if r.Index != r.session.First.Index {
 		return 0, 0
 	}
 	// The session began before the recording did.

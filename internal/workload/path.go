@@ -113,7 +113,7 @@ func (r *Request) setReach(path Path) {
 func (p *Plan) Reuse() *float64 {
 	seen := map[uint64]bool{}
 	var reused, sent int
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.last == nil || !r.Served() || r.countsOnly() {
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -29,7 +30,6 @@ type Records interface {
 
 // Plan is an index of a trace. Bodies stay in the trace until they are built.
 type Plan struct {
-	Requests   []*Request // in arrival order
 	Templates  []*Template
 	Sessions   int
 	Dropped    int     // requests that the proxy served and could not record
@@ -39,10 +39,11 @@ type Plan struct {
 	Sources    []string
 	Keys       int // how many different keys sanitized the shape records
 
-	records Records
-	gaps    []int // indexes in records
-	spans   spanTree
-	names   map[string]uint64 // tool names, numbered so that no two get the same word
+	requests []*Request
+	records  Records
+	gaps     []int // indexes in records
+	spans    spanTree
+	names    map[string]uint64 // tool names, numbered so that no two get the same word
 }
 
 // Load reads a trace once and sizes it for a template that adds nothing.
@@ -72,9 +73,42 @@ func Load(ctx context.Context, records Records) (*Plan, error) {
 	p.Sessions, p.Keys = len(l.sessions.all), len(l.keys)
 	p.Sources = slices.Sorted(maps.Keys(l.sources))
 	p.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
+	index := func(r *Request) int {
+		if r == nil {
+			return None
+		}
+		return r.Index
+	}
+	for i, r := range p.requests {
+		s := r.session
+		r.Index, r.Parent, r.After, r.Session = i, index(r.parent), index(r.after), Session{s.Index, s.Key, s.Root.Index, s.Root.Key}
+	}
 	p.estimateOutputs()
 	p.Size()
 	return p, nil
+}
+
+// Len is the number of requests.
+func (p *Plan) Len() int { return len(p.requests) }
+
+// Request returns the ith request to arrive, as the plan is sized now. It is
+// safe for concurrent use.
+func (p *Plan) Request(i int) *Request { return new(*p.requests[i]) }
+
+// All yields every request, in arrival order.
+func (p *Plan) All() iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := 0; i < p.Len() && yield(p.Request(i)); i++ {
+		}
+	}
+}
+
+// Some yields the requests with the given indexes.
+func (p *Plan) Some(indexes []int) iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := 0; i < len(indexes) && yield(p.Request(indexes[i])); i++ {
+		}
+	}
 }
 
 // Warnings are what anyone who draws conclusions from the trace must know.
@@ -89,8 +123,8 @@ func (p *Plan) Warnings() []string {
 	if p.Keys > 1 {
 		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", p.Keys))
 	}
-	if n := countRequests(p.Requests, (*Request).countsOnly); n > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, len(p.Requests)))
+	if n := countRequests(p.requests, (*Request).countsOnly); n > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, len(p.requests)))
 	}
 	return warnings
 }
@@ -106,9 +140,9 @@ func countRequests(requests []*Request, match func(*Request) bool) (n int) {
 
 // Records calls visit, in arrival order, with the records of some of the plan's
 // requests, and with every gap record.
-func (p *Plan) Records(requests []*Request, visit func(*format.Record) error) error {
+func (p *Plan) Records(requests iter.Seq[*Request], visit func(*format.Record) error) error {
 	indexes := slices.Clone(p.gaps)
-	for _, r := range requests {
+	for r := range requests {
 		indexes = append(indexes, r.index)
 	}
 	slices.Sort(indexes)
@@ -145,7 +179,7 @@ func (l *loader) add(index int, record *format.Record) {
 		return
 	}
 	r := newRequest(index, record)
-	p.Requests = append(p.Requests, r)
+	p.requests = append(p.requests, r)
 	if p.Clock == "" || record.Clock == trace.ClockNone {
 		p.Clock = record.Clock
 	}
@@ -193,22 +227,22 @@ func (l *loader) hash(record *format.Record) {
 // index adds a request's texts to the span tree, and its outline to the parts.
 func (l *loader) index(r *Request, body *api.Request) {
 	var messages, tools *span // the end of each chain so far
-	forked := r.Parent != nil // anchors has no use for a later turn's fork
+	forked := r.parent != nil // anchors has no use for a later turn's fork
 	for _, s := range outline(body) {
 		text := s.shaped() // checked by read
 		var end, known *span
 		switch {
 		case len(text.Blocks) == 0:
 		case s.kind.isTool():
-			end, known = l.plan.spans.add(tools, text, r.Session)
+			end, known = l.plan.spans.add(tools, text, r.session)
 			tools = end
 		case s.kind.isReasoning():
-			end, _ = l.plan.spans.add(messages, text, r.Session)
+			end, _ = l.plan.spans.add(messages, text, r.session)
 		default:
 			if s.kind == kindPrompt || s.kind == kindSameQuery {
 				messages = nil
 			}
-			end, known = l.plan.spans.add(messages, text, r.Session)
+			end, known = l.plan.spans.add(messages, text, r.session)
 			if messages, end.media = end, s.media; s.media && sizeOf(s.part).Valid() {
 				r.template.addImage(sizeOf(s.part), end)
 			}

@@ -19,9 +19,9 @@ func TestAnImageDoesNotResizeText(t *testing.T) {
 	image := []object{{"type": "text", "text": question}, {"type": "image_url", "image_url": object{"url": "data:,"}}}
 	text := records{chat(object{"messages": []object{system, say("user", question)}})}
 	for _, mode := range []string{trace.ModeShape, trace.ModeRaw} {
-		want := load(t, text.in(mode)).Requests[0].PromptTokens
+		want := load(t, text.in(mode)).Request(0).PromptTokens
 		plan := load(t, append(text, counted(2000, system, say("user", image))).in(mode))
-		if got, pictured := plan.Requests[0].PromptTokens, plan.Requests[1]; got != want || pictured.PromptTokens != 2000 {
+		if got, pictured := plan.Request(0).PromptTokens, plan.Request(1); got != want || pictured.PromptTokens != 2000 {
 			t.Errorf("%s: planned %d and %d tokens, want %d and 2000", mode, got, pictured.PromptTokens, want)
 		} else if (pictured.Skip == SkipMedia) != (mode == trace.ModeShape) {
 			t.Errorf("%s: the reason to skip the image is %q", mode, pictured.Skip)
@@ -41,9 +41,9 @@ func TestAHitMovesAPrefixNoFurtherThanItMust(t *testing.T) {
 
 func TestImpossibleCountsAreUnknown(t *testing.T) {
 	message := say("user", filler.Text(50, 1))
-	want := load(t, records{chat(object{"messages": []object{message}})}).Requests[0].PromptTokens
+	want := load(t, records{chat(object{"messages": []object{message}})}).Request(0).PromptTokens
 	for _, tokens := range []int{0, -5, math.MaxInt} {
-		if r := load(t, records{counted(tokens, message)}).Requests[0]; r.PromptTokens != want {
+		if r := load(t, records{counted(tokens, message)}).Request(0); r.PromptTokens != want {
 			t.Errorf("a count of %d gives %d tokens, want the estimate of %d", tokens, r.PromptTokens, want)
 		}
 	}
@@ -77,7 +77,7 @@ func TestCalibrationWithATemplateThatRefuses(t *testing.T) {
 	}.in(trace.ModeShape)))
 	warnings := must(plan.Templates[0].Calibrate(strict, 1))
 	plan.Size()
-	if sent := tokensSent(plan, plan.Requests[0], Variant{}); sent != 90 || len(warnings) != 1 {
+	if sent := tokensSent(plan, plan.Request(0), Variant{}); sent != 90 || len(warnings) != 1 {
 		t.Errorf("sent %d tokens of 90, with warnings %q", sent, warnings)
 	}
 }
@@ -125,11 +125,12 @@ func TestEditedTracesStillPlan(t *testing.T) {
 		if reuse := plan.Reuse(); reuse != nil && !(0 <= *reuse && *reuse <= 1) {
 			t.Fatalf("seed %d: reuse is %g", seed, *reuse)
 		}
-		for i, r := range plan.Requests {
+		for i := range plan.Len() {
+			r := plan.Request(i)
 			if r.Skip != "" {
 				continue
 			}
-			v := Variant{Shared: 1, Private: 2, Fresh: freshHistory(r)}
+			v := Variant{Shared: 1, Private: 2, Fresh: freshHistory(plan, r)}
 			clipped, _ := r.Clip(v, 100)
 			for _, v := range []Variant{v, clipped, r.SteadyState(v, true, true)} {
 				if body := build(plan, r, v, SaltMarker); !json.Valid(body) || r.Path(v).Kept().Tokens() < 0 || r.OutputTokens < 1 {

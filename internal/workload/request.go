@@ -22,8 +22,12 @@ const (
 	SkipRemote     = "remote_media" // the server would fetch a URL that the trace chose
 )
 
+// None is the index of no request.
+const None = -1
+
 // Request is one recorded request, without its body.
 type Request struct {
+	Index   int // in the plan
 	ID      uuid.UUID
 	Arrival time.Duration // on the trace's clock
 	API     *api.API      // nil if unknown
@@ -38,9 +42,10 @@ type Request struct {
 
 	Recorded Recorded
 
-	Session *Session
-	Parent  *Request // the request whose messages this one extends
-	After   *Request // the request that it had to wait for
+	Session Session
+	// Indexes in the plan, or None.
+	Parent int // the request whose messages this one extends
+	After  int // the request that it had to wait for
 	// ReplyAt is the index of the message in which the client sent Parent's
 	// reply back; zero if it did not.
 	ReplyAt int
@@ -55,15 +60,17 @@ type Request struct {
 	Constrained     bool
 	Markable        bool // a salt can be written into the prompt
 
-	index      int  // in the trace
-	plainReply bool // the reply sent back can be swapped for a fresh one
-	truncateAt int  // the tokens that the server keeps of each prompt; -1 is its context
-	hasMedia   bool
-	template   *Template
-	last       *part
-	fork       fork
-	continues  *Request // by previous_response_id
-	lengths    *lengths // if the record has them in place of a body
+	session       *session
+	parent, after *Request
+	index         int  // in the trace
+	plainReply    bool // the reply sent back can be swapped for a fresh one
+	truncateAt    int  // the tokens that the server keeps of each prompt; -1 is its context
+	hasMedia      bool
+	template      *Template
+	last          *part
+	fork          fork
+	continues     *Request // by previous_response_id
+	lengths       *lengths // if the record has them in place of a body
 
 	replyEstimate int // from the recorded reply's text
 }
@@ -186,7 +193,7 @@ func estimate(reply *api.Message) (tokens int) {
 // finished gets the median of the rest.
 func (p *Plan) estimateOutputs() {
 	var known []int
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if out := r.Recorded.Output; out != nil && r.succeeded() && !r.pools() {
 			r.OutputTokens = max(1, (*out+r.Replies/2)/r.Replies)
 			known = append(known, r.OutputTokens)
@@ -196,7 +203,7 @@ func (p *Plan) estimateOutputs() {
 	if slices.Sort(known); len(known) > 0 {
 		median = known[len(known)/2]
 	}
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.OutputTokens > 0 || r.pools() {
 			continue
 		}

@@ -49,8 +49,8 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 		if err != nil {
 			return nil, err
 		}
-		for _, r := range whole.Requests {
-			s.sessions[r.index] = r.Session.Key
+		for _, r := range whole.requests {
+			s.sessions[r.index] = r.session.Key
 		}
 	}
 	return Load(ctx, s)

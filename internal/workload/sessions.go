@@ -11,9 +11,17 @@ import (
 
 // Session is one conversation: the unit of salting and sampling.
 type Session struct {
+	Index int    // in order of first arrival
+	Key   uint64 // the same whichever other records are read with it
+	// Of the session that spawned it, or its own; they are sampled together.
+	RootIndex int
+	RootKey   uint64
+}
+
+type session struct {
 	Index int      // in order of first arrival
 	Key   uint64   // the same whichever other records are read with it
-	Root  *Session // the session that spawned it, or itself; they are sampled together
+	Root  *session // the session that spawned it, or itself; they are sampled together
 	First *Request
 
 	recent []*Request
@@ -41,13 +49,13 @@ type turn struct {
 
 // linker works out sessions, from requests given to it in arrival order.
 type linker struct {
-	all   []*Session
-	byID  map[string]*Session
+	all   []*session
+	byID  map[string]*session
 	turns map[uint64][]*turn // by the key of their whole history
 }
 
 func newLinker() *linker {
-	return &linker{byID: map[string]*Session{}, turns: map[uint64][]*turn{}}
+	return &linker{byID: map[string]*session{}, turns: map[uint64][]*turn{}}
 }
 
 // link sets a request's session and what it follows. The body is in shape form, or nil.
@@ -56,18 +64,18 @@ func (l *linker) link(r *Request, record *format.Record, body *api.Request, repl
 		l.linkHistory(r, record.Session, body, replies)
 	}
 	if record.Session != "" {
-		r.Session = l.named(record.Session, record.ParentSession, r)
+		r.session = l.named(record.Session, record.ParentSession, r)
 	}
-	if r.Session == nil {
-		r.Session = l.open(r, string(r.ID[:]))
+	if r.session == nil {
+		r.session = l.open(r, string(r.ID[:]))
 	}
 
-	s := r.Session
-	if r.After == nil && record.Session != "" {
+	s := r.session
+	if r.after == nil && record.Session != "" {
 		// The client rewrote its history, or began a side conversation.
 		for _, earlier := range slices.Backward(s.recent) {
-			if r.After == nil && earlier.endedBy(r) {
-				r.After = earlier
+			if r.after == nil && earlier.endedBy(r) {
+				r.after = earlier
 			}
 		}
 	}
@@ -76,14 +84,14 @@ func (l *linker) link(r *Request, record *format.Record, body *api.Request, repl
 	}
 }
 
-func (l *linker) open(first *Request, identity string) *Session {
-	s := &Session{Index: len(l.all), Key: mix.String(identity), First: first}
+func (l *linker) open(first *Request, identity string) *session {
+	s := &session{Index: len(l.all), Key: mix.String(identity), First: first}
 	s.Root = s
 	l.all = append(l.all, s)
 	return s
 }
 
-func (l *linker) named(id, parentID string, r *Request) *Session {
+func (l *linker) named(id, parentID string, r *Request) *session {
 	s := l.byID[id]
 	if s == nil {
 		s = l.open(r, id)
@@ -103,14 +111,14 @@ func (l *linker) linkHistory(r *Request, id string, body *api.Request, replies [
 	}
 	whole := history[len(body.Messages)]
 
-	for n := len(body.Messages) - 1; n > 0 && r.Parent == nil; n-- {
+	for n := len(body.Messages) - 1; n > 0 && r.parent == nil; n-- {
 		next := &body.Messages[n]
 		parent := l.bestParent(r, history[n], history[n+1], next.Role == api.RoleAssistant)
 		if parent == nil {
 			continue
 		}
 		parent.continued = true
-		r.Session, r.Parent, r.After = parent.Session, parent.Request, parent.Request
+		r.session, r.parent, r.after = parent.session, parent.Request, parent.Request
 		if slices.Contains(parent.replies, history[n+1]) {
 			r.ReplyAt, parent.echoed = n, true
 			r.plainReply = parent.plain && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
@@ -118,7 +126,7 @@ func (l *linker) linkHistory(r *Request, id string, body *api.Request, replies [
 	}
 	if failed := l.attempt(r, whole); failed != nil {
 		failed.retried = true
-		r.Session, r.Parent, r.After = failed.Session, failed.Parent, failed.Request
+		r.session, r.parent, r.after = failed.session, failed.parent, failed.Request
 		r.ReplyAt, r.plainReply = failed.ReplyAt, failed.plainReply
 	}
 
@@ -166,7 +174,7 @@ func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bo
 			continue // its reply would come next
 		}
 		sendsReply := slices.Contains(t.replies, withNext)
-		if t.echoed && !sendsReply && t.Parent == nil {
+		if t.echoed && !sendsReply && t.parent == nil {
 			continue // the same opening and another answer: someone else's conversation
 		}
 		recent := r.Arrival-t.Arrival-t.Duration() <= thinkWindow

@@ -115,7 +115,7 @@ func checkLinks(t *testing.T, exchanges []exchange, mode string) {
 		}
 		all = append(all, record)
 	}
-	requests := load(t, all.in(mode)).Requests
+	requests := slices.Collect(load(t, all.in(mode)).All())
 	for i, r := range requests {
 		want := exchanges[i]
 		if want.after == 0 {
@@ -123,7 +123,7 @@ func checkLinks(t *testing.T, exchanges []exchange, mode string) {
 		}
 		got := want
 		got.session, got.sentBack = r.Session.Index, r.ReplyAt > 0
-		got.parent, got.after = slices.Index(requests, r.Parent)+1, slices.Index(requests, r.After)+1
+		got.parent, got.after = r.Parent+1, r.After+1
 		if got != want {
 			t.Errorf("request %d:\n got %+v\nwant %+v", i+1, got, want)
 		}

@@ -20,7 +20,7 @@ func (p *Plan) Size() {
 	p.sizeLengths()
 	var shaped []*Request
 	var demands []demand
-	for _, r := range p.Requests {
+	for _, r := range p.requests {
 		if r.last == nil || r.lengths != nil {
 			continue
 		}

@@ -17,7 +17,7 @@ type span struct {
 	sibling  uint64 // its number among the spans that follow previous
 	children uint64
 
-	session     *Session // the first to send it
+	session     *session // the first to send it
 	shared      bool     // another session sent it too
 	endsRequest bool
 }
@@ -33,7 +33,7 @@ func newSpanTree() spanTree { return spanTree{byFirstBlock: map[uint64]*span{}} 
 
 // add records that a session sent a text after a span. It returns the text's
 // last span, and the last one that had been sent before.
-func (t *spanTree) add(after *span, text shape.Text, session *Session) (end, known *span) {
+func (t *spanTree) add(after *span, text shape.Text, session *session) (end, known *span) {
 	end = after
 	for done := 0; done < len(text.Blocks); done += len(end.blocks) {
 		rest := text.Blocks[done:]
@@ -55,7 +55,7 @@ func (t *spanTree) add(after *span, text shape.Text, session *Session) (end, kno
 	return end, known
 }
 
-func (t *spanTree) grow(after *span, text shape.Text, from int, session *Session) *span {
+func (t *spanTree) grow(after *span, text shape.Text, from int, session *session) *span {
 	s := &span{
 		previous:   after,
 		blocks:     append([]uint64(nil), text.Blocks[from:]...),
