@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/filler"
 	"github.com/tokentape/tokentape/sanitize"
 )
 
@@ -135,17 +134,5 @@ func TestNewRefusesWhatWouldNotSanitize(t *testing.T) {
 	}
 	if _, err := sanitize.New(testKey, "Shape"); err == nil {
 		t.Error("an unknown mode is accepted")
-	}
-}
-
-func BenchmarkShape(b *testing.B) {
-	var messages []map[string]string
-	for i := range uint64(20) {
-		messages = append(messages, map[string]string{"role": "user", "content": filler.Text(200, i) + "\n" + filler.Text(200, ^i)})
-	}
-	in := &format.Record{API: "chat", Body: must(json.Marshal(map[string]any{"messages": messages}))}
-	b.SetBytes(int64(len(in.Body)))
-	for b.Loop() {
-		shaper.Record(in)
 	}
 }

@@ -11,7 +11,7 @@ var Chat = &API{
 	encode:        encodeChat,
 	encodeFormat:  encodeResponseFormat,
 	usageOptional: true,
-	readReply:     readChoices(readChatChoice),
+	readReply:     choiceReader{"delta", "message", readChatMessage}.readReply,
 }
 
 func parseChatField(r *Request, name string, value gjson.Result) {
@@ -170,29 +170,21 @@ func wrapFunction(o, function *Object) {
 	o.Raw("function", string(function.Bytes()))
 }
 
-func readChatChoice(choice gjson.Result) delta {
-	message := choice.Get("delta")
-	if !message.Exists() {
-		message = choice.Get("message")
-	}
-	var d delta
+func readChatMessage(message gjson.Result) (d delta) {
 	for name, value := range fields(message) {
 		switch name {
 		case "content", "refusal":
-			d.content += str(value)
+			d.content += d.take(value)
 		case "reasoning", "reasoning_content":
 			// Some releases send both keys with the same text.
-			if s := str(value); s != "" {
+			if s := d.take(value); s != "" {
 				d.reasoning = s
 			}
 		case "tool_calls":
 			for call := range elements(value) {
-				c := callDelta{
-					index:     len(d.calls),
-					name:      str(call.Get("function.name")),
-					arguments: str(call.Get("function.arguments")),
-				}
-				if index := count(call.Get("index")); index != nil {
+				function := member(call, "function")
+				c := callDelta{index: len(d.calls), name: str(member(function, "name")), arguments: d.take(member(function, "arguments"))}
+				if index := count(member(call, "index")); index != nil {
 					c.index = *index
 				}
 				d.calls = append(d.calls, c)

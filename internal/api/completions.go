@@ -15,7 +15,7 @@ var Completions = &API{
 	},
 	encode:       func(r *Request, body *Object) { encodePrompts(body, "prompt", r.Messages, false) },
 	encodeFormat: encodeResponseFormat,
-	readReply:    readChoices(func(choice gjson.Result) delta { return delta{content: str(choice.Get("text"))} }),
+	readReply:    choiceReader{"text", "text", func(text gjson.Result) delta { return spoken(text, gjson.Result{}) }}.readReply,
 }
 
 // prompts reads one text or a list of them.

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -88,7 +89,7 @@ func (f *UsageFilter) readLine(line []byte) {
 		f.finish = append(f.finish, line...)
 	case !isData || f.forced:
 		f.pass(line)
-	case bytes.Contains(data, []byte(`"prompt_tokens"`)):
+	case afterKey(data, `"prompt_tokens"`) != nil:
 		if event := gjson.ParseBytes(data); f.wasAdded(event) {
 			f.restore(event)
 			line, f.dropped = nil, true
@@ -132,7 +133,25 @@ func (f *UsageFilter) restore(usage gjson.Result) {
 // finishes reports whether an event has a finish reason. It runs on every event,
 // so it does not parse; inside a string, the name's quotes would be escaped.
 func finishes(data []byte) bool {
-	_, after, _ := bytes.Cut(data, []byte(`"finish_reason"`))
-	value := bytes.TrimLeft(after, ": ")
+	value := afterKey(data, `"finish_reason"`)
+	for len(value) > 0 && (value[0] == ':' || value[0] == ' ') {
+		value = value[1:]
+	}
 	return len(value) > 1 && value[0] == '"' && value[1] != '"'
+}
+
+// afterKey returns what follows the first occurrence of a quoted key, or nil.
+// It looks for the key's underscore, since quotes are everywhere.
+func afterKey(data []byte, key string) []byte {
+	lead := strings.IndexByte(key, '_')
+	for start := 0; start+len(key) <= len(data); start++ {
+		skip := bytes.IndexByte(data[start+lead:], '_')
+		if start += skip; skip < 0 {
+			break
+		}
+		if strings.HasPrefix(view(data[start:]), key) {
+			return data[start+len(key):]
+		}
+	}
+	return nil
 }

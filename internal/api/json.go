@@ -11,8 +11,10 @@ import (
 // that occurs twice is yielded twice; letting the last win matches Python.
 func fields(v gjson.Result) iter.Seq2[string, gjson.Result] {
 	return func(yield func(string, gjson.Result) bool) {
-		if v.IsObject() {
-			v.ForEach(func(key, value gjson.Result) bool { return yield(key.Str, value) })
+		for c := open(v, '{'); ; {
+			if name, raw := c.member(); raw == "" || !yield(name, c.decode(raw)) {
+				return
+			}
 		}
 	}
 }
@@ -20,8 +22,22 @@ func fields(v gjson.Result) iter.Seq2[string, gjson.Result] {
 // elements yields an array's values, and nothing for any other value.
 func elements(v gjson.Result) iter.Seq[gjson.Result] {
 	return func(yield func(gjson.Result) bool) {
-		if v.IsArray() {
-			v.ForEach(func(_, value gjson.Result) bool { return yield(value) })
+		for c := open(v, '['); ; {
+			if raw := c.next(); raw == "" || !yield(c.decode(raw)) {
+				return
+			}
+		}
+	}
+}
+
+// member returns the first member with a name, as Result.Get does.
+func member(v gjson.Result, name string) gjson.Result {
+	for c := open(v, '{'); ; {
+		switch key, raw := c.member(); {
+		case raw == "":
+			return gjson.Result{}
+		case key == name:
+			return c.decode(raw)
 		}
 	}
 }
@@ -46,12 +62,20 @@ func textOf(v gjson.Result) Text {
 	}
 }
 
+// stringOf is textOf for where any other value counts for nothing.
+func stringOf(v gjson.Result) Text {
+	if v.Type != gjson.String {
+		return Text{}
+	}
+	return textOf(v)
+}
+
 // bounded reads a count, or zero if the value is not one between 0 and most.
 func bounded(v gjson.Result, most int) int {
-	if n := count(v); n != nil && *n <= most {
-		return *n
+	if v.Type != gjson.Number || v.Num < 0 || v.Num >= float64(most+1) {
+		return 0
 	}
-	return 0
+	return int(v.Num)
 }
 
 func count(v gjson.Result) *int {

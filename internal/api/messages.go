@@ -175,9 +175,9 @@ func readMessageEvent(m *Meter, event gjson.Result) output {
 	case "content_block_delta":
 		change := event.Get("delta")
 		if arguments := change.Get("partial_json"); arguments.Exists() {
-			return m.add(0, m.extendCall(str(arguments)))
+			return m.add(0, m.extendCall(arguments))
 		}
-		return m.add(0, delta{content: str(change.Get("text")), reasoning: str(change.Get("thinking"))})
+		return m.add(0, spoken(change.Get("text"), change.Get("thinking")))
 	case "content_block_start":
 		if block := event.Get("content_block"); block.Get("type").Str == "tool_use" {
 			return m.add(0, m.openCall(str(block.Get("name")), ""))

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -54,6 +53,7 @@ type Meter struct {
 	api     *API
 	status  int
 	events  eventScanner
+	stencil stencil
 	body    []byte // of an unstreamed reply or an error
 	choices []*choice
 	text    int
@@ -100,7 +100,13 @@ func (m *Meter) Events() int { return m.result.Events }
 func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(m.text, maxReply) }
 
 func (m *Meter) readEvent(data []byte, at time.Duration) {
-	held := m.api.readReply(m, gjson.ParseBytes(data))
+	var held output
+	if d, fits := m.stencil.match(data); fits {
+		held = m.take(m.stencil.index, d)
+	} else {
+		held = m.api.readReply(m, gjson.Parse(view(data)))
+		m.stencil.cut(data)
+	}
 	r := &m.result
 	if held.answer && !r.Answered {
 		r.Answered, r.FirstAnswer = true, at
@@ -120,28 +126,48 @@ func (m *Meter) readEvent(data []byte, at time.Duration) {
 // output says whether an event held any output, and any answer text.
 type output struct{ any, answer bool }
 
-// readChoices reads the replies of the APIs that have a list of choices.
-func readChoices(read func(choice gjson.Result) delta) func(*Meter, gjson.Result) output {
-	return func(m *Meter, reply gjson.Result) (all output) {
-		for name, value := range fields(reply) {
-			switch name {
-			case "usage":
-				if value.IsObject() {
-					m.result.Usage = readUsage(value)
-				}
-			case "choices":
-				for c := range elements(value) {
-					index := bounded(c.Get("index"), maxChoices-1)
-					one := m.add(index, read(c))
-					m.finish(index, finishReason(c.Get("finish_reason")))
-					all = output{all.any || one.any, all.answer || one.answer}
-				}
-			default:
-				m.readCommon(name, value)
+// A choiceReader reads the replies of an API that has a list of choices, each
+// with its output in the member named streamed, or else in whole.
+type choiceReader struct {
+	streamed, whole string
+	read            func(said gjson.Result) delta
+}
+
+func (c choiceReader) readReply(m *Meter, reply gjson.Result) (all output) {
+	for name, value := range fields(reply) {
+		switch name {
+		case "usage":
+			if value.IsObject() {
+				m.result.Usage = readUsage(value)
 			}
+		case "choices":
+			for choice := range elements(value) {
+				one := c.readChoice(m, choice)
+				all = output{all.any || one.any, all.answer || one.answer}
+			}
+		default:
+			m.readCommon(name, value)
 		}
-		return all
 	}
+	return all
+}
+
+func (c choiceReader) readChoice(m *Meter, choice gjson.Result) output {
+	var index int
+	var reason string
+	var said gjson.Result
+	for name, value := range fields(choice) {
+		switch {
+		case name == "index":
+			index = bounded(value, maxChoices-1)
+		case name == "finish_reason":
+			reason = finishReason(value)
+		case name == c.streamed, name == c.whole && !said.Exists():
+			said = value
+		}
+	}
+	m.finish(index, reason)
+	return m.add(index, c.read(said))
 }
 
 // readCommon reads the members that every API's replies have.
@@ -177,6 +203,11 @@ func (m *Meter) choice(index int) *choice {
 }
 
 func (m *Meter) add(index int, d delta) output {
+	m.stencil.note(index, d)
+	return m.take(index, d)
+}
+
+func (m *Meter) take(index int, d delta) output {
 	if c := m.choice(index); m.KeepText {
 		if m.text += d.size(); m.text <= maxReply {
 			c.add(d)
@@ -204,8 +235,9 @@ func (m *Meter) openCall(name, arguments string) delta {
 	return delta{calls: []callDelta{{m.calls - 1, name, arguments}}}
 }
 
-func (m *Meter) extendCall(arguments string) delta {
-	return delta{calls: []callDelta{{index: max(0, m.calls-1), arguments: arguments}}}
+func (m *Meter) extendCall(arguments gjson.Result) (d delta) {
+	d.calls = []callDelta{{index: max(0, m.calls-1), arguments: d.take(arguments)}}
+	return d
 }
 
 func (m *Meter) finish(index int, reason string) {
@@ -231,8 +263,8 @@ func readUsage(v gjson.Result) Usage {
 // Finish ends the reply and judges it. Call it once.
 func (m *Meter) Finish(end Ending) Result {
 	r := &m.result
-	if m.accepted() && !r.Streamed && json.Valid(m.body) {
-		m.api.readReply(m, gjson.ParseBytes(m.body))
+	if m.accepted() && !r.Streamed && valid(view(m.body)) {
+		m.api.readReply(m, gjson.Parse(view(m.body)))
 	}
 	r.Outcome = m.outcome(end)
 	if !m.accepted() {

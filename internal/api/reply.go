@@ -18,6 +18,23 @@ type delta struct {
 	content   string
 	reasoning string
 	calls     []callDelta
+	source    Text // a string of the event that went into it, for the stencil
+}
+
+// take returns a string of the event, and notes where it stood.
+func (d *delta) take(v gjson.Result) string {
+	text := stringOf(v)
+	if text.Value != "" {
+		d.source = text
+	}
+	return text.Value
+}
+
+// spoken is the delta of an answer's text and of reasoning, either of which may be absent.
+func spoken(content, reasoning gjson.Result) (d delta) {
+	d.content = d.take(content)
+	d.reasoning = d.take(reasoning)
+	return d
 }
 
 type callDelta struct {

@@ -206,18 +206,17 @@ func Inline(body []byte, earlier []Stored) ([]byte, error) {
 }
 
 func readResponse(m *Meter, event gjson.Result) output {
-	text := func() string { return str(event.Get("delta")) }
 	switch kind := event.Get("type").Str; kind {
 	case "response.output_text.delta", "response.refusal.delta":
-		return m.add(0, delta{content: text()})
+		return m.add(0, spoken(event.Get("delta"), gjson.Result{}))
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
-		return m.add(0, delta{reasoning: text()})
+		return m.add(0, spoken(gjson.Result{}, event.Get("delta")))
 	case "response.output_item.added":
 		if item := event.Get("item"); strings.HasSuffix(item.Get("type").Str, "_call") {
 			return m.add(0, m.openCall(str(item.Get("name")), ""))
 		}
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		return m.add(0, m.extendCall(text()))
+		return m.add(0, m.extendCall(event.Get("delta")))
 	case "response.created":
 		m.identify(event.Get("response"))
 	case "response.completed", "response.incomplete", "response.failed":

@@ -13,11 +13,18 @@ type eventScanner struct {
 // scan calls emit for each event that p completes; the data is valid only
 // during the call.
 func (s *eventScanner) scan(p []byte, emit func(data []byte)) {
-	for {
-		line, rest, whole := bytes.Cut(p, []byte{'\n'})
-		if !whole {
-			s.line = append(s.line, line...)
+	for len(p) > 0 {
+		end := bytes.IndexByte(p, '\n')
+		if end < 0 {
+			s.line = append(s.line, p...)
 			return
+		}
+		line, rest := p[:end], p[end+1:]
+		// Nearly every event is one line and comes whole, and so needs no copy.
+		if len(s.line) == 0 && !s.hasData && len(rest) > 0 && rest[0] == '\n' && len(line) > 6 && string(line[:6]) == "data: " {
+			emit(bytes.TrimSuffix(line[6:], []byte{'\r'}))
+			p = rest[1:]
+			continue
 		}
 		if len(s.line) > 0 {
 			line = append(s.line, line...)

@@ -1,0 +1,88 @@
+package api
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// awkwardText has quotes and runs of backslashes at every distance from each other.
+func awkwardText(random *rand.Rand) string {
+	pieces := []string{`\"`, `\"`, `\\`, `\\`, `\n`, `\/`, "a", "é", "{", "]", ",", `\u00e9`, `\ud83d\ude00`, `\ud83d`, `\ude00`, "seven b", strings.Repeat("long ", 9)}
+	var text string
+	for range random.IntN(12) {
+		text += pieces[random.IntN(len(pieces))]
+	}
+	return `"` + text + `"`
+}
+
+func awkwardJSON(random *rand.Rand, depth int) string {
+	var items []string
+	kind := random.IntN(min(5, 3+depth))
+	for range random.IntN(4) * (kind / 3) {
+		item := awkwardJSON(random, depth-1)
+		if kind == 3 {
+			item = awkwardText(random) + " :" + item
+		}
+		items = append(items, item+[]string{"", " \r\n"}[random.IntN(2)])
+	}
+	list := strings.Join(items, ",")
+	return []string{awkwardText(random), awkwardText(random), []string{"-1.5e3", "null", "true", "false"}[random.IntN(4)], "{" + list + "}", "[" + list + "]"}[kind]
+}
+
+// decoded builds what encoding/json would, and checks each value's place.
+func decoded(t *testing.T, whole string, v gjson.Result) any {
+	if !strings.HasPrefix(whole[v.Index:], v.Raw) {
+		t.Fatalf("%s is not at %d in %s", v.Raw, v.Index, whole)
+	}
+	object, array := map[string]any{}, []any{}
+	for name, value := range fields(v) {
+		object[name] = decoded(t, whole, value)
+	}
+	for value := range elements(v) {
+		array = append(array, decoded(t, whole, value))
+	}
+	switch {
+	case v.IsObject():
+		return object
+	case v.IsArray():
+		return array
+	}
+	return v.Value()
+}
+
+func checkScan(t *testing.T, text string) {
+	got := decoded(t, text, gjson.Parse(text))
+	if valid(text) != json.Valid([]byte(text)) {
+		t.Fatalf("valid(%q) = %v", text, valid(text))
+	}
+	var want any
+	if utf8.ValidString(text) && json.Unmarshal([]byte(text), &want) == nil {
+		same(t, text, got, want)
+	}
+}
+
+func TestScanningAgreesWithTheStandardLibrary(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		text := "[" + awkwardJSON(random, 3) + "]"
+		checkScan(t, text)
+		cut := random.IntN(len(text))
+		checkScan(t, text[:cut])
+		checkScan(t, text[:cut]+text[cut+1:])
+	}
+	for _, depth := range []int{10000, 10001} {
+		text := strings.Repeat("[", depth) + strings.Repeat("]", depth)
+		same(t, "valid when deep", valid(text), json.Valid([]byte(text)))
+	}
+}
+
+func FuzzScan(f *testing.F) {
+	f.Add(awkwardJSON(rand.New(rand.NewPCG(3, 4)), 4))
+	f.Add(`{"a":[1,"\\\"",{"b":null}],"\u0063":"\ud83d\ude00"}`)
+	f.Fuzz(checkScan)
+}
