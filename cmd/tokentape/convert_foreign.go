@@ -30,7 +30,7 @@ func importSection(o *source.Options) section {
 		{name: "date-order", set: toChoice(&o.DateOrder, foreign.DayFirst, foreign.MonthFirst), usage: "`ORDER` of a date like 01/02/2024: dmy or mdy"},
 		{name: "decimal-mark", set: toNamed(&o.DecimalMark, []string{"point", "comma"}, ".", ","), usage: "`MARK` before a table's decimals: point or comma"},
 		{name: "nested-times", set: toChoice(&o.NestedTimes, foreign.Relative, foreign.Absolute), usage: "`KIND` of the times in Weka's subagents: relative or absolute"},
-		{name: "api", set: toChoice(&o.API, api.Chat.Name, api.Completions.Name), fallback: "completions for lengths, chat for text", usage: "`API` for requests whose format names none"},
+		{name: "api", set: toChoice(&o.API, api.Chat.Name, api.Completions.Name), fallback: "completions for lengths, chat for text", usage: "`API` for requests whose format names none: chat or completions"},
 	}}
 }
 

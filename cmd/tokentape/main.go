@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -38,6 +37,9 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	app := newApp()
+	if answerShell(os.Stdout, app, os.Args) {
+		return
+	}
 	args, err := flagsFirst(app, os.Args)
 	if err == nil {
 		err = app.RunContext(ctx, args)
@@ -58,13 +60,6 @@ func exitCode(err error) int {
 	return exitFailed
 }
 
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "unknown"
-}
-
 func newApp() *cli.App {
 	app := &cli.App{
 		Name:      "tokentape",
@@ -75,7 +70,7 @@ func newApp() *cli.App {
 		Version: version(),
 		Commands: []*cli.Command{
 			demoCommand(), captureCommand(), inspectCommand(), replayCommand(), capacityCommand(), compareCommand(), reportCommand(),
-			sanitizeCommand(), auditCommand(), corpusCommand(), convertCommand(), generateCommand(), simCommand(),
+			sanitizeCommand(), auditCommand(), corpusCommand(), convertCommand(), generateCommand(), simCommand(), completionCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              explainUsage,
