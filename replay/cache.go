@@ -63,11 +63,12 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
 		}
 	}
 
-	r.primed = r.primers(jobs)
-	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, r.primed)
+	primers := r.primers(jobs)
+	r.primed = len(primers)
+	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, primers)
 	if len(failures) > 0 {
 		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(
-			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), len(r.primed), failures[0], r.cfg.Cache))
+			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), r.primed, failures[0], r.cfg.Cache))
 	}
 	return err
 }

@@ -85,6 +85,13 @@ type Config struct {
 	Command string    // stored with the run, so it must hold no secret
 	Log     io.Writer // for progress; none if nil
 
+	// For a replay in shards; see [Prepare]. A shard takes its traces, its target
+	// and the settings above from the plan.
+	Plan          string // the file that Prepare writes and each shard reads
+	Shard, Shards int    // this is shard I of N, counted from 0
+	StartAt       time.Time
+	StartIn       time.Duration // for Prepare: the start, counted from when it is done
+
 	// For a series of runs, such as a capacity search.
 	LogWarning func(warning string) bool // whether Log gets it; the record has them all
 	Excerpt    bool                      // an objective's class or model need only be in the trace, not in the selection

@@ -131,7 +131,7 @@ func (r *replayer) loadContract() run.Load {
 		Arrivals: run.ArrivalsRecorded, Speed: c.Speed, Pacing: c.Pacing,
 		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
 		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
-		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: len(r.primed),
+		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: r.primed,
 		OutputLength: c.OutputLength, History: c.History, Greedy: c.SaveReplies != nil, Warmup: c.Warmup, Repeats: c.Repeat, Seed: c.Seed,
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
@@ -12,10 +13,7 @@ import (
 
 // execute probes the target, measures each repeat, and judges the rows.
 func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error) {
-	if err := r.probe(ctx); err != nil {
-		return nil, nil, err
-	}
-	if err := cmp.Or(r.checkScopes(), r.forgoMarkers()); err != nil {
+	if err := r.fitToTarget(ctx); err != nil {
 		return nil, nil, err
 	}
 	objectives, _ := r.cfg.objectives() // validated
@@ -40,7 +38,9 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 	}
 
 	contract.Load.Repeats = len(run.ByRepeat(rows)) // fewer than asked for, if the run was stopped
-	r.evidence.Server = r.target.monitor.Result(completed(rows))
+	if r.evidence.Server = r.target.monitor.Result(completed(rows)); r.shared != nil {
+		r.evidence.Server = r.target.monitor.Result(0) // it saw the other shards' requests too
+	}
 	var err error
 	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.cfg.Out, r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
@@ -50,7 +50,21 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 			r.warnf("the attachment %q holds no numeric scores as lm-evaluation-harness writes them", name)
 		}
 	}
+	if r.shared != nil {
+		contract, objectives = r.shardContract(contract), nil
+	}
 	return run.Evaluate(contract, rows, objectives, r.evidence), rows, nil
+}
+
+func (r *replayer) fitToTarget(ctx context.Context) error {
+	learn := r.probe
+	if r.shared != nil {
+		learn = r.adopt
+	}
+	if err := learn(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(r.checkScopes(), r.forgoMarkers())
 }
 
 func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*run.Row, error) {
@@ -62,24 +76,45 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*
 		if r.cfg.FailFast && !r.schedule.Endless {
 			r.budget = run.NewBudget(objectives, plannedRows(jobs), r.cfg.Repeat)
 		}
-		if err := r.warmUp(ctx, jobs); err != nil {
-			return nil, err
-		}
 	}
-	if err := r.prepareCache(ctx, jobs); err != nil {
+	if err := r.getReady(ctx, jobs); err != nil {
 		return nil, err
 	}
+	if r.owns != nil {
+		jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !r.owns(j) })
+	}
 
-	busy, stopWatching := r.target.monitor.Watch(ctx, r.repeat)
+	watch := r.target.monitor.Watch
+	if r.shared != nil {
+		watch = r.target.monitor.WatchNow
+	}
+	busy, stopWatching := watch(ctx, r.repeat)
 	if busy > 0 {
 		r.warnf("the server was busy with other requests (%d at the start), which slow the run down", busy)
 	}
 	jobs, err := r.measure(ctx, jobs)
+	r.outlast(ctx)
 	stopWatching(r.started, completed(plannedRows(jobs)))
 	if err != nil {
 		return nil, err
 	}
 	return r.rows(jobs), r.collectReplies(jobs)
+}
+
+// getReady does what must come before the clock starts.
+func (r *replayer) getReady(ctx context.Context, jobs []*job) error {
+	if r.shared != nil {
+		if err := r.deal(jobs); err != nil {
+			return err
+		}
+		return r.approachStart(ctx)
+	}
+	if r.repeat == 0 {
+		if err := r.warmUp(ctx, jobs); err != nil {
+			return err
+		}
+	}
+	return r.prepareCache(ctx, jobs)
 }
 
 func plannedRows(jobs []*job) []*run.Row {

@@ -90,9 +90,19 @@ func (c *cacheModel) allowed(j *job, path workload.Path) int {
 // markCache gives each row the hits that the trace's prefixes, the cache mode
 // and the server's block size lead us to expect, and the most that they allow.
 func (r *replayer) markCache(jobs []*job) {
+	planned := r.newJobs(0)
 	model := cacheModel{served: map[uint64]senders{}, sent: map[uint64]senders{}}
-	for _, j := range r.primed {
+	for _, j := range r.primers(planned) {
+		j.row.Result = run.Completed
 		model.add(j, math.Inf(-1))
+	}
+	for _, j := range planned {
+		if r.owns != nil && !r.owns(j) && !j.skipped() {
+			for _, step := range j.Path(j.variant) {
+				note(model.sent, step.Loose, j, math.Inf(-1))
+				note(model.served, step.Key, j, millis(j.Due))
+			}
+		}
 	}
 	for _, j := range jobs {
 		if j.row.Sent != nil {

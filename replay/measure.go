@@ -95,9 +95,9 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 // openingBurst is how many requests a closed loop or --rate inf sends at the start.
 func (r *replayer) openingBurst() int {
 	if math.IsInf(r.cfg.Rate, 1) {
-		return cmp.Or(r.cfg.MaxConcurrency, r.cfg.maxOpen)
+		return cmp.Or(r.cfg.share(r.cfg.MaxConcurrency), r.cfg.maxOpen)
 	}
-	return r.cfg.Concurrency
+	return r.cfg.share(r.cfg.Concurrency)
 }
 
 // trimEndless drops the jobs that were only built ahead. A run that lasted its
@@ -123,7 +123,7 @@ func (m *measurement) feed(jobs []*job, ready chan<- *job, primed chan<- struct{
 	for i := 0; i < len(jobs); i++ {
 		j := jobs[i]
 		if m.schedule.Endless && i == len(jobs)-1 {
-			jobs = append(jobs, m.newJobs(len(jobs))...)
+			jobs = append(jobs, slices.DeleteFunc(m.newJobs((j.Pass+1)*m.schedule.Len()), func(j *job) bool { return m.owns != nil && !m.owns(j) })...)
 		}
 		// Only the parent's goroutine may touch a follower.
 		if m.cfg.Pacing == pacingCausal && j.after != nil || j.skipped() {
@@ -154,13 +154,18 @@ func (m *measurement) prebuild(j *job) (ok bool) {
 
 func (m *measurement) begin() {
 	// Under --rate inf the rest wait their turn and are not skipped.
-	if limit := cmp.Or(m.openingBurst(), m.cfg.MaxConcurrency); limit > 0 {
+	if limit := cmp.Or(m.openingBurst(), m.cfg.share(m.cfg.MaxConcurrency)); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}
 		}
 	}
-	m.started = time.Now()
+	if m.missedStart() {
+		m.stop(stopReason(run.ReasonLate))
+	}
+	if m.started = time.Now(); m.shared != nil {
+		m.started = m.started.Add(m.cfg.StartAt.Sub(m.started)) // on the monotonic clock
+	}
 }
 
 // supervise ends the sending at a signal or when the time is up, and abandons

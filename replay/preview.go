@@ -16,7 +16,10 @@ type Preview = run.Preview
 // DryRun plans a replay and contacts no server, so Config.Target may be empty.
 // Requests too long for the target are found only if Config.ContextLength is set.
 func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
-	if err := cfg.validate(); err != nil {
+	if cfg.Plan != "" {
+		return nil, configErrorf("--dry-run shows a whole run; leave out --prepare and --plan")
+	}
+	if _, err := cfg.complete(ctx); err != nil {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
@@ -33,13 +36,18 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.trace.Close()
+	defer r.close()
 
-	p := &Preview{Workload: r.workloadContract(), Load: r.loadContract(), Skips: map[string]int{}, Endless: r.schedule.Endless}
+	workload, load := r.workloadContract(), r.loadContract()
 	r.target = &target{models: map[string]server.Model{}}
 	for request := range r.plan.All() {
 		r.target.models[request.Model] = server.Model{Context: cfg.ContextLength}
 	}
+	return r.preview(workload, load), nil
+}
+
+func (r *replayer) preview(workload run.Workload, load run.Load) *Preview {
+	cfg, p := &r.cfg, &Preview{Workload: workload, Load: load, Skips: map[string]int{}, Endless: r.schedule.Endless}
 	type conversation struct{ session, copy, pass int }
 	sessions := map[conversation]bool{}
 	jobs := r.newJobs(0)
@@ -73,5 +81,5 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 		p.Skips[reason] *= cfg.Repeat
 	}
 	p.Duration *= float64(cfg.Repeat)
-	return p, nil
+	return p
 }

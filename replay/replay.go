@@ -33,7 +33,8 @@ func Run(ctx context.Context, cfg Config) (*Result, error) {
 }
 
 func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
-	if err := cfg.validate(); err != nil {
+	shared, err := cfg.complete(ctx)
+	if err != nil {
 		return nil, nil, err
 	}
 	cfg = cfg.withDefaults()
@@ -56,9 +57,9 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	defer r.trace.Close()
+	defer r.close()
 
-	r.target = target
+	r.target, r.shared = target, shared
 	record, rows, err := r.execute(ctx)
 	if errors.Is(err, context.Canceled) {
 		return nil, nil, fmt.Errorf("stopped before anything was measured: %w", err)
@@ -81,6 +82,10 @@ type replayer struct {
 	replies  []run.Reply
 	untimed  bool // the trace has no times and the user chose no load
 
+	// Of a shard.
+	shared *sharedPlan
+	owns   func(*job) bool
+
 	budget  *run.Budget // under --fail-fast
 	stopped stopReason  // why no further repeat may start
 
@@ -88,11 +93,11 @@ type replayer struct {
 	repeat  int
 	salt    uint64 // random whatever the seed, so that no two runs share a prefix
 	reset   string
-	primed  []*job
+	primed  int
 	started time.Time
 }
 
-// load reads and schedules the trace. The caller closes r.trace.
+// load reads and schedules the trace. The caller closes it.
 func load(ctx context.Context, cfg Config) (*replayer, error) {
 	r := &replayer{cfg: cfg, log: progress.New(cfg.Log), salt: rand.Uint64() | 1}
 	stop := r.log.Follow(func() string { return "reading the trace" })
@@ -102,11 +107,13 @@ func load(ctx context.Context, cfg Config) (*replayer, error) {
 		return nil, err
 	}
 	if err := r.planAndSchedule(ctx); err != nil {
-		r.trace.Close()
+		r.close()
 		return nil, err
 	}
 	return r, nil
 }
+
+func (r *replayer) close() { r.trace.Close() }
 
 func (r *replayer) planAndSchedule(ctx context.Context) (err error) {
 	if r.plan, err = workload.LoadScaled(ctx, r.trace, r.cfg.ScaleLengths); errors.Is(err, workload.ErrUnscalable) {

@@ -26,7 +26,7 @@ func (c *Config) checkReplies() error {
 			return configErrorf("--save-replies and %s cannot be combined: replies are comparable only if prompts are unchanged and lengths natural", s.name)
 		}
 	}
-	if c.Out == "" {
+	if c.Out == "" && c.Plan == "" {
 		return configErrorf("--save-replies needs --out")
 	}
 	if c.redact(nil).Mode != trace.ModeRedact {
@@ -45,7 +45,7 @@ func (c *Config) redact(reply []byte) *format.Record {
 
 // forgoMarkers gives up the declared cache state where it would take words in the prompt.
 func (r *replayer) forgoMarkers() error {
-	if r.cfg.SaveReplies == nil || r.target.salting != workload.SaltMarker {
+	if r.cfg.SaveReplies == nil || r.target.salting == workload.SaltField {
 		return nil
 	}
 	if r.cfg.Cache == cacheWarm || r.cfg.Cache == cacheHot || r.cfg.SessionMode == sessionsUnique {

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
@@ -30,6 +27,8 @@ type target struct {
 	forcing api.Forcing
 	salting workload.Salting
 	block   int // zero if unknown
+
+	calibration calibration
 }
 
 func newTarget(cfg *Config) (*target, error) {
@@ -71,17 +70,10 @@ func (r *replayer) probe(ctx context.Context) (err error) {
 	_, block := t.monitor.CacheSettings()
 	t.block = cmp.Or(r.cfg.BlockSize, t.info.BlockSize, block)
 
-	var templates []*workload.Template
-	var text bool
-	for item := range r.schedule.All() {
-		if item.Skip == "" && !slices.Contains(templates, item.Template()) {
-			templates = append(templates, item.Template())
-		}
-		if item.Skip == "" {
-			text = text || item.Text
-			if err := r.chooseModel(item.Model); err != nil {
-				return err
-			}
+	templates, models, text := r.inUse()
+	for _, model := range models {
+		if err := r.chooseModel(model); err != nil {
+			return err
 		}
 	}
 	if len(templates) == 0 {
@@ -91,6 +83,24 @@ func (r *replayer) probe(ctx context.Context) (err error) {
 		return err
 	}
 	return r.probeCache(ctx, text)
+}
+
+// inUse lists the templates and recorded models of the requests that can be
+// sent, and reports whether any holds real text.
+func (r *replayer) inUse() (templates []*workload.Template, models []string, text bool) {
+	for item := range r.schedule.All() {
+		if item.Skip != "" {
+			continue
+		}
+		if !slices.Contains(templates, item.Template()) {
+			templates = append(templates, item.Template())
+		}
+		if !slices.Contains(models, item.Model) {
+			models = append(models, item.Model)
+		}
+		text = text || item.Text
+	}
+	return templates, models, text
 }
 
 func (r *replayer) waitReady(ctx context.Context) error {
@@ -173,55 +183,6 @@ func listModels(models []server.Model, several string) string {
 	default:
 		return several + strings.Join(names, ", ") + " and those at /v1/models"
 	}
-}
-
-// calibrate learns each template's overhead and sizes the plan for it.
-func (r *replayer) calibrate(ctx context.Context, templates []*workload.Template) error {
-	t := r.target
-	t.forcing = api.ForceMinTokens
-	seed, counted := rand.Uint64(), map[string]int{}
-	for _, template := range templates {
-		if err := r.chooseModel(template.Model); err != nil {
-			return err
-		}
-		prober := server.Prober{Client: t.client, API: template.API, Model: t.models[template.Model], Block: t.block}
-		if !slices.Contains(t.probers, prober) {
-			t.probers = append(t.probers, prober)
-			began := time.Now()
-			forcing, err := prober.Forcing(ctx)
-			if err != nil {
-				return err
-			}
-			if r.evidence.ColdStart == nil {
-				r.evidence.ColdStart = &run.ColdStart{Probe: new(millis(time.Since(began)))}
-			}
-			t.forcing = min(t.forcing, forcing)
-		}
-
-		template.Context = prober.Model.Context
-		warnings, err := template.Calibrate(func(probe *api.Request) (tokens int, err error) {
-			// Many probes recur, within a template and between them.
-			key := prober.Model.Name + string(probe.Encode())
-			if tokens = counted[key]; tokens == 0 {
-				tokens, err = prober.Count(ctx, probe)
-				counted[key] = tokens
-			}
-			return tokens, err
-		}, seed)
-		if errors.Is(err, server.ErrNoUsage) {
-			warnings = []string{"the target reports no token counts, so prompts are longer than recorded by its chat template"}
-		} else if err != nil {
-			return err
-		}
-		for _, warning := range warnings {
-			r.warnf("%s", warning)
-		}
-	}
-	if t.forcing == api.ForceLimit && r.cfg.OutputLength == asRecorded {
-		r.warnf("the target refuses ignore_eos, so replies can be shorter than recorded")
-	}
-	r.plan.Size()
-	return nil
 }
 
 // probeCache finds how to salt real text, and the cache's block if the server did not tell.

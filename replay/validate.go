@@ -1,11 +1,14 @@
 package replay
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -37,6 +40,62 @@ func (c *Config) validate() error {
 	}
 	_, err := c.objectives()
 	return err
+}
+
+// complete validates a run's configuration. A shard's is filled in from its plan, which is returned.
+func (c *Config) complete(ctx context.Context) (plan *sharedPlan, err error) {
+	switch {
+	case c.Plan != "":
+		plan, err = c.join(ctx)
+	case c.Shards != 0 || c.Shard != 0:
+		err = configErrorf("shards need a --plan, which 'tokentape replay TRACE --target URL --prepare PLAN' writes")
+	case !c.StartAt.IsZero() || c.StartIn != 0:
+		err = configErrorf("--start-at needs --prepare or --plan")
+	}
+	return plan, cmp.Or(err, c.validate())
+}
+
+func (c *Config) validatePreparation() error {
+	switch {
+	case c.Plan == "":
+		return configErrorf("name the plan to write, such as --prepare plan.json")
+	case c.Out != "", len(c.Attach) > 0:
+		return configErrorf("--prepare measures nothing; give --out and --attach to the shards")
+	case c.Shard != 0 || c.Shards < 0:
+		return configErrorf("--prepare is for all the shards; give --shard to each of them")
+	case c.StartIn < 0, c.StartIn > 0 && !c.StartAt.IsZero(), !c.StartAt.IsZero() && time.Now().After(c.StartAt):
+		return configErrorf("--start-at must be one time in the future, such as +2m")
+	}
+	return cmp.Or(c.validate(), c.checkDivisible())
+}
+
+func (c *Config) checkShard() error {
+	switch {
+	case c.Shards < 1:
+		return configErrorf("--plan needs --shard I/N, or --shards N in an Indexed Job")
+	case c.Shard < 0 || c.Shard >= c.Shards:
+		return configErrorf("there is no shard %d of %d; they are counted from 0", c.Shard, c.Shards)
+	case c.StartIn != 0:
+		return configErrorf("a shard's --start-at cannot count from now, since each starts at another moment; give the time, or give it to --prepare")
+	case len(c.Labels) > 0:
+		return configErrorf("--label describes the whole run; give it to --prepare")
+	}
+	return nil
+}
+
+// checkDivisible refuses what shards could do only by talking to each other.
+func (c *Config) checkDivisible() error {
+	switch {
+	case c.Repeat > 1:
+		return configErrorf("--repeat does not work in shards, since each repeat needs a salt and priming of its own; prepare a plan for each")
+	case c.FailFast:
+		return configErrorf("--fail-fast does not work in shards, since objectives are judged when they are merged")
+	case c.Concurrency > 0 && c.Concurrency < c.Shards:
+		return configErrorf("--concurrency is a total, and %d cannot be divided among %d shards", c.Concurrency, c.Shards)
+	case c.MaxConcurrency > 0 && c.MaxConcurrency < c.Shards:
+		return configErrorf("--max-concurrency is a total, and %d cannot be divided among %d shards", c.MaxConcurrency, c.Shards)
+	}
+	return nil
 }
 
 func (c *Config) objectives() ([]run.Objective, error) {

@@ -17,11 +17,12 @@ const defaultWarmup = 10
 
 func replayCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "replay",
-		Usage:       "send a trace to a server again, and measure it",
-		UsageText:   "tokentape replay TRACE... --target URL [--speed 2x] [options]",
+		Name:  "replay",
+		Usage: "send a trace to a server again, and measure it",
+		UsageText: "tokentape replay TRACE... --target URL [--speed 2x] [options]\n" +
+			"tokentape replay --plan PLAN --shard I/N --start-at TIME --out FOLDER",
 		Description: traceHelp + "\nThe exit code is 3 if the run is invalid or misses an --slo.",
-		Flags: append(flagsOf(append(replaySections(&replay.Config{}), replySection(&replyOptions{}))),
+		Flags: append(flagsOf(append(replaySections(&replay.Config{}), replySection(&replyOptions{}), shardSection(&replay.Config{}, &shardOptions{}))),
 			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
 			forceFlag(), jsonFlag()),
@@ -30,23 +31,34 @@ func replayCommand() *cli.Command {
 }
 
 func runReplay(c *cli.Context) error {
-	cfg := replay.Config{Warmup: defaultWarmup}
+	var cfg replay.Config
 	var replies replyOptions
-	if err := readReplayConfig(c, &cfg, append(replaySections(&cfg), replySection(&replies))); err != nil {
+	var shards shardOptions
+	if !c.IsSet("plan") {
+		cfg.Warmup = defaultWarmup
+	}
+	if err := readReplayConfig(c, &cfg, append(replaySections(&cfg), replySection(&replies), shardSection(&cfg, &shards))); err != nil {
+		return err
+	}
+	if err := shards.configure(c, &cfg); err != nil {
 		return err
 	}
 	if err := replies.configure(&cfg); err != nil {
 		return err
 	}
-	if c.Bool("dry-run") {
-		preview, err := replay.DryRun(c.Context, cfg)
+	var warnings warningLog
+	cfg.LogWarning = warnings.first
+	if plan := replay.Prepare; c.Bool("dry-run") || c.IsSet("prepare") {
+		if c.Bool("dry-run") {
+			plan = replay.DryRun
+		}
+		preview, err := plan(c.Context, cfg)
 		if err != nil {
 			return err
 		}
+		preview.Warnings = warnings.forSummary(c, preview.Warnings)
 		return show(c, preview, report.Preview)
 	}
-	var warnings warningLog
-	cfg.LogWarning = warnings.first
 	result, err := replay.Run(c.Context, cfg)
 	if result != nil {
 		result.Warnings = warnings.forSummary(c, result.Warnings)
@@ -70,7 +82,9 @@ func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (e
 		return err
 	}
 	cfg.Command = repeatCommand(c, sections)
-	cfg.Traces, err = traceArgs(c)
+	if cfg.Plan == "" || c.Args().Present() {
+		cfg.Traces, err = traceArgs(c)
+	}
 	return err
 }
 

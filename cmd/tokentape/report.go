@@ -16,11 +16,11 @@ import (
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "report",
-		Usage:       "print a run or a capacity search again, and redraw its reports",
-		UsageText:   "tokentape report RUN [--out FOLDER] [options]",
-		Description: "The exit code is 3 if the run is invalid or missed an --slo, or the search found no load.",
+		Usage:       "print a run or a capacity search again, or merge the shards of a run",
+		UsageText:   "tokentape report RUN [--out FOLDER] [options]\ntokentape report SHARD... --out FOLDER [options]",
+		Description: "A folder of shards stands for all of them.\nThe exit code is 3 if the run is invalid or missed an --slo, or the search found no load.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "out", Usage: "write a copy to this `FOLDER`, and leave RUN as it is"},
+			&cli.StringFlag{Name: "out", Usage: "write a copy, or the merged run, to this `FOLDER`"},
 			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), forceFlag(), jsonFlag(),
 		},
 		Action: runReport,
@@ -28,13 +28,17 @@ func reportCommand() *cli.Command {
 }
 
 func runReport(c *cli.Context) error {
-	if c.NArg() != 1 {
-		return usageErrorf("name one run directory, like 'tokentape report runs/before'")
+	if c.NArg() == 0 {
+		return usageErrorf("name a run directory, like 'tokentape report runs/before'")
 	}
 	if err := checkStdout(c, "vllm-bench"); err != nil {
 		return err
 	}
-	from := run.Dir(c.Args().First())
+	runs := findRuns(c.Args().Slice())
+	if len(runs) > 1 || c.IsSet("out") && run.IsShard(runs[0]) {
+		return mergeShards(c, runs)
+	}
+	from := runs[0]
 	to := cmp.Or(c.String("out"), from)
 	if filepath.Clean(to) == filepath.Clean(from) {
 		to = from
@@ -59,6 +63,10 @@ func runReport(c *cli.Context) error {
 	if err == nil && (to != from || !c.IsSet("vllm-bench")) {
 		err = report.Save(to, report.Run(record, rows))
 	}
+	return finishReport(c, record, rows, err)
+}
+
+func finishReport(c *cli.Context, record *run.Record, rows []*run.Row, err error) error {
 	if err == nil {
 		err = writeFlagFile(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) })
 	}

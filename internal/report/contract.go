@@ -26,6 +26,16 @@ func describeTarget(d run.Deployment) string {
 	return fmt.Sprintf("%s (%s)", d.Target, strings.Join(details, ", "))
 }
 
+func describeShards(o run.Output) string {
+	switch {
+	case o.Shard != nil:
+		return fmt.Sprintf("this is %s alone; 'tokentape report' merges them and judges the objectives", o.Shard)
+	case o.Shards > 0:
+		return fmt.Sprintf("%d, merged", o.Shards)
+	}
+	return ""
+}
+
 // Environment is the section on the deployment that was measured.
 func Environment(c run.Contract, notes []string) document.Section {
 	d := c.Deployment
@@ -71,6 +81,8 @@ func Configuration(c run.Contract) document.Section {
 	})
 	facts.Add("Selection", "%s", strings.Join(selection, ", "))
 	facts.Add("Load", "%s", run.DescribeLoad(l, w))
+
+	facts.Add("Shards", "%s", describeShards(c.Output))
 
 	cache := "no salt"
 	if l.Salt != "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/document"
 	"github.com/tokentape/tokentape/internal/run"
@@ -17,6 +18,7 @@ func Text(w io.Writer, r *run.Record) error {
 	var head document.Facts
 	head.Add("Target", "%s", describeTarget(r.Contract.Deployment))
 	head.Add("Load", "%s", run.DescribeLoad(r.Contract.Load, r.Contract.Workload))
+	head.Add("Shards", "%s", describeShards(r.Contract.Output))
 	head.Add("Cache reset", "%s", r.Contract.Load.Reset)
 	head = append(head, totals(&r.Summary)...)
 
@@ -38,6 +40,8 @@ func verdict(r *run.Record) string {
 	switch {
 	case !r.Valid:
 		text = "The run is invalid"
+	case r.Contract.Output.Shard != nil:
+		text = "This shard is valid"
 	case r.Objectives != nil && r.Objectives.Met:
 		text += " and met its objectives"
 	case r.Objectives != nil:
@@ -93,6 +97,14 @@ func Preview(w io.Writer, v *run.Preview) error {
 		facts.Add("Sent over", "%s, at %s requests/s", words.Seconds(v.Duration), words.Number(v.RequestRate))
 	}
 	facts.Add("Tokens", "%s in prompts, %s in replies", words.Count(v.PromptTokens), words.Count(v.OutputTokens))
-	return document.Text(w, document.Block{Facts: facts}, document.Labelled("warning", v.Warnings),
-		document.Block{Note: "This was a dry run: nothing was sent."})
+	closing := "This was a dry run: nothing was sent."
+	if p := v.Plan; p != nil {
+		start := " --start-at TIME"
+		if p.StartAt != nil {
+			facts.Add("Starts at", "%s", p.StartAt.Format(time.RFC3339))
+			start = ""
+		}
+		closing = fmt.Sprintf("The target is prepared. Run each shard with: tokentape replay --plan %s --shard I/N%s --out FOLDER", p.File, start)
+	}
+	return document.Text(w, document.Block{Facts: facts}, document.Labelled("warning", v.Warnings), document.Block{Note: closing})
 }

@@ -154,6 +154,14 @@ func Exists(path string) bool {
 
 // Copy writes a run that was read from one directory to another, with its attachments.
 func Copy(from, to string, record *Record, rows []*Row) error {
+	replies, err := ReadReplies(from)
+	if err := cmp.Or(err, copyAttachments(from, to, record), WriteReplies(to, replies)); err != nil {
+		return err
+	}
+	return Write(to, record, rows)
+}
+
+func copyAttachments(from, to string, record *Record) error {
 	var attachments []string
 	for _, name := range record.Contract.Output.Attachments {
 		// Logs are often deleted before a run is passed on.
@@ -162,14 +170,8 @@ func Copy(from, to string, record *Record, rows []*Row) error {
 			attachments = append(attachments, path)
 		}
 	}
-	if _, _, err := Attach(to, attachments); err != nil {
-		return err
-	}
-	replies, err := ReadReplies(from)
-	if err := cmp.Or(err, WriteReplies(to, replies)); err != nil {
-		return err
-	}
-	return Write(to, record, rows)
+	_, _, err := Attach(to, attachments)
+	return err
 }
 
 // Read opens a run directory, or the run.json in one.

@@ -31,6 +31,12 @@ type Server struct {
 	Samples []Sample `json:"samples"`
 }
 
+// forgetCounters leaves out the figures that need a reading from before the run and one from after it.
+func (s *Server) forgetCounters(why string) {
+	s.Preemptions, s.PrefixHits, s.PrefixQueries, s.Requests, s.Queue, s.Prefill = nil, nil, nil, nil, nil, nil
+	s.Notes = append(s.Notes, "the server's counters are left out: "+why)
+}
+
 // Sample is one scrape.
 type Sample struct {
 	Repeat  int      `json:"repeat"`
@@ -66,7 +72,7 @@ const (
 
 func (r *Record) attribute(rows []*Row) {
 	s, ttft := &r.Server, r.Summary.TTFT
-	if s.Prefill == nil || r.Summary.Completed == 0 {
+	if s.Prefill == nil || r.Summary.Completed == 0 || r.Contract.Output.Shard != nil {
 		return
 	}
 	var ours float64

@@ -19,5 +19,6 @@ type Preview struct {
 	PromptTokens int      `json:"prompt_tokens"`
 	OutputTokens int      `json:"output_tokens"`
 
-	Warnings []string `json:"warnings"`
+	Warnings []string  `json:"warnings"`
+	Plan     *Prepared `json:"plan,omitempty"` // under --prepare
 }

@@ -141,6 +141,9 @@ type Output struct {
 	Command string    `json:"command"`
 
 	Attachments []string `json:"attachments,omitempty"`
+
+	Shard  *Shard `json:"shard,omitempty"`  // if this is one
+	Shards int    `json:"shards,omitempty"` // if it was merged from that many
 }
 
 // String describes the load in a few words.

@@ -27,6 +27,7 @@ const (
 	ReasonErrorRate  = "error_rate"  // the run was stopped for its failures
 	ReasonHopeless   = "hopeless"    // the objectives could no longer be met
 	ReasonInterrupt  = "interrupted" // by a signal
+	ReasonLate       = "late"        // its shard was not ready at the start
 	ReasonAsRecorded = "as_recorded" // the recorded client cancelled it too
 )
 

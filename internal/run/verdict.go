@@ -40,7 +40,7 @@ func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evide
 		Fidelity:       compareWithRecording(rows, block),
 	}
 	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]Score{}, seen.Scores...), spreads(rows)
-	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil {
+	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil && contract.Output.Shard == nil {
 		r.Fidelity.Cache.Metrics = &CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
 	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
@@ -66,7 +66,7 @@ func (r *Record) warnf(format string, args ...any) {
 func (r *Record) checkEnding() {
 	s := &r.Summary
 	cut := func(reason string) int { return s.Skips[reason] + s.Cancels[reason] }
-	r.Partial = cut(ReasonInterrupt)+cut(ReasonErrorRate)+cut(ReasonDuration)+cut(ReasonHopeless) > 0
+	r.Partial = cut(ReasonInterrupt)+cut(ReasonErrorRate)+cut(ReasonDuration)+cut(ReasonHopeless)+cut(ReasonLate) > 0
 	if cut(ReasonHopeless) > 0 {
 		r.invalidf("it was stopped early, once it could no longer meet its objectives")
 	}
@@ -82,7 +82,7 @@ func (r *Record) checkEnding() {
 	if n := s.Cancels[ReasonDuration]; n > 0 {
 		r.invalidf("%s %s still open when --grace ran out, so the slowest are missing from the figures", words.Some(n, "request"), words.Were(n))
 	}
-	if s.Completed == 0 {
+	if s.Completed == 0 && cut(ReasonLate) == 0 {
 		r.invalidf("no request completed")
 	} else if s.Failed > 0 {
 		r.warnf("%d of %d requests failed (%.1f%%); latencies cover only the %d that completed",

@@ -31,8 +31,8 @@ type Info struct {
 
 // Model is one that a server offers.
 type Model struct {
-	Name    string
-	Context int // prompt plus output, in tokens
+	Name    string `json:"name"`
+	Context int    `json:"context_length"` // prompt plus output, in tokens
 }
 
 // Discover asks a server what it is, without running any inference. It fails

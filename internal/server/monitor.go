@@ -57,7 +57,7 @@ func ParseMetricsURL(raw string) (*transport.Endpoint, string, error) {
 // NewMonitor finds out which of the pages answer. The target's own is watched
 // unless another is an engine's. Only the target's host gets its key and headers.
 func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
-	m := &Monitor{totals: map[string]*float64{}, stride: 1, seen: run.Server{Endpoints: []string{}, Notes: []string{}, Samples: []run.Sample{}}}
+	m := c.NoMonitor()
 	for _, raw := range urls {
 		endpoint, path, err := ParseMetricsURL(raw)
 		if err != nil {
@@ -74,6 +74,11 @@ func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
 		m.try(ctx, metricsPage{c, "/metrics"})
 	}
 	return m
+}
+
+// NoMonitor watches nothing.
+func (*Client) NoMonitor() *Monitor {
+	return &Monitor{totals: map[string]*float64{}, stride: 1, seen: run.Server{Endpoints: []string{}, Notes: []string{}, Samples: []run.Sample{}}}
 }
 
 func origin(e *transport.Endpoint) string {
@@ -170,11 +175,33 @@ func (m *Monitor) drain(ctx context.Context) snapshot {
 	}
 }
 
+// Outlast waits until a time, and then for the servers to fall idle.
+func (m *Monitor) Outlast(ctx context.Context, until time.Time) {
+	if len(m.pages) == 0 {
+		return
+	}
+	select {
+	case <-time.After(time.Until(until) + settleTimeout):
+		m.drain(ctx)
+	case <-ctx.Done():
+	}
+}
+
 // Watch waits for the servers to fall idle, and samples them until the
 // returned function is called with the start of the clock and the requests that
 // completed. It reports how many requests the servers still held.
 func (m *Monitor) Watch(ctx context.Context, repeat int) (busy int, stop func(start time.Time, completed int)) {
-	before := m.drain(ctx)
+	return m.watch(ctx, repeat, m.drain(ctx))
+}
+
+// WatchNow is Watch for a run that cannot wait.
+func (m *Monitor) WatchNow(ctx context.Context, repeat int) (busy int, stop func(start time.Time, completed int)) {
+	brief, cancel := context.WithTimeout(ctx, scrapeEvery)
+	defer cancel()
+	return m.watch(ctx, repeat, m.scrape(brief))
+}
+
+func (m *Monitor) watch(ctx context.Context, repeat int, before snapshot) (busy int, stop func(start time.Time, completed int)) {
 	began, first := time.Now(), len(m.seen.Samples)
 	m.sample(before, repeat, 0)
 

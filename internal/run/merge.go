@@ -1,0 +1,156 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ErrNoShards means that none of the runs to merge came from a sharded replay.
+var ErrNoShards = errors.New("none of these runs is a shard, and only shards can be merged; 'tokentape compare' takes two whole runs")
+
+// Part is a run directory to merge.
+type Part struct {
+	Name string // as the user knows it
+	Dir  string
+
+	record *Record
+	rows   []*Row
+}
+
+// Merged is a whole run, made of its shards.
+type Merged struct {
+	Record *Record
+	Rows   []*Row
+	parts  []Part // those that count, by index
+}
+
+// Merge computes one run from the rows of its shards. A missing, doubled,
+// mismatched or invalid shard makes it invalid; no row counts twice.
+func Merge(parts []Part) (*Merged, error) {
+	var unread []error
+	parts = slices.Clone(parts)
+	for i := range parts {
+		var err error
+		if parts[i].record, parts[i].rows, err = Read(parts[i].Dir); err != nil {
+			unread = append(unread, err)
+		}
+	}
+	kept, problems := sortOut(slices.DeleteFunc(parts, func(p Part) bool { return p.record == nil }))
+	if len(kept) == 0 {
+		return nil, cmp.Or(append(unread, ErrNoShards)...)
+	}
+	for _, err := range unread {
+		problems = append(problems, err.Error())
+	}
+	first := kept[0].record
+	shard, contract := first.Contract.Output.Shard, first.Contract
+	contract.Output = Output{Started: contract.Output.Started, Command: shard.Prepared, Shards: shard.Count, Attachments: contract.Output.Attachments}
+	var objectives []Objective
+	for _, text := range shard.SLO {
+		o, err := ParseObjective(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", kept[0].Name, err)
+		}
+		objectives = append(objectives, o)
+	}
+
+	m := &Merged{parts: kept}
+	seen, seconds := Evidence{Server: first.Server, ColdStart: first.ColdStart, Scores: first.Scores, Invalid: problems}, 0.0
+	for _, p := range kept {
+		m.Rows, seconds = append(m.Rows, p.rows...), max(seconds, p.record.Summary.Duration)
+		for _, warning := range p.record.Contract.Output.Shard.Warnings {
+			if !slices.Contains(seen.Warnings, warning) {
+				seen.Warnings = append(seen.Warnings, warning)
+			}
+		}
+	}
+	slices.SortStableFunc(m.Rows, func(a, b *Row) int { return cmp.Compare(a.Scheduled, b.Scheduled) })
+	if shard.Watched < seconds && len(seen.Server.Endpoints) > 0 {
+		seen.Server.forgetCounters("shard 0, which reads them, ended before the others")
+	}
+	m.Record = Evaluate(contract, m.Rows, objectives, seen)
+	m.Record.Partial = m.Record.Partial || len(kept) < shard.Count
+	return m, nil
+}
+
+// sortOut keeps one run for each shard of the replay that most of them belong to.
+func sortOut(parts []Part) (kept []Part, problems []string) {
+	var reference Contract
+	most := 0
+	for _, p := range parts {
+		agree := 0
+		for _, other := range parts {
+			if p.record.Contract.Output.Shard != nil && mismatch(other.record.Contract, p.record.Contract) == "" {
+				agree++
+			}
+		}
+		if agree > most {
+			reference, most = p.record.Contract, agree
+		}
+	}
+	if most == 0 {
+		return nil, nil
+	}
+
+	byIndex := map[int]Part{}
+	for _, p := range parts {
+		if why := mismatch(p.record.Contract, reference); why != "" {
+			problems = append(problems, fmt.Sprintf("%s %s, and is left out", p.Name, why))
+			continue
+		}
+		shard := p.record.Contract.Output.Shard
+		if earlier, twice := byIndex[shard.Index]; twice {
+			problems = append(problems, fmt.Sprintf("%s is there twice, in %s and %s; the second is left out", shard, earlier.Name, p.Name))
+			continue
+		}
+		byIndex[shard.Index], kept = p, append(kept, p)
+		for _, reason := range p.record.InvalidReasons {
+			problems = append(problems, fmt.Sprintf("%s is invalid: %s", shard, reason))
+		}
+	}
+	slices.SortFunc(kept, func(a, b Part) int {
+		return cmp.Compare(a.record.Contract.Output.Shard.Index, b.record.Contract.Output.Shard.Index)
+	})
+	if count := reference.Output.Shard.Count; len(kept) < count {
+		problems = slices.Insert(problems, 0, describeMissing(byIndex, count))
+	}
+	return kept, problems
+}
+
+func describeMissing(present map[int]Part, count int) string {
+	const listed = 10
+	var indexes []string
+	for i := 0; i < count && len(indexes) < listed; i++ {
+		if _, ok := present[i]; !ok {
+			indexes = append(indexes, strconv.Itoa(i))
+		}
+	}
+	switch missing := count - len(present); {
+	case missing == 1:
+		return fmt.Sprintf("shard %s/%d is missing", indexes[0], count)
+	case missing > listed:
+		return fmt.Sprintf("%d of %d shards are missing, the first being %s", missing, count, strings.Join(indexes, ", "))
+	default:
+		return fmt.Sprintf("shards %s of %d are missing", strings.Join(indexes, ", "), count)
+	}
+}
+
+// Write saves the run, with the shards' replies and the first one's attachments.
+func (m *Merged) Write(dir string) error {
+	var replies []Reply
+	for _, p := range m.parts {
+		own, err := ReadReplies(p.Dir)
+		if err != nil {
+			return err
+		}
+		replies = append(replies, own...)
+	}
+	if err := cmp.Or(copyAttachments(m.parts[0].Dir, dir, m.Record), WriteReplies(dir, replies)); err != nil {
+		return err
+	}
+	return Write(dir, m.Record, m.Rows)
+}

@@ -1,0 +1,111 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/transport"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+const planVersion = 1
+
+// sharedPlan is the file that makes the shards of a replay agree. It holds no
+// credential and no text of the trace.
+type sharedPlan struct {
+	V       int       `json:"v"`
+	ID      string    `json:"plan"`
+	StartAt time.Time `json:"start_at,omitzero"`
+	Shards  int       `json:"shards,omitzero"`
+	Command string    `json:"command"`
+
+	Traces   []string                   `json:"traces"`
+	Hash     string                     `json:"workload_hash"`
+	Settings map[string]json.RawMessage `json:"settings"`
+	Secrets  []string                   `json:"not_stored"`
+	Metrics  []string                   `json:"metrics"`
+
+	Deployment  run.Deployment          `json:"deployment"`
+	Models      map[string]server.Model `json:"models"`
+	Forcing     api.Forcing             `json:"forcing"`
+	Salting     workload.Salting        `json:"salting"`
+	Calibration calibration             `json:"calibration"`
+
+	Salt      hexNumber      `json:"salt"`
+	Reset     string         `json:"reset"`
+	Primed    int            `json:"primed"`
+	ColdStart *run.ColdStart `json:"cold_start"`
+	Warnings  []string       `json:"warnings"`
+}
+
+// hexNumber is text in JSON, since tools such as jq round a 64-bit number.
+type hexNumber uint64
+
+func (n hexNumber) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%016x", uint64(n)), nil }
+
+func (n *hexNumber) UnmarshalText(text []byte) error {
+	value, err := strconv.ParseUint(string(text), 16, 64)
+	*n = hexNumber(value)
+	return err
+}
+
+// reservePlan makes sure, before the cache is touched, that a plan can be written.
+func reservePlan(_ context.Context, path string, force bool) error {
+	trial, err := atomicfile.Create(path, force)
+	if err == nil {
+		trial.Abort()
+	}
+	return err
+}
+
+func (p *sharedPlan) write(_ context.Context, path string, force bool) error {
+	return atomicfile.Write(path, force, func(w io.Writer) error { return run.WriteJSON(w, p) })
+}
+
+func readPlan(_ context.Context, path string) (*sharedPlan, error) {
+	var p sharedPlan
+	if err := run.ReadJSON(path, &p); err != nil {
+		return nil, fmt.Errorf("--plan: %w", err)
+	}
+	if p.ID == "" || p.Hash == "" || p.Salt == 0 {
+		return nil, fmt.Errorf("%s is not a plan; write one with replay --prepare", path)
+	}
+	return &p, nil
+}
+
+// locate makes the traces' names good in any working directory. What came from
+// standard input has none.
+func locate(traces []string) []string {
+	if slices.Contains(traces, "-") {
+		return nil
+	}
+	located := slices.Clone(traces)
+	for i, name := range traces {
+		if path, err := filepath.Abs(name); err == nil && !strings.Contains(name, "://") {
+			located[i] = path
+		}
+	}
+	return located
+}
+
+// withoutSecrets takes a URL that has been validated.
+func withoutSecrets(url string) string {
+	endpoint, _ := transport.ParseEndpoint(url)
+	return endpoint.String()
+}
+
+func holdsSecrets(url string) bool { return strings.ContainsAny(url, "@?") }
+
+func headerFlag(name string) string { return "--header '" + http.CanonicalHeaderKey(name) + ": ...'" }

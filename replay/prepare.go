@@ -1,0 +1,120 @@
+package replay
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/run"
+)
+
+// Prepare does the part of a sharded replay that must happen once: it probes the
+// target, warms it up, and resets and primes its cache. It writes what the shards
+// need to the file Config.Plan, and returns what they will send. Each shard then
+// calls [Run] with that Plan. See docs/fleet.md.
+func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
+	if err := cfg.validatePreparation(); err != nil {
+		return nil, err
+	}
+	plan, err := newSharedPlan(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg = cfg.withDefaults()
+	target, err := newTarget(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer target.close()
+	if err := reservePlan(ctx, cfg.Plan, cfg.Force); err != nil {
+		return nil, err
+	}
+	r, err := load(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+
+	r.target = target
+	preview, err := r.prepare(ctx)
+	if errors.Is(err, context.Canceled) {
+		return nil, fmt.Errorf("stopped before the plan was written: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if cfg.StartIn > 0 {
+		plan.StartAt = time.Now().Add(cfg.StartIn + time.Second - 1).Truncate(time.Second).UTC()
+	} else if !plan.StartAt.IsZero() && time.Now().After(plan.StartAt) {
+		return nil, errors.New("--start-at passed while the cache was prepared; a time such as +2m counts from when that is done")
+	}
+	plan.keep(r)
+	preview.Plan = &run.Prepared{File: cfg.Plan, ID: plan.ID, StartAt: known(plan.StartAt)}
+	return preview, plan.write(ctx, cfg.Plan, cfg.Force)
+}
+
+func (r *replayer) prepare(ctx context.Context) (*Preview, error) {
+	if err := r.fitToTarget(ctx); err != nil {
+		return nil, err
+	}
+	jobs := r.newJobs(0)
+	if err := r.checkJobs(jobs); err != nil {
+		return nil, err
+	}
+	if r.cfg.Shards > 0 {
+		if err := r.deal(jobs); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.warmUp(ctx, jobs); err != nil {
+		return nil, err
+	}
+	if err := r.prepareCache(ctx, jobs); err != nil {
+		return nil, err
+	}
+	if len(r.evidence.Invalid) > 0 {
+		return nil, errors.New(r.evidence.Invalid[0])
+	}
+	return r.preview(r.workloadContract(), r.loadContract()), nil
+}
+
+func newSharedPlan(cfg *Config) (*sharedPlan, error) {
+	if _, err := newTarget(cfg); err != nil {
+		return nil, err
+	}
+	return &sharedPlan{
+		V: planVersion, ID: rand.Text()[:12], StartAt: cfg.StartAt.UTC(), Shards: cfg.Shards,
+		Traces: locate(cfg.Traces), Settings: cfg.encodeSettings(), Secrets: cfg.secrets(),
+	}, nil
+}
+
+// keep notes what the preparation found and did.
+func (p *sharedPlan) keep(r *replayer) {
+	t := r.target
+	p.Hash, p.Salt, p.Command = r.plan.Hash, hexNumber(r.salt), r.command()
+	p.Deployment, p.Reset, p.Primed = r.deploymentContract(), r.reset, r.primed
+	p.ColdStart, p.Warnings = r.evidence.ColdStart, r.evidence.Warnings
+	p.Calibration, p.Models, p.Forcing, p.Salting = t.calibration, t.models, t.forcing, t.salting
+	for _, url := range r.cfg.Metrics {
+		p.Metrics = append(p.Metrics, withoutSecrets(url))
+	}
+}
+
+// secrets names what was given that a plan does not store, and that changes
+// where a request goes or what it holds. A missing API key shows by itself.
+func (c *Config) secrets() []string {
+	var flags []string
+	if holdsSecrets(c.Target) {
+		flags = append(flags, "--target with its password or query")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Header)) {
+		flags = append(flags, headerFlag(name))
+	}
+	if c.SaveReplies != nil {
+		flags = append(flags, "--save-replies")
+	}
+	return flags
+}
