@@ -12,7 +12,7 @@ import (
 )
 
 // execute probes the target, measures each repeat, and judges the rows.
-func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error) {
+func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error) {
 	if err := r.fitToTarget(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -37,7 +37,8 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 		}
 	}
 
-	contract.Load.Repeats = len(run.ByRepeat(rows)) // fewer than asked for, if the run was stopped
+	table := run.NewTable(rows...)
+	contract.Load.Repeats = table.Repeats() // fewer than asked for, if the run was stopped
 	if r.evidence.Server = r.target.monitor.Result(completed(rows)); r.shared != nil {
 		r.evidence.Server = r.target.monitor.Result(0) // it saw the other shards' requests too
 	}
@@ -53,7 +54,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, []*run.Row, error)
 	if r.shared != nil {
 		contract, objectives = r.shardContract(contract), nil
 	}
-	return run.Evaluate(contract, rows, objectives, r.evidence), rows, nil
+	return run.Evaluate(contract, table, objectives, r.evidence), table, table.Err()
 }
 
 func (r *replayer) fitToTarget(ctx context.Context) error {
@@ -74,7 +75,7 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*
 			return nil, err
 		}
 		if r.cfg.FailFast && !r.schedule.Endless {
-			r.budget = run.NewBudget(objectives, plannedRows(jobs), r.cfg.Repeat)
+			r.budget = run.NewBudget(objectives, slices.Values(plannedRows(jobs)), r.cfg.Repeat)
 		}
 	}
 	if err := r.getReady(ctx, jobs); err != nil {

@@ -121,7 +121,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		m.dispatch(ready)
 		m.requests.Wait()
 
-		record := run.Evaluate(r.contract(), r.rows(jobs), nil, r.evidence)
+		record := run.Evaluate(r.contract(), run.NewTable(r.rows(jobs)...), nil, r.evidence)
 		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *jobs[99].row.Sent}, []float64{300, 990})
 		mentions(t, record.InvalidReasons, "the load generator fell behind")
 	})

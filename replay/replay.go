@@ -28,11 +28,12 @@ type Result = run.Record
 // is invalid: see Result.Valid. Cancelling the context while requests are being
 // measured ends the run early, and still returns and writes its record.
 func Run(ctx context.Context, cfg Config) (*Result, error) {
-	record, _, err := runWithRows(ctx, cfg)
+	record, rows, err := runWithRows(ctx, cfg)
+	rows.Close()
 	return record, err
 }
 
-func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
+func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	shared, err := cfg.complete(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -67,7 +68,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, []*run.Row, error) {
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
 	}
-	return record, rows, cmp.Or(run.WriteReplies(cfg.Out, r.replies), run.Write(cfg.Out, record, rows), report.Save(cfg.Out, report.Run(record, rows)))
+	return record, rows, cmp.Or(run.WriteReplies(cfg.Out, r.replies), run.Write(cfg.Out, record, rows), report.SaveRun(cfg.Out, record, rows))
 }
 
 // replayer holds one run from its plan to its record.

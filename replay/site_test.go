@@ -246,15 +246,21 @@ func (s *site) replayUntil(ctx context.Context, cfg Config) outcome {
 	}
 	record, rows, err := runWithRows(ctx, s.aim(cfg))
 	if s.handlers.Wait(); err == nil && cfg.Out != "" {
+		rows.Close()
 		record, rows, err = run.Read(cfg.Out)
 	}
 	if err != nil {
 		s.t.Fatal(err)
 	}
+	defer rows.Close()
 	sum := record.Summary
 	equal(s.t, "results", sum.Completed+sum.Failed+sum.Cancelled+sum.Skipped, sum.Scheduled)
 	equal(s.t, "summary of the saved rows", run.Summarize(rows), sum)
-	return outcome{record, rows}
+	o := outcome{Result: record}
+	for _, row := range rows.All() {
+		o.rows = append(o.rows, row)
+	}
+	return o
 }
 
 // refuses checks that a run fails, with no load sent, in one line that holds some words.

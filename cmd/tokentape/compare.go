@@ -61,10 +61,12 @@ func runCompare(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	defer base.Rows.Close()
 	next, err := compare.ReadRun(c.Args().Get(1))
 	if err != nil {
 		return err
 	}
+	defer next.Rows.Close()
 	result, err := compare.Compare(base, next, o)
 	if err != nil {
 		return err

@@ -57,16 +57,17 @@ func runReport(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	defer rows.Close()
 	if record.Contract.Output.Dir = to; to != from {
 		err = run.Copy(from, to, record, rows)
 	}
 	if err == nil && (to != from || !c.IsSet("vllm-bench")) {
-		err = report.Save(to, report.Run(record, rows))
+		err = report.SaveRun(to, record, rows)
 	}
 	return finishReport(c, record, rows, err)
 }
 
-func finishReport(c *cli.Context, record *run.Record, rows []*run.Row, err error) error {
+func finishReport(c *cli.Context, record *run.Record, rows *run.Table, err error) error {
 	if err == nil {
 		err = writeFlagFile(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) })
 	}

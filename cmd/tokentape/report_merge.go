@@ -55,7 +55,8 @@ func mergeShards(c *cli.Context, dirs []string) error {
 	} else if err != nil {
 		return err
 	}
+	defer merged.Rows.Close()
 	merged.Record.Contract.Output.Dir = to
-	err = cmp.Or(merged.Write(to), report.Save(to, report.Run(merged.Record, merged.Rows)))
+	err = cmp.Or(merged.Write(to), report.SaveRun(to, merged.Record, merged.Rows))
 	return finishReport(c, merged.Record, merged.Rows, err)
 }

@@ -92,7 +92,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 func (s *searcher) dropEarlierSteps() error {
 	for n := len(s.result.Steps) + 1; s.Replay.Force; n++ {
 		dir := filepath.Join(s.Replay.Out, StepsDir, stepName(n))
-		if record, _, _ := run.Read(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
+		if record, _ := run.ReadRecord(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
 			break
 		}
 		if err := os.RemoveAll(dir); err != nil {

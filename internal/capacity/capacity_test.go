@@ -37,7 +37,7 @@ func measured(o Options, load float64, requests int, ttft, lag float64) Step {
 	objective, _ := run.ParseObjective("ttft.p95<1s")
 	contract := run.Contract{Load: run.Load{Repeats: 1, Speed: o.Replay.Speed}}
 	contract.Workload.Selection = run.Selection{Sample: o.Replay.Sample, Replicas: o.Replay.Replicas}
-	return newStep(load, run.Evaluate(contract, rows, []run.Objective{objective}, run.Evidence{}))
+	return newStep(load, run.Evaluate(contract, run.NewTable(rows...), []run.Objective{objective}, run.Evidence{}))
 }
 
 func concluded(o Options, steps ...Step) *Result {

@@ -83,13 +83,19 @@ func (c *Chart) Add(name string, color Color, style Style, points []Point) {
 // maxPoints keeps a page of a million requests small.
 const maxPoints = 800
 
-func thin(points []Point) []Point {
-	if len(points) <= maxPoints {
-		return points
+// Kept returns the indexes of the points that are drawn out of n, for a caller
+// that would rather not make the others.
+func Kept(n int) []int {
+	kept := make([]int, min(n, maxPoints))
+	for i := 1; i < len(kept); i++ {
+		kept[i] = i * (n - 1) / (len(kept) - 1)
 	}
-	kept := make([]Point, maxPoints)
-	for i := range kept {
-		kept[i] = points[i*(len(points)-1)/(maxPoints-1)]
+	return kept
+}
+
+func thin(points []Point) (kept []Point) {
+	for _, i := range Kept(len(points)) {
+		kept = append(kept, points[i])
 	}
 	return kept
 }

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -22,6 +21,7 @@ const (
 	minBlocks = 10
 	// A slow drift hardly shows between neighbours, and short blocks would miss it.
 	maxBlocks = 15
+	maxLag    = 2000
 )
 
 // blockLength is how many neighbouring pairs are resampled together. Requests
@@ -33,6 +33,10 @@ func blockLength(differences []float64) int {
 	if n < 3 {
 		return 1
 	}
+	// No correlation that is looked for could ask for more.
+	if usual := math.Ceil(float64(n) / maxBlocks); usual > 8*maxLag {
+		return int(usual)
+	}
 	mean := stats.Sample(differences).Sum() / float64(n)
 	covariance := func(lag int) (sum float64) {
 		for i := lag; i < n; i++ {
@@ -41,7 +45,7 @@ func blockLength(differences []float64) int {
 		return sum
 	}
 	variance, correlationTime := covariance(0), 1.0
-	for lag := 1; lag < min(longest, 2000) && variance > 0; lag++ {
+	for lag := 1; lag < min(longest, maxLag) && variance > 0; lag++ {
 		rho := covariance(lag) / variance
 		if rho <= 0 {
 			break
@@ -49,43 +53,6 @@ func blockLength(differences []float64) int {
 		correlationTime += 2 * rho
 	}
 	return min(longest, int(math.Ceil(max(float64(n)/maxBlocks, 4*correlationTime))))
-}
-
-// value is one observation of a metric.
-type value struct {
-	v            float64
-	pair, repeat int32
-}
-
-// values are one side's observations, sorted.
-type values []value
-
-func sorted(v values) values {
-	slices.SortFunc(v, func(a, b value) int { return cmp.Compare(a.v, b.v) })
-	return v
-}
-
-func (v values) exact(percentile float64) float64 {
-	sample := make(stats.Sample, len(v))
-	for i := range v {
-		sample[i] = v[i].v
-	}
-	if percentile < 0 {
-		return sample.Sum() / float64(len(sample))
-	}
-	return stats.Percentile(sample, percentile)
-}
-
-// thinned keeps evenly spaced ranks, which leaves the percentiles where they are.
-func (v values) thinned() values {
-	if len(v) <= maxValues {
-		return v
-	}
-	kept := make(values, maxValues)
-	for i := range kept {
-		kept[i] = v[(2*i+1)*len(v)/(2*maxValues)]
-	}
-	return kept
 }
 
 // ranks is a range of them, as shares of a sample.
@@ -125,26 +92,24 @@ func (v values) weighted(r ranks, pairs, repeats []int32) float64 {
 // side's repeats on their own.
 type resampler struct {
 	random     *rand.Rand
-	block      int
-	pairs      []int32 // how often each was drawn
+	series     *series
+	pairs      []int32 // how often each of series.drawn was
 	base, next []int32
 }
 
-func newResampler(pairs, block, baseRepeats, nextRepeats int) *resampler {
+func newResampler(s *series, baseRepeats, nextRepeats int) *resampler {
 	// A fixed seed: the same runs always get the same verdict.
-	return &resampler{rand.New(rand.NewPCG(1, 2)), block, make([]int32, pairs), make([]int32, baseRepeats), make([]int32, nextRepeats)}
+	return &resampler{rand.New(rand.NewPCG(1, 2)), s, make([]int32, len(s.drawn)), make([]int32, baseRepeats), make([]int32, nextRepeats)}
 }
 
 func (s *resampler) draw() {
 	clear(s.pairs)
-	for left, n := len(s.pairs), len(s.pairs); left > 0; left -= s.block {
-		i := s.random.IntN(n)
-		for range min(s.block, left) {
-			s.pairs[i]++
-			if i++; i == n {
-				i = 0
-			}
-		}
+	n, block := s.series.pairs, s.series.block
+	for left := n; left > 0; left -= block {
+		from := s.random.IntN(n)
+		to := from + min(block, left)
+		s.count(from, to)
+		s.count(0, to-n) // what wraps around
 	}
 	for _, repeats := range [][]int32{s.base, s.next} {
 		clear(repeats)
@@ -152,6 +117,13 @@ func (s *resampler) draw() {
 		for range max(1, len(repeats)-1) {
 			repeats[s.random.IntN(len(repeats))]++
 		}
+	}
+}
+
+func (s *resampler) count(from, to int) {
+	drawn := s.series.drawn
+	for i, _ := slices.BinarySearch(drawn, int32(from)); i < len(drawn) && int(drawn[i]) < to; i++ {
+		s.pairs[i]++
 	}
 }
 

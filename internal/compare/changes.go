@@ -4,9 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/stats"
-	"github.com/tokentape/tokentape/internal/trace"
 )
 
 // Figure names a statistic of a metric, over all pairs or those of one cache marker.
@@ -65,7 +63,7 @@ func figures(gates []Gate) []Figure {
 			all = append(all, Figure{metric, statistic, ""})
 		}
 		if metric == "ttft" {
-			for _, marker := range []string{trace.Cold, trace.Partial, trace.Warm} {
+			for _, marker := range markers {
 				all = append(all, Figure{metric, "p50", marker}, Figure{metric, "p95", marker})
 			}
 		}
@@ -78,69 +76,40 @@ func figures(gates []Gate) []Figure {
 	return all
 }
 
-// series is a metric's observations on both sides, in the pairs that have it on both.
-type series struct {
-	base, next values
-	pairs      int
-	block      int
-}
-
-func collect(pairs []pair, metric, marker string) series {
-	var s series
-	var differences []float64
-	of := func(rows []*run.Row) (v values, mean float64) {
-		for _, row := range rows {
-			for _, x := range row.Samples(metric) {
-				v, mean = append(v, value{x, int32(s.pairs), int32(row.Repeat)}), mean+x
-			}
-		}
-		return v, mean / float64(len(v))
-	}
-	for _, p := range pairs {
-		if marker != "" && p.marker != marker {
+// measure holds one series at a time.
+func (r *Result) measure(pairs *pairing, gates []Gate) {
+	all := figures(gates)
+	changes, done := make([]Change, len(all)), make([]bool, len(all))
+	for first, f := range all {
+		if done[first] {
 			continue
 		}
-		before, a := of(p.base)
-		after, b := of(p.next)
-		if len(before) > 0 && len(after) > 0 {
-			s.base, s.next, s.pairs = append(s.base, before...), append(s.next, after...), s.pairs+1
-			differences = append(differences, math.Log1p(b)-math.Log1p(a))
+		s := collect(pairs, f.Metric, f.Cache)
+		for i, same := range all {
+			if same.Metric != f.Metric || same.Cache != f.Cache {
+				continue
+			}
+			if done[i] = true; s.pairs > 0 {
+				r.BlockLength, changes[i] = max(r.BlockLength, s.block), r.change(same, s)
+			}
 		}
 	}
-	s.base, s.next, s.block = sorted(s.base), sorted(s.next), blockLength(differences)
-	return s
+	r.Changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Pairs == 0 })
 }
 
-func (r *Result) measure(pairs []pair, gates []Gate) {
-	r.Changes = []Change{}
-	collected := map[Figure]series{}
-	for _, f := range figures(gates) {
-		whole := Figure{Metric: f.Metric, Cache: f.Cache}
-		s, done := collected[whole]
-		if !done {
-			s = collect(pairs, f.Metric, f.Cache)
-			collected[whole] = s
-		}
-		if s.pairs > 0 {
-			r.BlockLength = max(r.BlockLength, s.block)
-			r.Changes = append(r.Changes, r.change(f, s))
-		}
-	}
-}
-
-func (r *Result) change(f Figure, s series) Change {
+func (r *Result) change(f Figure, s *series) Change {
 	percentile, _ := stats.ParseStatistic(f.Statistic)
 	c := Change{Figure: f, Pairs: s.pairs, Base: s.base.exact(percentile), New: s.next.exact(percentile)}
 	c.Difference = c.New - c.Base
 	c.Change = stats.Ratio(c.Difference, c.Base)
 	// Repeats of a request say nothing new about the tail of requests.
-	independent := min(len(s.base)/r.Base.Repeats, len(s.next)/r.New.Repeats)
+	independent := min(s.base.n/r.Base.Repeats, s.next.n/r.New.Repeats)
 	if s.pairs < minBlocks || stats.Thin(percentile, max(independent, s.pairs)) {
 		return c
 	}
 
-	base, next := s.base.thinned(), s.next.thinned()
-	sampler := newResampler(s.pairs, s.block, r.Base.Repeats, r.New.Repeats)
+	base, next := s.base.thinned, s.next.thinned
+	sampler := newResampler(s, r.Base.Repeats, r.New.Repeats)
 	near, blocks := around(percentile, max(independent, s.pairs)), float64(s.pairs)/float64(s.block)
 	var differences, shares []float64
 	for range resamples {

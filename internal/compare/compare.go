@@ -5,9 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/internal/run"
 )
@@ -67,20 +64,6 @@ type Overview struct {
 	Scores            []run.Score      `json:"scores"`
 }
 
-// key identifies a request in both runs.
-type key struct {
-	id         uuid.UUID
-	copy, pass int
-}
-
-func keyOf(r *run.Row) key { return key{r.ID, r.Copy, r.Pass} }
-
-// pair is one request's completed rows, over all repeats.
-type pair struct {
-	base, next []*run.Row
-	marker     string // on the base side, so that lost hits show as slower warm requests
-}
-
 // Compare pairs the two sides' requests and judges the new one.
 func Compare(base, next *Side, o Options) (*Result, error) {
 	if a, b := base.Record.Contract, next.Record.Contract; !a.Output.Started.IsZero() && a.Output.Started.Equal(b.Output.Started) && a.Load.Salt == b.Load.Salt {
@@ -92,11 +75,14 @@ func Compare(base, next *Side, o Options) (*Result, error) {
 		Base:      base.overview(), New: next.overview(), Notes: []string{},
 	}
 	pairs, shared := r.pairUp(base, next)
+	r.findDifferences(base, next, o.Expected)
+	r.measure(pairs, o.Gates)
+	if err := cmp.Or(base.Rows.Err(), next.Rows.Err()); err != nil {
+		return nil, err
+	}
 	if shared == 0 {
 		return nil, errors.New("the two sides have no request in common; replay the same trace for both")
 	}
-	r.findDifferences(base, next, o.Expected)
-	r.measure(pairs, o.Gates)
 	r.compareReplies(base, next)
 	r.judge(o.Gates)
 	if r.Base.Repeats == 1 || r.New.Repeats == 1 {
@@ -107,63 +93,4 @@ func Compare(base, next *Side, o Options) (*Result, error) {
 
 func (r *Result) notef(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
-}
-
-// pairUp returns the pairs in order of time, and how many requests both sides scheduled.
-func (r *Result) pairUp(base, next *Side) (pairs []pair, shared int) {
-	baseRows, order := group(base.Rows)
-	nextRows, _ := group(next.Rows)
-	has := func(rows []*run.Row, results ...string) bool {
-		return slices.ContainsFunc(rows, func(row *run.Row) bool { return slices.Contains(results, outcome(row)) })
-	}
-	for _, k := range order {
-		before, after := baseRows[k], nextRows[k]
-		if len(after) == 0 {
-			continue
-		}
-		if shared++; has(before, run.Completed) {
-			r.baseCompleted++
-			if has(after, run.Failed) && !has(before, run.Failed) {
-				r.NewFailures++
-			}
-			if has(after, run.Skipped) && !has(before, run.Skipped) {
-				r.NewSkips++
-			}
-		}
-		if p := (pair{base: completed(before), next: completed(after)}); len(p.base) > 0 && len(p.next) > 0 {
-			p.marker = base.Record.Summary.Marker(p.base[0])
-			pairs = append(pairs, p)
-		}
-	}
-	r.Pairs = len(pairs)
-	return pairs, shared
-}
-
-// outcome counts a request that the run itself abandoned as failed.
-func outcome(r *run.Row) string {
-	if r.Result == run.Cancelled && r.Error != run.ReasonAsRecorded {
-		return run.Failed
-	}
-	return r.Result
-}
-
-func group(rows []*run.Row) (map[key][]*run.Row, []key) {
-	rows = slices.Clone(rows)
-	slices.SortStableFunc(rows, func(a, b *run.Row) int {
-		return cmp.Or(cmp.Compare(a.Repeat, b.Repeat), cmp.Compare(a.Scheduled, b.Scheduled))
-	})
-	groups := map[key][]*run.Row{}
-	var order []key
-	for _, r := range rows {
-		k := keyOf(r)
-		if groups[k] == nil {
-			order = append(order, k)
-		}
-		groups[k] = append(groups[k], r)
-	}
-	return groups, order
-}
-
-func completed(rows []*run.Row) []*run.Row {
-	return slices.DeleteFunc(slices.Clone(rows), func(r *run.Row) bool { return r.Result != run.Completed })
 }

@@ -35,7 +35,8 @@ func side(rows []*run.Row, changes ...func(*run.Contract)) *Side {
 	for _, change := range changes {
 		change(&c)
 	}
-	return &Side{Name: "run", Rows: rows, Record: run.Evaluate(c, rows, nil, run.Evidence{})}
+	table := run.NewTable(rows...)
+	return &Side{Name: "run", Rows: table, Record: run.Evaluate(c, table, nil, run.Evidence{})}
 }
 
 func judged(t *testing.T, base, next *Side, o Options, verdict, headline string) *Result {

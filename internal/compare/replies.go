@@ -92,7 +92,7 @@ func (r *Result) compareReplies(base, next *Side) {
 	byKey := map[key]*replyPair{}
 	var pairs []*replyPair
 	for _, saved := range base.Replies {
-		k := key{saved.ID, saved.Copy, saved.Pass}
+		k := newKey(saved.ID, saved.Copy, saved.Pass)
 		if byKey[k] == nil {
 			byKey[k] = &replyPair{id: saved.ID.String()}
 			pairs = append(pairs, byKey[k])
@@ -100,7 +100,7 @@ func (r *Result) compareReplies(base, next *Side) {
 		byKey[k].base = append(byKey[k].base, aspectsOf(saved))
 	}
 	for _, saved := range next.Replies {
-		if p := byKey[key{saved.ID, saved.Copy, saved.Pass}]; p != nil {
+		if p := byKey[newKey(saved.ID, saved.Copy, saved.Pass)]; p != nil {
 			p.next = append(p.next, aspectsOf(saved))
 		}
 	}

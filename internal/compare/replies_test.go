@@ -13,11 +13,11 @@ import (
 
 // answering makes a side of 100 requests whose replies come from a function.
 func answering(repeats int, answer func(request, repeat int, reply *run.Reply) string) *Side {
-	s := &Side{}
+	s := &Side{Rows: run.NewTable()}
 	for repeat := range repeats {
 		for n := range 100 {
 			id := uuid.UUID{15: byte(n + 1)}
-			s.Rows = append(s.Rows, &run.Row{ID: id, Repeat: repeat, Result: run.Completed, Sent: new(0.0), E2E: new(10.0)})
+			s.Rows.Append(&run.Row{ID: id, Repeat: repeat, Result: run.Completed, Sent: new(0.0), E2E: new(10.0)})
 			reply := run.Reply{ID: id, Repeat: repeat, FinishReason: "stop"}
 			reply.Reply = []byte(`{"choices":[` + answer(n, repeat, &reply) + `]}`)
 			s.Replies = append(s.Replies, reply)

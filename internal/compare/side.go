@@ -1,7 +1,9 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,11 +12,11 @@ import (
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
-// Side is a run, or a recording seen as one.
+// Side is a run, or a recording seen as one. Its maker closes Rows.
 type Side struct {
 	Name    string
 	Record  *run.Record
-	Rows    []*run.Row
+	Rows    *run.Table
 	Replies []run.Reply
 
 	recorded bool
@@ -27,14 +29,19 @@ func ReadRun(path string) (*Side, error) {
 		return nil, err
 	}
 	replies, err := run.ReadReplies(path)
-	return &Side{Name: path, Record: record, Rows: rows, Replies: replies}, err
+	if err != nil {
+		rows.Close()
+		return nil, err
+	}
+	return &Side{Name: path, Record: record, Rows: rows, Replies: replies}, nil
 }
 
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between
 // events, so it has TTFT and total latency only.
 func FromTrace(name string, plan *workload.Plan) (*Side, error) {
-	side := &Side{Name: name, recorded: true}
+	side := &Side{Name: name, Rows: run.NewTable(), recorded: true}
 	contract := run.Contract{Workload: run.Workload{Hash: plan.Hash}}
+	models := map[string]bool{}
 	var origin time.Duration
 	for r := range plan.All() {
 		if r.Index == 0 {
@@ -53,16 +60,16 @@ func FromTrace(name string, plan *workload.Plan) (*Side, error) {
 			row.Result, row.Sent = run.Skipped, nil
 		case seen.Outcome == trace.OK:
 			row.Result, row.Error = run.Completed, ""
-			contract.Deployment.Models = append(contract.Deployment.Models, r.Model)
+			models[r.Model] = true
 		case seen.Outcome == trace.Cancelled:
 			row.Result, row.Error = run.Cancelled, run.ReasonAsRecorded
 		}
-		side.Rows = append(side.Rows, row)
+		side.Rows.Append(row)
 	}
-	slices.Sort(contract.Deployment.Models)
-	contract.Deployment.Models = slices.Compact(contract.Deployment.Models)
+	contract.Deployment.Models = slices.Sorted(maps.Keys(models))
 	if side.Record = run.Evaluate(contract, side.Rows, nil, run.Evidence{}); side.Record.Summary.Completed == 0 {
-		return nil, fmt.Errorf("%s holds no latencies, so it cannot be BASE; name a captured trace or a run", name)
+		defer side.Rows.Close()
+		return nil, cmp.Or(side.Rows.Err(), fmt.Errorf("%s holds no latencies, so it cannot be BASE; name a captured trace or a run", name))
 	}
 	return side, nil
 }
@@ -70,7 +77,7 @@ func FromTrace(name string, plan *workload.Plan) (*Side, error) {
 func (s *Side) overview() Overview {
 	r := s.Record
 	return Overview{
-		Name: s.Name, Repeats: len(run.ByRepeat(s.Rows)),
+		Name: s.Name, Repeats: s.Rows.Repeats(),
 		RequestThroughput: r.Summary.RequestThroughput, OutputThroughput: r.Summary.OutputThroughput,
 		CachedShare: r.Fidelity.Cache.ObservedShare, Attribution: r.Attribution, Scores: r.Scores,
 	}

@@ -42,7 +42,7 @@ func (q queue) rows(seed uint64, factor float64) []*run.Row {
 // trial judges one figure as Compare does, without paying for the others.
 func trial(gate Gate, base, next []*run.Row) (string, Change) {
 	r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}}
-	pairs, _ := r.pairUp(&Side{Record: &run.Record{}, Rows: base}, &Side{Rows: next})
+	pairs, _ := r.pairUp(&Side{Record: &run.Record{}, Rows: run.NewTable(base...)}, &Side{Rows: run.NewTable(next...)})
 	r.Changes = []Change{r.change(gate.Figure, collect(pairs, gate.Metric, ""))}
 	r.judge([]Gate{gate})
 	return r.Verdict, r.Changes[0]

@@ -2,8 +2,11 @@
 package export
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -12,11 +15,12 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/stats"
 )
 
 // VLLMBench writes a run under the result keys of "vllm bench serve". The values
 // follow our definitions, and what is unknown is null.
-func VLLMBench(w io.Writer, r *run.Record, rows []*run.Row) error {
+func VLLMBench(w io.Writer, r *run.Record, rows *run.Table) error {
 	s, load := r.Summary, r.Contract.Load
 	backend := "openai"
 	if slices.Contains(r.Contract.Workload.APIs, "chat") {
@@ -54,11 +58,13 @@ func VLLMBench(w io.Writer, r *run.Record, rows []*run.Row) error {
 		result["request_goodput"] = r.Objectives.Goodput
 	}
 	result["max_output_tokens_per_s"], result["max_concurrent_requests"] = peaks(rows)
-	result["latencies"], result["queue_times"] = perRequest(rows)
-	for theirs, ours := range map[string]string{"ttft": "ttft", "tpot": "tpot", "itl": "itl", "e2el": "e2e"} {
-		describe(result, theirs, ours, rows)
+	result["latencies"] = perRequest(func(r *run.Row) *float64 { return r.E2E })
+	result["queue_times"] = perRequest(func(r *run.Row) *float64 { return r.Wait })
+	describe(result, rows)
+	if err := rows.Err(); err != nil {
+		return err
 	}
-	return run.WriteJSON(w, result)
+	return writeResult(w, result, rows)
 }
 
 func requestRate(r *run.Record) any {
@@ -72,34 +78,82 @@ func requestRate(r *run.Record) any {
 	}
 }
 
-func describe(result map[string]any, name, metric string, rows []*run.Row) {
-	sample := run.Pool(rows, metric)
-	d := sample.Describe()
-	var deviation *float64
-	if d.Count > 0 {
-		deviation = new(stat.PopStdDev(sample, nil))
-	}
-	for statistic, value := range map[string]*float64{"mean": d.Mean, "median": d.P50, "std": deviation, "p90": d.P90, "p95": d.P95, "p99": d.P99} {
-		result[statistic+"_"+name+"_ms"] = value
-	}
-}
-
-// perRequest gives each sent request's latency, and its wait for a slot, in seconds.
-func perRequest(rows []*run.Row) (latencies, waits []float64) {
-	latencies, waits = []float64{}, []float64{}
-	for _, r := range rows {
-		if r.Sent != nil {
-			latencies, waits = append(latencies, *r.E2E/1000), append(waits, *cmp.Or(r.Wait, new(0.0))/1000)
+func describe(result map[string]any, rows *run.Table) {
+	set := func(name string, d stats.Distribution, values, weights []float64) {
+		var deviation *float64
+		if d.Count > 0 {
+			deviation = new(stat.PopStdDev(values, weights))
+		}
+		for statistic, value := range map[string]*float64{"mean": d.Mean, "median": d.P50, "std": deviation, "p90": d.P90, "p95": d.P95, "p99": d.P99} {
+			result[statistic+"_"+name+"_ms"] = value
 		}
 	}
-	return latencies, waits
+	sample := make(stats.Sample, 0, rows.Len())
+	for theirs, ours := range map[string]string{"ttft": "ttft", "tpot": "tpot", "e2el": "e2e"} {
+		sample = sample[:0]
+		for r := range rows.Scan(run.WithoutGaps) {
+			if r.Result == run.Completed {
+				sample = r.Samples(sample, ours)
+			}
+		}
+		set(theirs, sample.Describe(), sample, nil)
+	}
+
+	var gaps stats.Counts
+	for r := range rows.Scan(run.WithGaps) {
+		if r.Result == run.Completed {
+			gaps.Add(r.Gaps...)
+		}
+	}
+	var weights []float64
+	sample = sample[:0]
+	for gap, n := range gaps.All() {
+		sample, weights = append(sample, float64(gap)), append(weights, float64(n))
+	}
+	set("itl", gaps.Describe(), sample, weights)
+}
+
+// perRequest stands for a list of each sent request's milliseconds, written as
+// seconds, and as zero if unknown.
+type perRequest func(*run.Row) *float64
+
+// writeResult is run.WriteJSON, without holding the lists.
+func writeResult(w io.Writer, result map[string]any, rows *run.Table) (err error) {
+	out := bufio.NewWriter(w) // it keeps its first error for Flush
+	var text bytes.Buffer
+	write := func(before string, value any) {
+		text.Reset()
+		text.WriteString(before)
+		err = cmp.Or(err, run.WriteJSON(&text, value))
+		_, _ = out.Write(bytes.TrimSuffix(text.Bytes(), []byte("\n")))
+	}
+	beforeKey := "{\n  "
+	for _, key := range slices.Sorted(maps.Keys(result)) {
+		write(beforeKey, key)
+		beforeKey = ",\n  "
+		of, isList := result[key].(perRequest)
+		if !isList {
+			write(": ", result[key])
+			continue
+		}
+		before, end := ": [\n    ", ": []"
+		for r := range rows.Scan(run.WithoutGaps) {
+			if r.Sent != nil {
+				write(before, *cmp.Or(of(r), new(0.0))/1000)
+				before, end = ",\n    ", "\n  ]"
+			}
+		}
+		_, _ = out.WriteString(end)
+	}
+	_, _ = out.WriteString("\n}\n")
+	return cmp.Or(err, rows.Err(), out.Flush())
 }
 
 // peaks counts output events and open requests in whole seconds, as vLLM does.
-func peaks(rows []*run.Row) (events, open int) {
+func peaks(rows *run.Table) (events, open int) {
 	type second struct{ repeat, n int }
 	eventsIn, openIn := map[second]int{}, map[second]int{}
-	for _, r := range rows {
+	for r := range rows.Scan(run.WithGaps) {
 		if r.Result != run.Completed {
 			continue
 		}
@@ -111,12 +165,18 @@ func peaks(rows []*run.Row) (events, open int) {
 			continue
 		}
 		at := *r.Sent + *r.TTFT
-		for _, gap := range append([]float32{0}, r.Gaps...) {
-			at += float64(gap)
-			in := second{r.Repeat, int(at / 1000)}
-			eventsIn[in]++
-			events = max(events, eventsIn[in])
+		in, count := second{r.Repeat, int(at / 1000)}, 1
+		for _, gap := range r.Gaps {
+			if at += float64(gap); int(at/1000) != in.n {
+				eventsIn[in] += count
+				in.n, count = int(at/1000), 0
+			}
+			count++
 		}
+		eventsIn[in] += count
+	}
+	for _, n := range eventsIn {
+		events = max(events, n)
 	}
 	return events, open
 }

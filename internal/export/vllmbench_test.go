@@ -23,7 +23,8 @@ func TestARunTakesTheKeysOfVLLMBench(t *testing.T) {
 	}
 	export := func(rows ...*run.Row) string {
 		var text strings.Builder
-		if err := VLLMBench(&text, run.Evaluate(contract, rows, nil, run.Evidence{}), rows); err != nil {
+		table := run.NewTable(rows...)
+		if err := VLLMBench(&text, run.Evaluate(contract, table, nil, run.Evidence{}), table); err != nil {
 			t.Fatal(err)
 		}
 		return text.String()

@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/tokentape/tokentape/internal/chart"
 	"github.com/tokentape/tokentape/internal/run"
@@ -25,23 +26,31 @@ func drawn(charts ...chart.Chart) []chart.Chart {
 // timeline sorts values into equal stretches of time.
 type timeline struct {
 	width   float64 // seconds
+	sums    []float64
 	buckets []stats.Sample
 }
 
 // newTimeline has stretches long enough to hold a few events each.
 func newTimeline(seconds float64, events int) *timeline {
 	n := min(60, max(1, events/10))
-	return &timeline{max(seconds, 1e-3) / float64(n), make([]stats.Sample, n)}
+	return &timeline{max(seconds, 1e-3) / float64(n), make([]float64, n), make([]stats.Sample, n)}
 }
 
+func (t *timeline) stretch(second float64) int {
+	return min(max(0, int(second/t.width)), len(t.buckets)-1)
+}
+
+// count is add for a timeline that is only asked for its rate.
+func (t *timeline) count(second, amount float64) { t.sums[t.stretch(second)] += amount }
+
 func (t *timeline) add(second, value float64) {
-	i := min(max(0, int(second/t.width)), len(t.buckets)-1)
-	t.buckets[i] = append(t.buckets[i], value)
+	t.count(second, value)
+	t.buckets[t.stretch(second)].Add(&value)
 }
 
 func (t *timeline) rate() (points []chart.Point) {
-	for i, b := range t.buckets {
-		points = append(points, chart.Point{X: (float64(i) + 0.5) * t.width, Y: b.Sum() / t.width})
+	for i, sum := range t.sums {
+		points = append(points, chart.Point{X: (float64(i) + 0.5) * t.width, Y: sum / t.width})
 	}
 	return points
 }
@@ -56,27 +65,39 @@ func (t *timeline) percentile(p float64) (points []chart.Point) {
 }
 
 // timeCharts show the first repeat.
-func timeCharts(r *run.Record, all []*run.Row) []chart.Chart {
-	rows := slices.DeleteFunc(slices.Clone(all), func(row *run.Row) bool { return row.Repeat > 0 || row.Sent == nil })
-	if len(rows) == 0 {
+func timeCharts(r *run.Record, rows *run.Table) []chart.Chart {
+	shown := func(row *run.Row) bool { return row.Repeat == 0 && row.Sent != nil }
+	events, seconds, x := 0, 0.0, "seconds"
+	for row := range rows.Scan(run.WithoutGaps) {
+		if shown(row) {
+			events, seconds = events+1, max(seconds, (*row.Sent+*row.E2E)/1000)
+		}
+	}
+	if events == 0 {
 		return nil
 	}
-	seconds, x := run.Duration(rows), "seconds"
 	if r.Contract.Load.Repeats > 1 {
 		x = "seconds into the first repeat"
 	}
-	line := func() *timeline { return newTimeline(seconds, len(rows)) }
-	sent, completed, failed, ttft, e2e := line(), line(), line(), line(), line()
-	for _, row := range rows {
+	line := func() *timeline { return newTimeline(seconds, events) }
+	sent, completed, failed, waits := line(), line(), line(), line()
+	title, wait := "TTFT, by time of sending", func(row *run.Row) *float64 { return row.TTFT }
+	if r.Summary.TTFT.Count == 0 {
+		title, wait = "End to end, by time of sending", func(row *run.Row) *float64 { return row.E2E }
+	}
+	for row := range rows.Scan(run.WithoutGaps) {
+		if !shown(row) {
+			continue
+		}
 		start, end := *row.Sent/1000, (*row.Sent+*row.E2E)/1000
-		sent.add(start, 1)
+		sent.count(start, 1)
 		switch row.Result {
 		case run.Failed:
-			failed.add(end, 1)
+			failed.count(end, 1)
 		case run.Completed:
-			completed.add(end, 1)
-			if e2e.add(start, *row.E2E); row.TTFT != nil {
-				ttft.add(start, *row.TTFT)
+			completed.count(end, 1)
+			if ms := wait(row); ms != nil {
+				waits.add(start, *ms)
 			}
 		}
 	}
@@ -87,12 +108,9 @@ func timeCharts(r *run.Record, all []*run.Row) []chart.Chart {
 	if r.Summary.Failed > 0 {
 		load.Add("failed", chart.Orange, chart.Dotted, failed.rate())
 	}
-	latency := chart.Chart{Title: "TTFT, by time of sending", X: x, Y: "ms", MaxX: seconds}
-	if r.Summary.TTFT.Count == 0 {
-		latency.Title, ttft = "End to end, by time of sending", e2e
-	}
-	latency.Add("p50", chart.Blue, chart.Solid, ttft.percentile(50))
-	latency.Add("p95", chart.Orange, chart.Dashed, ttft.percentile(95))
+	latency := chart.Chart{Title: title, X: x, Y: "ms", MaxX: seconds}
+	latency.Add("p50", chart.Blue, chart.Solid, waits.percentile(50))
+	latency.Add("p95", chart.Orange, chart.Dashed, waits.percentile(95))
 
 	gauge := func(scale float64, of func(run.Sample) *float64) (points []chart.Point) {
 		for _, s := range r.Server.Samples {
@@ -110,12 +128,12 @@ func timeCharts(r *run.Record, all []*run.Row) []chart.Chart {
 	return drawn(load, latency, queue, cache)
 }
 
-// cumulative is the share of a sample at or below each value.
-func cumulative(sample stats.Sample) []chart.Point {
+// cumulative is the share of a sample at or below each value that a logarithmic axis can show.
+func cumulative(sample stats.Sample) (points []chart.Point) {
 	slices.Sort(sample)
-	points := make([]chart.Point, len(sample))
-	for i, v := range sample {
-		points[i] = chart.Point{X: v, Y: 100 * float64(i+1) / float64(len(sample))}
+	first := sort.Search(len(sample), func(i int) bool { return sample[i] > 0 })
+	for _, i := range chart.Kept(len(sample) - first) {
+		points = append(points, chart.Point{X: sample[first+i], Y: 100 * float64(first+i+1) / float64(len(sample))})
 	}
 	return points
 }
@@ -124,59 +142,93 @@ func distribution(title, unit string) chart.Chart {
 	return chart.Chart{Title: title, X: unit, Y: "% of requests at or below", LogX: true}
 }
 
-func cacheCharts(s *run.Summary, rows []*run.Row) []chart.Chart {
-	ttft, e2e, tpot := distribution("TTFT", "ms"), distribution("End to end", "ms"), distribution("TPOT", "ms")
-	work := chart.Chart{Title: "TTFT against uncached tokens", X: "uncached prompt tokens", Y: "ms"}
-	for _, marker := range markers {
-		var first, whole, each stats.Sample
-		var dots []chart.Point
-		for _, row := range rows {
-			if row.Result != run.Completed || s.Marker(row) != marker {
-				continue
-			}
-			first.Add(row.TTFT)
-			whole.Add(row.E2E)
-			each.Add(row.TPOT)
-			hits := row.CachedTokens
-			if s.ByCacheMarker == "expected" {
-				hits = row.ExpectedCached
-			}
-			if hits != nil && row.PromptTokens != nil && row.TTFT != nil {
-				dots = append(dots, chart.Point{X: float64(max(0, *row.PromptTokens-*hits)), Y: *row.TTFT})
+// uncachedWork places a request by its uncached tokens and its TTFT, if both are known.
+func uncachedWork(s *run.Summary, row *run.Row) (dot chart.Point, known bool) {
+	hits := row.CachedTokens
+	if s.ByCacheMarker == "expected" {
+		hits = row.ExpectedCached
+	}
+	if hits == nil || row.PromptTokens == nil || row.TTFT == nil {
+		return dot, false
+	}
+	return chart.Point{X: float64(max(0, *row.PromptTokens-*hits)), Y: *row.TTFT}, true
+}
+
+func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
+	type group struct {
+		first, whole, each stats.Sample
+		placed, passed     int
+		kept               []int
+		dots               []chart.Point
+	}
+	groups := make([]group, len(markers))
+	each := func(add func(*group, *run.Row)) {
+		for row := range rows.Scan(run.WithoutGaps) {
+			if i := slices.Index(markers, s.Marker(row)); i >= 0 && row.Result == run.Completed {
+				add(&groups[i], row)
 			}
 		}
-		name, look := markerName(s, marker), markerLooks[marker]
-		ttft.Add(name, look.color, look.style, cumulative(first))
-		e2e.Add(name, look.color, look.style, cumulative(whole))
-		tpot.Add(name, look.color, look.style, cumulative(each))
-		work.Add(name, look.color, chart.Dots, dots)
+	}
+	for i, marker := range markers {
+		size := min(max(0, s.ByCache[marker].E2E.Count), rows.Len())
+		groups[i] = group{first: make(stats.Sample, 0, size), whole: make(stats.Sample, 0, size), each: make(stats.Sample, 0, size)}
+	}
+	each(func(g *group, row *run.Row) {
+		g.first.Add(row.TTFT)
+		g.whole.Add(row.E2E)
+		g.each.Add(row.TPOT)
+		if _, known := uncachedWork(s, row); known {
+			g.placed++
+		}
+	})
+	for i := range groups {
+		groups[i].kept = chart.Kept(groups[i].placed)
+	}
+	each(func(g *group, row *run.Row) {
+		if dot, known := uncachedWork(s, row); known {
+			if g.passed == g.kept[len(g.dots)] {
+				g.dots = append(g.dots, dot)
+			}
+			g.passed++
+		}
+	})
+
+	ttft, e2e, tpot := distribution("TTFT", "ms"), distribution("End to end", "ms"), distribution("TPOT", "ms")
+	work := chart.Chart{Title: "TTFT against uncached tokens", X: "uncached prompt tokens", Y: "ms"}
+	for i, g := range groups {
+		name, look := markerName(s, markers[i]), markerLooks[markers[i]]
+		ttft.Add(name, look.color, look.style, cumulative(g.first))
+		e2e.Add(name, look.color, look.style, cumulative(g.whole))
+		tpot.Add(name, look.color, look.style, cumulative(g.each))
+		work.Add(name, look.color, chart.Dots, g.dots)
 	}
 	return drawn(ttft, work, e2e, tpot)
 }
 
-func fidelityCharts(rows []*run.Row) []chart.Chart {
-	both := func(title, unit string, of func(*run.Row) (recorded, replayed *float64)) chart.Chart {
-		var before, after stats.Sample
-		for _, row := range rows {
-			if a, b := of(row); a != nil && b != nil && row.Result == run.Completed {
-				before, after = append(before, *a), append(after, *b)
-			}
+// recordedAndReplayed takes two samples for their room.
+func recordedAndReplayed[T int | float64](c chart.Chart, rows *run.Table, before, after stats.Sample, of func(*run.Row) (recorded, replayed *T)) chart.Chart {
+	for row := range rows.Scan(run.WithoutGaps) {
+		if a, b := of(row); a != nil && b != nil && row.Result == run.Completed {
+			before, after = append(before, float64(*a)), append(after, float64(*b))
 		}
-		c := distribution(title, unit)
-		c.Add("recorded", chart.Muted, chart.Solid, cumulative(before))
-		c.Add("replayed", chart.Green, chart.Dashed, cumulative(after))
-		return c
 	}
-	number := func(n *int) *float64 {
-		if n == nil {
-			return nil
-		}
-		return new(float64(*n))
+	c.Add("recorded", chart.Muted, chart.Solid, cumulative(before))
+	c.Add("replayed", chart.Green, chart.Dashed, cumulative(after))
+	return c
+}
+
+func fidelityCharts(rows *run.Table) []chart.Chart {
+	before, after := make(stats.Sample, 0, rows.Len()), make(stats.Sample, 0, rows.Len())
+	tokens := func(title string, of func(*run.Row) (a, b *int)) chart.Chart {
+		return recordedAndReplayed(distribution(title, "tokens"), rows, before, after, of)
+	}
+	millis := func(title string, of func(*run.Row) (a, b *float64)) chart.Chart {
+		return recordedAndReplayed(distribution(title, "ms"), rows, before, after, of)
 	}
 	return drawn(
-		both("Prompt length", "tokens", func(r *run.Row) (a, b *float64) { return number(r.RecordedPrompt), number(r.PromptTokens) }),
-		both("Reply length", "tokens", func(r *run.Row) (a, b *float64) { return number(r.RecordedOutput), number(r.OutputTokens) }),
-		both("TTFT", "ms", func(r *run.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
-		both("End to end", "ms", func(r *run.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
+		tokens("Prompt length", func(r *run.Row) (a, b *int) { return r.RecordedPrompt, r.PromptTokens }),
+		tokens("Reply length", func(r *run.Row) (a, b *int) { return r.RecordedOutput, r.OutputTokens }),
+		millis("TTFT", func(r *run.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
+		millis("End to end", func(r *run.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
 	)
 }

@@ -17,12 +17,13 @@ func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	defer rows.Close()
 	if diff := cmp.Diff(record.Summary, run.Summarize(rows), cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the rows no longer give the summary (-saved +computed):\n%s", diff)
 	}
 	var text, markdown, page strings.Builder
-	d := Run(record, rows)
-	if Text(&text, record) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
+	d, err := Run(record, rows)
+	if err != nil || Text(&text, record) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
 		t.Fatal("cannot render it")
 	}
 	for _, form := range []string{text.String(), markdown.String(), page.String()} {

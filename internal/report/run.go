@@ -26,8 +26,17 @@ const definitions = "TTFT runs from the send to the first event with text, reaso
 	"TPOT is the time from that event to the last, over the output tokens less one. ITL is the gap between events, which can hold several tokens. " +
 	"Only completed requests count, and objectives add the send lag."
 
+// SaveRun writes a run's report to a directory.
+func SaveRun(dir string, r *run.Record, rows *run.Table) error {
+	d, err := Run(r, rows)
+	if err != nil {
+		return err
+	}
+	return Save(dir, d)
+}
+
 // Run is a run's report.
-func Run(r *run.Record, rows []*run.Row) *document.Document {
+func Run(r *run.Record, rows *run.Table) (*document.Document, error) {
 	s := &r.Summary
 	d := &document.Document{Title: "tokentape replay: " + run.DescribeLoad(r.Contract.Load, r.Contract.Workload), Tone: document.Good, Verdict: verdict(r)}
 	if !r.Passed() {
@@ -57,7 +66,7 @@ func Run(r *run.Record, rows []*run.Row) *document.Document {
 		{Title: "Conclusions", Blocks: []document.Block{{List: sentences(conclusions(r))}}},
 		Reproduce(r.Contract),
 	}
-	return d
+	return d, rows.Err()
 }
 
 func sentences(lines []string) []string {

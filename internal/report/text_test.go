@@ -20,7 +20,7 @@ func TestEveryFormSaysWhatTheFiguresRestOn(t *testing.T) {
 	}
 	r.Contract.Workload.Selection.ScaleLengths, r.Contract.Load.Reset = 2, "verified"
 	var text, markdown, page strings.Builder
-	d := Run(r, nil)
+	d, _ := Run(r, run.NewTable())
 	if Text(&text, r) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
 		t.Fatal("cannot render it")
 	}

@@ -15,29 +15,49 @@ const (
 	minBacklogRows = 20
 )
 
-// queueGrows reports whether the wait for a first output rose from each quarter
-// of one repeat to the next. A burst that is worked off does not count.
-func queueGrows(rows []*Row) bool {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Result != Completed })
-	if len(rows) < minBacklogRows {
+// waited is how long after its time a request had its first output.
+type waited struct{ scheduled, wait float64 }
+
+// queueGrows reports whether the wait kept rising in at least half of the repeats.
+func queueGrows(rows *Table, repeats []totals) bool {
+	waits := make([][]waited, len(repeats))
+	for i, t := range repeats {
+		waits[i] = make([]waited, 0, t.completed)
+	}
+	for r := range rows.Scan(WithoutGaps) {
+		t, latency := &repeats[r.Repeat], r.TTFT
+		if 2*t.streamed < t.completed {
+			latency = r.E2E // without streams only the whole latency shows the wait
+		}
+		if r.Result == Completed && latency != nil && t.completed >= minBacklogRows {
+			waits[r.Repeat] = append(waits[r.Repeat], waited{r.Scheduled, *r.FromSchedule(latency)})
+		}
+	}
+	growing := 0
+	for _, repeat := range waits {
+		if rises(repeat) {
+			growing++
+		}
+	}
+	return growing > 0 && 2*growing >= len(repeats)
+}
+
+// rises reports whether the wait rose from each quarter of one repeat to the
+// next. A burst that is worked off does not count.
+func rises(requests []waited) bool {
+	var waits, times [4]float64
+	if len(requests) < len(waits) {
 		return false
 	}
-	slices.SortStableFunc(rows, func(a, b *Row) int { return cmp.Compare(a.Scheduled, b.Scheduled) })
-	// Without streams only the whole latency shows the wait.
-	streamed := slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.TTFT == nil })
-	wait := func(r *Row) *float64 { return r.FromSchedule(r.E2E) }
-	if 2*len(streamed) >= len(rows) {
-		rows, wait = streamed, func(r *Row) *float64 { return r.FromSchedule(r.TTFT) }
-	}
-
-	var waits, times [4]float64
+	slices.SortStableFunc(requests, func(a, b waited) int { return cmp.Compare(a.scheduled, b.scheduled) })
+	sample := make(stats.Sample, 0, len(requests)/4+1)
 	for q := range waits {
-		quarter := rows[q*len(rows)/4 : (q+1)*len(rows)/4]
-		var sample stats.Sample
+		quarter := requests[q*len(requests)/4 : (q+1)*len(requests)/4]
+		sample = sample[:0]
 		for _, r := range quarter {
-			sample.Add(wait(r))
+			sample = append(sample, r.wait)
 		}
-		waits[q], times[q] = *sample.Describe().P50, quarter[len(quarter)/2].Scheduled
+		waits[q], times[q] = *sample.Describe().P50, quarter[len(quarter)/2].scheduled
 	}
 	rise := waits[3] - waits[0]
 	// Requests that are all due at once queue by design.

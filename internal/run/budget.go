@@ -1,6 +1,9 @@
 package run
 
-import "sync"
+import (
+	"iter"
+	"sync"
+)
 
 // Budget counts misses during a run, to tell when an objective can no longer be
 // met however well the remaining requests go. It is safe for concurrent use.
@@ -12,8 +15,9 @@ type Budget struct {
 
 // NewBudget allows each objective the misses that its statistic does, were all
 // the rows to be covered. Means and ITL, which no count decides, allow any number.
-func NewBudget(objectives []Objective, rows []*Row, repeats int) *Budget {
+func NewBudget(objectives []Objective, rows iter.Seq[*Row], repeats int) *Budget {
 	b := &Budget{}
+	var shares []float64
 	for _, o := range objectives {
 		var share float64
 		switch {
@@ -26,14 +30,19 @@ func NewBudget(objectives []Objective, rows []*Row, repeats int) *Budget {
 		default:
 			share = 1 - o.percentile/100
 		}
-		covered := 0
-		for _, r := range rows {
+		b.objectives, shares = append(b.objectives, o), append(shares, share)
+	}
+	covered := make([]int, len(shares))
+	for r := range rows {
+		for i, o := range b.objectives {
 			if r.Result != Skipped && o.covers(r) {
-				covered += repeats
+				covered[i] += repeats
 			}
 		}
+	}
+	for i, share := range shares {
 		// One more, for the interpolation between two ranks.
-		b.objectives, b.left = append(b.objectives, o), append(b.left, share*float64(covered)+1)
+		b.left = append(b.left, share*float64(covered[i])+1)
 	}
 	return b
 }
@@ -46,7 +55,7 @@ func (b *Budget) Spend(r *Row) (hopeless bool) {
 		if !judged(r) || !o.covers(r) {
 			continue
 		}
-		if own := o.values(r); len(own) > 0 && !o.meets(o.statistic(own)) {
+		if own := o.values(nil, r); len(own) > 0 && !o.meets(o.statistic(own)) {
 			b.left[i]--
 		}
 		hopeless = hopeless || b.left[i] < 0

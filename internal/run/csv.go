@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/csv"
 	"io"
 	"strconv"
@@ -62,20 +63,20 @@ var columns = []struct {
 	{"recorded_e2e_ms", func(r *Row) string { return decimal(r.RecordedE2E, 3) }},
 }
 
-func writeCSV(w io.Writer, rows []*Row) error {
+func writeCSV(w io.Writer, rows *Table) error {
 	out, cells := csv.NewWriter(w), make([]string, len(columns))
 	for i, c := range columns {
 		cells[i] = c.name
 	}
 	_ = out.Write(cells) // the writer keeps its first error for Error
-	for _, r := range rows {
+	for r := range rows.Scan(WithoutGaps) {
 		for i, c := range columns {
 			cells[i] = c.cell(r)
 		}
 		_ = out.Write(cells)
 	}
 	out.Flush()
-	return out.Error()
+	return cmp.Or(out.Error(), rows.Err())
 }
 
 func decimal(v *float64, places int) string {

@@ -12,8 +12,6 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/parquet-go/parquet-go"
-
 	"github.com/tokentape/tokentape/internal/atomicfile"
 )
 
@@ -66,7 +64,10 @@ func Reserve(dir string, force bool) (release func(), err error) {
 }
 
 // Write saves a run. run.json comes last, so a directory that has it is whole.
-func Write(dir string, record *Record, rows []*Row) error {
+func Write(dir string, record *Record, rows *Table) error {
+	if err := rows.Err(); err != nil {
+		return err
+	}
 	if err := removeSteps(dir); err != nil {
 		return err
 	}
@@ -128,16 +129,6 @@ func WriteJSON(w io.Writer, value any) error {
 	return out.Encode(value)
 }
 
-func writeParquet(w io.Writer, rows []*Row) error {
-	out := parquet.NewGenericWriter[Row](w, parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(10_000))
-	for _, r := range rows {
-		if _, err := out.Write([]Row{*r}); err != nil {
-			return err
-		}
-	}
-	return out.Close()
-}
-
 // Dir takes a directory, or the JSON file in it, for the directory.
 func Dir(path string) string {
 	if name := filepath.Base(path); name == RecordFile || name == CapacityFile {
@@ -153,7 +144,7 @@ func Exists(path string) bool {
 }
 
 // Copy writes a run that was read from one directory to another, with its attachments.
-func Copy(from, to string, record *Record, rows []*Row) error {
+func Copy(from, to string, record *Record, rows *Table) error {
 	replies, err := ReadReplies(from)
 	if err := cmp.Or(err, copyAttachments(from, to, record), WriteReplies(to, replies)); err != nil {
 		return err
@@ -174,30 +165,44 @@ func copyAttachments(from, to string, record *Record) error {
 	return err
 }
 
-// Read opens a run directory, or the run.json in one.
-func Read(path string) (*Record, []*Row, error) {
+// ReadRecord reads the run.json of a directory, and leaves the rows unread.
+func ReadRecord(path string) (*Record, error) {
 	dir := Dir(path)
 	if _, err := os.Stat(filepath.Join(dir, CapacityFile)); err == nil && !Exists(dir) {
-		return nil, nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
+		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
 	} else if !Exists(dir) {
-		return nil, nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
+		return nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
 	}
 	var record Record
 	if err := ReadJSON(filepath.Join(dir, RecordFile), &record); err != nil {
+		return nil, err
+	}
+	return &record, nil
+}
+
+// Read opens a run directory, or the run.json in one. The caller closes the table.
+func Read(path string) (*Record, *Table, error) {
+	rows := NewTable()
+	record, err := readInto(rows, path)
+	if err != nil {
+		rows.Close()
 		return nil, nil, err
 	}
-	values, err := parquet.ReadFile[Row](filepath.Join(dir, ParquetFile))
+	return record, rows, nil
+}
+
+// readInto appends a run's rows to a table.
+func readInto(rows *Table, path string) (*Record, error) {
+	record, err := ReadRecord(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, ParquetFile), err)
+		return nil, err
 	}
-	if len(values) != record.Summary.Scheduled {
-		return nil, nil, fmt.Errorf("%s has %d rows, and its %s says %d", dir, len(values), RecordFile, record.Summary.Scheduled)
+	dir, before := Dir(path), rows.Len()
+	if err := readParquet(filepath.Join(dir, ParquetFile), rows); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, ParquetFile), err)
 	}
-	rows := make([]*Row, len(values))
-	for i := range values {
-		if rows[i] = &values[i]; !rows[i].sound() {
-			return nil, nil, fmt.Errorf("%s: row %d is damaged", filepath.Join(dir, ParquetFile), i+1)
-		}
+	if n := rows.Len() - before; n != record.Summary.Scheduled {
+		return nil, fmt.Errorf("%s has %d rows, and its %s says %d", dir, n, RecordFile, record.Summary.Scheduled)
 	}
-	return &record, rows, nil
+	return record, nil
 }

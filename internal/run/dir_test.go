@@ -27,8 +27,8 @@ func ended(result, reason string) *Row {
 }
 
 func write(t *testing.T, rows ...*Row) (string, *Record) {
-	dir, record := t.TempDir(), Evaluate(Contract{}, rows, nil, Evidence{})
-	if err := Write(dir, record, rows); err != nil {
+	dir, record := t.TempDir(), Evaluate(Contract{}, NewTable(rows...), nil, Evidence{})
+	if err := Write(dir, record, NewTable(rows...)); err != nil {
 		t.Fatal(err)
 	}
 	return dir, record
@@ -43,7 +43,7 @@ func TestARunIsReadBackWithZeroAndUnknownApart(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff([]any{record, rows, record.Summary}, []any{gotRecord, gotRows, Summarize(gotRows)}, cmpopts.EquateEmpty()); diff != "" {
+		if diff := cmp.Diff([]any{record, rows, record.Summary}, []any{gotRecord, collect(gotRows), Summarize(gotRows)}, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 	}

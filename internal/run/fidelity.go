@@ -74,70 +74,91 @@ type TurnFidelity struct {
 // do not know where within a message a template puts its own tokens.
 const lossSlack = 16
 
-func compareWithRecording(rows []*Row, block int) Fidelity {
-	return Fidelity{
-		PromptTokens: compareTokens(rows, func(r *Row) (*int, *int, bool) { return r.RecordedPrompt, r.PromptTokens, true }),
-		OutputTokens: compareTokens(rows, func(r *Row) (*int, *int, bool) {
-			if r.OutputEstimated {
-				return nil, nil, false
-			}
-			return r.RecordedOutput, r.OutputTokens, !r.Constrained
-		}),
-		Arrivals: compareArrivals(rows),
-		Cache:    compareCache(rows, block),
-		Turns:    countTurns(rows),
+func compareWithRecording(rows *Table, block int) Fidelity {
+	prompt, output := tokenTally{errors: rows.newSample()}, tokenTally{errors: rows.newSample()}
+	arrivals, cache := arrivalTally{lag: rows.newSample()}, cacheTally{block: block}
+	var turns TurnFidelity
+	for r := range rows.Scan(WithoutGaps) {
+		prompt.add(r, r.RecordedPrompt, r.PromptTokens, true)
+		if r.OutputEstimated {
+			output.add(r, nil, nil, false)
+		} else {
+			output.add(r, r.RecordedOutput, r.OutputTokens, !r.Constrained)
+		}
+		arrivals.add(r)
+		cache.add(r)
+		turns.add(r)
+	}
+	return Fidelity{PromptTokens: prompt.result(), OutputTokens: output.result(), Arrivals: arrivals.result(), Cache: cache.result(), Turns: turns}
+}
+
+type tokenTally struct {
+	TokenFidelity
+	errors stats.Sample
+	exact  int
+}
+
+func (f *tokenTally) add(r *Row, recorded, replayed *int, comparable bool) {
+	if recorded == nil && r.Result != Skipped {
+		f.Estimated++
+	}
+	if recorded == nil || replayed == nil || !comparable || r.Result != Completed || r.Clipped {
+		return
+	}
+	f.Compared, f.Recorded, f.Replayed = f.Compared+1, f.Recorded+*recorded, f.Replayed+*replayed
+	f.errors = append(f.errors, math.Abs(float64(*replayed-*recorded))/float64(max(*recorded, 1)))
+	if *replayed == *recorded {
+		f.exact++
 	}
 }
 
-func compareTokens(rows []*Row, counts func(*Row) (recorded, replayed *int, comparable bool)) TokenFidelity {
-	var f TokenFidelity
-	var errors stats.Sample
-	exact := 0
-	for _, r := range rows {
-		recorded, replayed, comparable := counts(r)
-		if recorded == nil && r.Result != Skipped {
-			f.Estimated++
-		}
-		if recorded == nil || replayed == nil || !comparable || r.Result != Completed || r.Clipped {
-			continue
-		}
-		f.Compared, f.Recorded, f.Replayed = f.Compared+1, f.Recorded+*recorded, f.Replayed+*replayed
-		errors = append(errors, math.Abs(float64(*replayed-*recorded))/float64(max(*recorded, 1)))
-		if *replayed == *recorded {
-			exact++
-		}
-	}
-	f.ExactShare, f.Error = stats.Ratio(exact, f.Compared), errors.Describe()
-	return f
+func (f *tokenTally) result() TokenFidelity {
+	f.ExactShare, f.Error = stats.Ratio(f.exact, f.Compared), f.errors.Describe()
+	return f.TokenFidelity
 }
 
-func compareArrivals(rows []*Row) ArrivalFidelity {
-	var lag, scheduled, sent stats.Sample
-	for _, r := range rows {
-		if r.Sent == nil {
-			continue
-		}
-		own := *r.Lag()
-		if r.Wait != nil {
-			own = max(0, own-*r.Wait)
-		}
-		if lag = append(lag, own); r.Repeat == 0 {
-			scheduled, sent = append(scheduled, r.Scheduled), append(sent, *r.Sent)
-		}
-	}
-	return ArrivalFidelity{IntendedRate: rate(scheduled), AchievedRate: rate(sent), GeneratorLag: lag.Describe()}
+type arrivalTally struct {
+	lag             stats.Sample
+	scheduled, sent span
 }
 
-// rate is the gaps a second between the first and the last of some times.
-func rate(millis stats.Sample) *float64 {
-	first, last := math.Inf(1), math.Inf(-1)
-	for _, t := range millis {
-		first, last = min(first, t), max(last, t)
+func (a *arrivalTally) add(r *Row) {
+	if r.Sent == nil {
+		return
 	}
-	if last <= first {
+	own := *r.Lag()
+	if r.Wait != nil {
+		own = max(0, own-*r.Wait)
+	}
+	if a.lag = append(a.lag, own); r.Repeat == 0 {
+		a.scheduled.add(r.Scheduled)
+		a.sent.add(*r.Sent)
+	}
+}
+
+func (a *arrivalTally) result() ArrivalFidelity {
+	return ArrivalFidelity{IntendedRate: a.scheduled.rate(), AchievedRate: a.sent.rate(), GeneratorLag: a.lag.Describe()}
+}
+
+// span counts some times, in milliseconds.
+type span struct {
+	n           int
+	first, last float64
+}
+
+func (s *span) add(t float64) {
+	if s.n++; s.n == 1 {
+		s.first, s.last = t, t
+	}
+	s.first, s.last = min(s.first, t), max(s.last, t)
+}
+
+// rate is the gaps a second between the first and the last.
+func (s span) rate() *float64 {
+	if s.last <= s.first {
 		return nil
 	}
-	return new(float64(len(millis)-1) / (last - first) * 1000)
+	return new(float64(s.n-1) / (s.last - s.first) * 1000)
 }
 
 // hitShare adds up hits over the prompts for which both are known.
@@ -151,47 +172,48 @@ func (s *hitShare) add(hits, prompt *int) {
 
 func (s hitShare) value() *float64 { return stats.Ratio(s.hits, s.prompts) }
 
-func compareCache(rows []*Row, block int) CacheFidelity {
-	var f CacheFidelity
-	var recorded, expected, observed hitShare
-	for _, r := range rows {
-		if r.Result != Completed {
-			continue
-		}
-		recorded.add(r.RecordedCached, r.RecordedPrompt)
-		expected.add(r.ExpectedCached, &r.PlannedPrompt)
-		observed.add(r.CachedTokens, r.PromptTokens)
-		if r.CachedTokens == nil {
-			continue
-		}
-		f.Observed++
-		hits := *r.CachedTokens
-		if r.AllowedCached != nil && hits > *r.AllowedCached {
-			f.ExcessRequests, f.ExcessTokens = f.ExcessRequests+1, f.ExcessTokens+hits-*r.AllowedCached
-		}
-		if r.ExpectedCached != nil && hits+block+lossSlack < *r.ExpectedCached {
-			f.LostRequests, f.LostTokens = f.LostRequests+1, f.LostTokens+*r.ExpectedCached-hits
-		}
-	}
-	f.RecordedShare, f.ExpectedShare, f.ObservedShare = recorded.value(), expected.value(), observed.value()
-	return f
+type cacheTally struct {
+	CacheFidelity
+	block                        int
+	recorded, expected, observed hitShare
 }
 
-func countTurns(rows []*Row) TurnFidelity {
-	var f TurnFidelity
-	for _, r := range rows {
-		if r.Overlapped != nil {
-			f.Following++
-			if *r.Overlapped {
-				f.Overlapped++
-			}
-		}
-		switch r.History {
-		case HistoryFresh:
-			f.FreshHistory++
-		case HistoryRecorded:
-			f.RecordedHistory++
+func (f *cacheTally) add(r *Row) {
+	if r.Result != Completed {
+		return
+	}
+	f.recorded.add(r.RecordedCached, r.RecordedPrompt)
+	f.expected.add(r.ExpectedCached, &r.PlannedPrompt)
+	f.observed.add(r.CachedTokens, r.PromptTokens)
+	if r.CachedTokens == nil {
+		return
+	}
+	f.Observed++
+	hits := *r.CachedTokens
+	if r.AllowedCached != nil && hits > *r.AllowedCached {
+		f.ExcessRequests, f.ExcessTokens = f.ExcessRequests+1, f.ExcessTokens+hits-*r.AllowedCached
+	}
+	if r.ExpectedCached != nil && hits+f.block+lossSlack < *r.ExpectedCached {
+		f.LostRequests, f.LostTokens = f.LostRequests+1, f.LostTokens+*r.ExpectedCached-hits
+	}
+}
+
+func (f *cacheTally) result() CacheFidelity {
+	f.RecordedShare, f.ExpectedShare, f.ObservedShare = f.recorded.value(), f.expected.value(), f.observed.value()
+	return f.CacheFidelity
+}
+
+func (f *TurnFidelity) add(r *Row) {
+	if r.Overlapped != nil {
+		f.Following++
+		if *r.Overlapped {
+			f.Overlapped++
 		}
 	}
-	return f
+	switch r.History {
+	case HistoryFresh:
+		f.FreshHistory++
+	case HistoryRecorded:
+		f.RecordedHistory++
+	}
 }

@@ -17,27 +17,39 @@ type Part struct {
 	Name string // as the user knows it
 	Dir  string
 
-	record *Record
-	rows   []*Row
+	record   *Record
+	from, to int // its rows, in the table of all
 }
 
 // Merged is a whole run, made of its shards.
 type Merged struct {
 	Record *Record
-	Rows   []*Row
+	Rows   *Table // the caller closes it
 	parts  []Part // those that count, by index
 }
 
 // Merge computes one run from the rows of its shards. A missing, doubled,
 // mismatched or invalid shard makes it invalid; no row counts twice.
 func Merge(parts []Part) (*Merged, error) {
+	rows := NewTable()
+	m, err := mergeInto(rows, parts)
+	if err = cmp.Or(rows.Err(), err); err != nil {
+		rows.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func mergeInto(rows *Table, parts []Part) (*Merged, error) {
 	var unread []error
 	parts = slices.Clone(parts)
 	for i := range parts {
 		var err error
-		if parts[i].record, parts[i].rows, err = Read(parts[i].Dir); err != nil {
+		parts[i].from = rows.Len()
+		if parts[i].record, err = readInto(rows, parts[i].Dir); err != nil {
 			unread = append(unread, err)
 		}
+		parts[i].to = rows.Len()
 	}
 	kept, problems := sortOut(slices.DeleteFunc(parts, func(p Part) bool { return p.record == nil }))
 	if len(kept) == 0 {
@@ -58,23 +70,38 @@ func Merge(parts []Part) (*Merged, error) {
 		objectives = append(objectives, o)
 	}
 
-	m := &Merged{parts: kept}
+	m := &Merged{Rows: rows, parts: kept}
 	seen, seconds := Evidence{Server: first.Server, ColdStart: first.ColdStart, Scores: first.Scores, Invalid: problems}, 0.0
 	for _, p := range kept {
-		m.Rows, seconds = append(m.Rows, p.rows...), max(seconds, p.record.Summary.Duration)
+		seconds = max(seconds, p.record.Summary.Duration)
 		for _, warning := range p.record.Contract.Output.Shard.Warnings {
 			if !slices.Contains(seen.Warnings, warning) {
 				seen.Warnings = append(seen.Warnings, warning)
 			}
 		}
 	}
-	slices.SortStableFunc(m.Rows, func(a, b *Row) int { return cmp.Compare(a.Scheduled, b.Scheduled) })
+	rows.keep(bySchedule(rows, kept))
 	if shard.Watched < seconds && len(seen.Server.Endpoints) > 0 {
 		seen.Server.forgetCounters("shard 0, which reads them, ended before the others")
 	}
 	m.Record = Evaluate(contract, m.Rows, objectives, seen)
 	m.Record.Partial = m.Record.Partial || len(kept) < shard.Count
 	return m, nil
+}
+
+// bySchedule returns the indexes of some parts' rows, in the order that they were due.
+func bySchedule(rows *Table, parts []Part) []int {
+	indexes, due := make([]int, 0, rows.Len()), make([]float64, rows.Len())
+	cursor := rows.Cursor(WithoutGaps)
+	for _, p := range parts {
+		for i := p.from; i < p.to; i++ {
+			if row := cursor.Row(i); row != nil {
+				indexes, due[i] = append(indexes, i), row.Scheduled
+			}
+		}
+	}
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(due[a], due[b]) })
+	return indexes
 }
 
 // sortOut keeps one run for each shard of the replay that most of them belong to.

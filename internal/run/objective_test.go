@@ -34,7 +34,7 @@ func TestObjectivesCountFailuresAsMissesAndAddTheLag(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, v := want, Judge([]Objective{o}, rows, 1).Each[0]
+		got, v := want, Judge([]Objective{o}, NewTable(rows...), 1).Each[0]
 		got.Met, got.Value = v.Met, v.Value
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", text, diff)
@@ -67,7 +67,7 @@ func TestAttainmentAndGoodputLeaveOutWhatNoObjectiveJudged(t *testing.T) {
 		{"ttft.p50<500ms", []*Row{completed(100), {Result: Failed}}, Objectives{Judged: 2, Attainment: new(0.5), Goodput: new(0.5)}},
 	} {
 		o, _ := ParseObjective(c.text)
-		got := Judge([]Objective{o}, c.rows, 2)
+		got := Judge([]Objective{o}, NewTable(c.rows...), 2)
 		if diff := cmp.Diff(c.want, Objectives{Judged: got.Judged, Attainment: got.Attainment, Goodput: got.Goodput}); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", c.text, diff)
 		}

@@ -70,17 +70,12 @@ const (
 	noticeableOverhead = 20
 )
 
-func (r *Record) attribute(rows []*Row) {
+func (r *Record) attribute() {
 	s, ttft := &r.Server, r.Summary.TTFT
 	if s.Prefill == nil || r.Summary.Completed == 0 || r.Contract.Output.Shard != nil {
 		return
 	}
-	var ours float64
-	for _, row := range rows {
-		if row.Result == Completed && row.TTFT != nil {
-			ours++
-		}
-	}
+	ours := float64(ttft.Count)
 	a := &Attribution{TTFT: ttft.Mean, Queue: s.Queue, Prefill: s.Prefill}
 	switch {
 	case s.Queue == nil || s.Requests == nil:
@@ -108,27 +103,28 @@ type Spread struct {
 	Spread *float64  `json:"spread"` // max less min, over the mean
 }
 
-// ByRepeat divides rows among their repeats.
-func ByRepeat(rows []*Row) [][]*Row {
-	var repeats [][]*Row
-	for _, r := range rows {
-		for len(repeats) <= r.Repeat {
-			repeats = append(repeats, nil)
-		}
-		repeats[r.Repeat] = append(repeats[r.Repeat], r)
-	}
-	return repeats
-}
-
-func spreads(rows []*Row) []Spread {
-	all, repeats := []Spread{}, ByRepeat(rows)
+func spreads(rows *Table, repeats []totals) []Spread {
+	all := []Spread{}
 	if len(repeats) < 2 {
 		return all
 	}
 	names := []string{"ttft_ms.p50", "ttft_ms.p95", "tpot_ms.p50", "tpot_ms.p95", "e2e_ms.p50", "e2e_ms.p95", "request_throughput", "output_throughput"}
 	values := make([]stats.Sample, len(names))
-	for _, repeat := range repeats {
-		s := Summarize(repeat)
+	samples := make([]struct{ ttft, tpot, e2e stats.Sample }, len(repeats))
+	for i, t := range repeats {
+		s := &samples[i]
+		s.ttft, s.tpot, s.e2e = make(stats.Sample, 0, t.streamed), make(stats.Sample, 0, t.streamed), make(stats.Sample, 0, t.completed)
+	}
+	for r := range rows.Scan(WithoutGaps) {
+		if s := &samples[r.Repeat]; r.Result == Completed {
+			s.ttft.Add(r.TTFT)
+			s.tpot.Add(r.TPOT)
+			s.e2e.Add(r.E2E)
+		}
+	}
+	for n, own := range samples {
+		s := Summary{Latency: Latency{TTFT: own.ttft.Describe(), TPOT: own.tpot.Describe(), E2E: own.e2e.Describe()}}
+		s.addTotals(repeats[n : n+1])
 		for i, v := range []*float64{s.TTFT.P50, s.TTFT.P95, s.TPOT.P50, s.TPOT.P95, s.E2E.P50, s.E2E.P95, s.RequestThroughput, s.OutputThroughput} {
 			values[i].Add(v)
 		}

@@ -2,6 +2,7 @@ package run
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -18,7 +19,7 @@ func steady(ttft func(seconds float64) float64) (rows []*Row) {
 func TestTTFTIsSplitOnlyIfTheEngineCountedTheSameRequests(t *testing.T) {
 	rows := steady(func(float64) float64 { return 270 })
 	evaluate := func(requests, prefill float64) (*Record, bool) {
-		r := Evaluate(Contract{}, rows, nil, Evidence{Server: Server{Requests: &requests, Queue: new(20.0), Prefill: &prefill}})
+		r := Evaluate(Contract{}, NewTable(rows...), nil, Evidence{Server: Server{Requests: &requests, Queue: new(20.0), Prefill: &prefill}})
 		return r, strings.Contains(strings.Join(r.Warnings, ""), "outside the engine")
 	}
 	if r, warned := evaluate(200, 50); *r.Attribution.Outside != 200 || !warned {
@@ -44,7 +45,7 @@ func TestOnlyAWaitThatKeepsRisingIsAGrowingQueue(t *testing.T) {
 		"a burst, worked off":       {func(s float64) float64 { return 50 + max(0, 3000-600*math.Abs(s-10)) }, false},
 		"prompts that slowly widen": {func(s float64) float64 { return 50 + 10*s }, false},
 	} {
-		if got := Summarize(steady(c.ttft)).QueueGrows; got != c.grows {
+		if got := Summarize(NewTable(steady(c.ttft)...)).QueueGrows; got != c.grows {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -60,10 +61,10 @@ func TestARunIsHopelessOnlyOnceItCannotPass(t *testing.T) {
 		for i := 0; i < len(rows); i += 2 {
 			rows[i].Class = "a"
 		}
-		budget, spare := NewBudget(objectives, rows, 1), 0
+		budget, spare := NewBudget(objectives, slices.Values(rows), 1), 0
 		for _, r := range rows {
 			r.Result = Failed
-			met, hopeless := Judge(objectives, rows, 1).Met, budget.Spend(r)
+			met, hopeless := Judge(objectives, NewTable(rows...), 1).Met, budget.Spend(r)
 			if hopeless && met {
 				t.Errorf("%s was given up while it could be met", text)
 			}

@@ -128,8 +128,8 @@ func (r *Row) TokensPerSecond() *float64 {
 	return new(float64(*r.OutputTokens) / (*r.E2E - *r.TTFT) * 1000)
 }
 
-// Samples are the row's values of ttft, tpot, itl, e2e, tok_s or wait, without the lag.
-func (r *Row) Samples(metric string) (s stats.Sample) {
+// Samples appends the row's values of ttft, tpot, itl, e2e, tok_s or wait, without the lag.
+func (r *Row) Samples(s stats.Sample, metric string) stats.Sample {
 	switch metric {
 	case "ttft":
 		s.Add(r.TTFT)

@@ -46,50 +46,55 @@ type Summary struct {
 	ByCacheMarker string             `json:"by_cache_marker"`
 }
 
-// Latency describes the timing of a set of completed requests.
-type Latency struct {
-	TTFT            stats.Distribution `json:"ttft_ms"`
-	TPOT            stats.Distribution `json:"tpot_ms"`
-	ITL             stats.Distribution `json:"itl_ms"`
-	E2E             stats.Distribution `json:"e2e_ms"`
-	TokensPerSecond stats.Distribution `json:"tok_s"`
+// totals are the sums of some rows.
+type totals struct {
+	completed, streamed, withoutUsage int
+	prompt, output                    int
+	seconds                           float64 // to the end of the last request
 }
 
-func describeLatency(rows []*Row) Latency {
-	of := func(metric string) stats.Distribution { return Pool(rows, metric).Describe() }
-	return Latency{of("ttft"), of("tpot"), of("itl"), of("e2e"), of("tok_s")}
-}
-
-// Pool gathers a metric's samples from the rows that completed.
-func Pool(rows []*Row, metric string) (s stats.Sample) {
-	for _, r := range rows {
-		if r.Result == Completed {
-			s = append(s, r.Samples(metric)...)
-		}
+func (t *totals) add(r *Row) {
+	if r.Sent != nil {
+		t.seconds = max(t.seconds, (*r.Sent+*r.E2E)/1000)
 	}
-	return s
-}
-
-// Duration is the seconds from the start of one repeat to the end of its last request.
-func Duration(rows []*Row) (seconds float64) {
-	for _, r := range rows {
-		if r.Sent != nil {
-			seconds = max(seconds, (*r.Sent+*r.E2E)/1000)
-		}
+	if r.Result != Completed {
+		return
 	}
-	return seconds
+	if t.completed++; r.TTFT != nil {
+		t.streamed++
+	}
+	if r.PromptTokens == nil || r.OutputTokens == nil {
+		t.withoutUsage++
+	} else {
+		t.prompt, t.output = t.prompt+*r.PromptTokens, t.output+*r.OutputTokens
+	}
 }
 
 // Summarize computes a run's summary.
-func Summarize(rows []*Row) Summary {
-	s := Summary{Scheduled: len(rows), Errors: map[string]int{}, Cancels: map[string]int{}, Skips: map[string]int{}}
-	var completed []*Row
-	var lag, wait stats.Sample
-	for _, r := range rows {
+func Summarize(rows *Table) Summary {
+	s, _ := summarize(rows)
+	return s
+}
+
+// summarize also returns each repeat's totals. A distribution takes 8 bytes a row
+// while it is gathered, so it makes several passes that gather a few each.
+func summarize(rows *Table) (s Summary, repeats []totals) {
+	s = Summary{Errors: map[string]int{}, Cancels: map[string]int{}, Skips: map[string]int{}, ByCacheMarker: "expected"}
+	observed, expected := map[string]int{}, map[string]int{}
+	lag, wait := rows.newSample(), rows.newSample()
+	for r := range rows.Scan(WithoutGaps) {
+		for len(repeats) <= r.Repeat {
+			repeats = append(repeats, totals{})
+		}
+		repeats[r.Repeat].add(r)
+		s.Scheduled++
 		switch r.Result {
 		case Completed:
-			s.Completed++
-			completed = append(completed, r)
+			observed[cmp.Or(r.ObservedCache, UnknownCache)]++
+			expected[cmp.Or(r.ExpectedCache, UnknownCache)]++
+			if r.ObservedCache != "" {
+				s.ByCacheMarker = "observed"
+			}
 		case Failed:
 			s.Failed++
 			s.Errors[r.Error]++
@@ -107,57 +112,41 @@ func Summarize(rows []*Row) Summary {
 		lag.Add(r.Lag())
 		wait.Add(r.Wait)
 	}
-	repeats, growing := ByRepeat(rows), 0
-	for _, repeat := range repeats {
-		if s.Duration += Duration(repeat); queueGrows(repeat) {
-			growing++
-		}
-	}
-	s.QueueGrows = growing > 0 && 2*growing >= len(repeats)
 	s.Lag, s.Wait = lag.Describe(), wait.Describe()
-	s.RequestThroughput = stats.Ratio(float64(s.Completed), s.Duration)
-	s.addTokens(completed)
-	s.addLatency(completed)
-	return s
+	s.addTotals(repeats)
+	s.QueueGrows = queueGrows(rows, repeats)
+	s.addFromSchedule(rows)
+	s.addLatency(rows, map[string]map[string]int{"observed": observed, "expected": expected}[s.ByCacheMarker])
+	return s, repeats
 }
 
-func (s *Summary) addTokens(completed []*Row) {
+// newSample has room for a value from each row, since growing would double the memory.
+func (t *Table) newSample() stats.Sample { return make(stats.Sample, 0, t.Len()) }
+
+func (s *Summary) addTotals(repeats []totals) {
 	var prompt, output int
-	for _, r := range completed {
-		if r.PromptTokens == nil || r.OutputTokens == nil {
-			s.WithoutUsage++
-			continue
-		}
-		prompt, output = prompt+*r.PromptTokens, output+*r.OutputTokens
+	for _, t := range repeats {
+		s.Completed, s.WithoutUsage, s.Duration = s.Completed+t.completed, s.WithoutUsage+t.withoutUsage, s.Duration+t.seconds
+		prompt, output = prompt+t.prompt, output+t.output
 	}
-	if s.WithoutUsage < len(completed) {
+	s.RequestThroughput = stats.Ratio(float64(s.Completed), s.Duration)
+	if s.WithoutUsage < s.Completed {
 		s.PromptTokens, s.OutputTokens = &prompt, &output
 		s.OutputThroughput = stats.Ratio(float64(output), s.Duration)
 		s.TotalTokenThroughput = stats.Ratio(float64(prompt+output), s.Duration)
 	}
 }
 
-func (s *Summary) addLatency(completed []*Row) {
-	s.Latency, s.ByCacheMarker = describeLatency(completed), "expected"
-	var answer, ttft, e2e stats.Sample
-	for _, r := range completed {
-		answer.Add(r.FirstAnswer)
-		ttft.Add(r.FromSchedule(r.TTFT))
-		e2e.Add(r.FromSchedule(r.E2E))
-		if r.ObservedCache != "" {
-			s.ByCacheMarker = "observed"
+func (s *Summary) addFromSchedule(rows *Table) {
+	answer, ttft, e2e := rows.newSample(), rows.newSample(), rows.newSample()
+	for r := range rows.Scan(WithoutGaps) {
+		if r.Result == Completed {
+			answer.Add(r.FirstAnswer)
+			ttft.Add(r.FromSchedule(r.TTFT))
+			e2e.Add(r.FromSchedule(r.E2E))
 		}
 	}
 	s.FirstAnswer, s.TTFTFromSchedule, s.E2EFromSchedule = answer.Describe(), ttft.Describe(), e2e.Describe()
-
-	groups := map[string][]*Row{}
-	for _, r := range completed {
-		groups[s.Marker(r)] = append(groups[s.Marker(r)], r)
-	}
-	s.ByCache = map[string]Latency{}
-	for marker, rows := range groups {
-		s.ByCache[marker] = describeLatency(rows)
-	}
 }
 
 // Marker is the group of ByCache that a row belongs to.

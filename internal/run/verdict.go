@@ -25,21 +25,23 @@ type Evidence struct {
 	Invalid   []string
 }
 
-// Evaluate computes a run's record.
-func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evidence) *Record {
+// Evaluate computes a run's record. If the table fails, the record is invalid and
+// its figures mean nothing.
+func Evaluate(contract Contract, rows *Table, objectives []Objective, seen Evidence) *Record {
 	block := DefaultBlockSize
 	if size := contract.Deployment.BlockSize; size != nil {
 		block = *size
 	}
+	summary, repeats := summarize(rows)
 	r := &Record{
 		V:              Version,
 		InvalidReasons: append([]string{}, seen.Invalid...),
 		Warnings:       append([]string{}, seen.Warnings...),
 		Contract:       contract,
-		Summary:        Summarize(rows),
+		Summary:        summary,
 		Fidelity:       compareWithRecording(rows, block),
 	}
-	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]Score{}, seen.Scores...), spreads(rows)
+	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]Score{}, seen.Scores...), spreads(rows, repeats)
 	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil && contract.Output.Shard == nil {
 		r.Fidelity.Cache.Metrics = &CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
 	}
@@ -48,7 +50,10 @@ func Evaluate(contract Contract, rows []*Row, objectives []Objective, seen Evide
 	r.checkGenerator()
 	r.checkCache(rows)
 	r.checkTokens(rows)
-	r.attribute(rows)
+	r.attribute()
+	if err := rows.Err(); err != nil {
+		r.invalidf("its figures are wrong: %v", err)
+	}
 	r.Valid = len(r.InvalidReasons) == 0
 	return r
 }
@@ -109,7 +114,7 @@ func (r *Record) lagged() bool {
 // GeneratorFellBehind reports whether the run measured the load generator.
 func (r *Record) GeneratorFellBehind() bool { return r.lagged() || r.StoppedBy(ReasonOverload) }
 
-func (r *Record) checkCache(rows []*Row) {
+func (r *Record) checkCache(rows *Table) {
 	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache
 	if c.ExcessRequests > 0 {
 		r.invalidf("%s hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",
@@ -119,8 +124,11 @@ func (r *Record) checkCache(rows []*Row) {
 		r.warnf("%s missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
 			words.Some(c.LostRequests, "request"), c.LostTokens)
 	}
+	if c.Observed == r.Summary.Completed {
+		return
+	}
 	silent := 0
-	for _, row := range rows {
+	for row := range rows.Scan(WithoutGaps) {
 		// Embeddings and scores never say.
 		if dialect := api.ByName(row.API); row.Result == Completed && row.CachedTokens == nil && (dialect == nil || !dialect.Pools) {
 			silent++
@@ -134,7 +142,7 @@ func (r *Record) checkCache(rows []*Row) {
 
 	// The server's totals can stand in, if they hold no one else's traffic.
 	var sent, allowed int
-	for _, row := range rows {
+	for row := range rows.Scan(WithoutGaps) {
 		if row.Status == nil || *row.Status != 200 {
 			continue
 		}
@@ -150,18 +158,23 @@ func (r *Record) checkCache(rows []*Row) {
 
 // disobeyed excuses a length that is off only because several replies had to
 // share the recorded total evenly.
-func disobeyed(r *Row) bool {
-	return r.Result == Completed && !r.Constrained && r.OutputTokens != nil && *r.OutputTokens != r.PlannedOutput
+func disobeyed(rows *Table) bool {
+	for r := range rows.Scan(WithoutGaps) {
+		if r.Result == Completed && !r.Constrained && r.OutputTokens != nil && *r.OutputTokens != r.PlannedOutput {
+			return true
+		}
+	}
+	return false
 }
 
-func (r *Record) checkTokens(rows []*Row) {
+func (r *Record) checkTokens(rows *Table) {
 	if n := r.Summary.WithoutUsage; n > 0 {
 		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
 	}
 	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
 		r.warnf("prompt lengths are %.0f%% off the recording at p95; in a text trace, stand-ins, salt markers or another tokenizer do that", 100**f.Error.P95)
 	}
-	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" && slices.ContainsFunc(rows, disobeyed) {
+	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" && disobeyed(rows) {
 		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)
 	}
 }

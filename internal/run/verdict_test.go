@@ -10,7 +10,7 @@ func TestTheServersCountersInvalidateARunOnlyForItsOwnHits(t *testing.T) {
 		{HitTokens: 96, QueriedTokens: 100}:   false,
 		{HitTokens: 900, QueriedTokens: 1100}: true, // another client's traffic could hold them
 	} {
-		if r := Evaluate(Contract{}, []*Row{row}, nil, Evidence{Server: Server{
+		if r := Evaluate(Contract{}, NewTable(row), nil, Evidence{Server: Server{
 			PrefixHits: new(float64(counters.HitTokens)), PrefixQueries: new(float64(counters.QueriedTokens)),
 		}}); r.Valid != valid {
 			t.Errorf("%+v: valid is %v: %q", counters, r.Valid, r.InvalidReasons)

@@ -49,17 +49,18 @@ func (s Sample) Sum() (sum float64) {
 
 // Describe sorts the sample and describes it.
 func (s Sample) Describe() Distribution {
-	if len(s) == 0 {
+	slices.Sort(s)
+	return describe(len(s), s.Sum()/float64(len(s)), func(rank int) float64 { return s[rank] })
+}
+
+func describe(n int, mean float64, ranked func(int) float64) Distribution {
+	if n == 0 {
 		return Distribution{}
 	}
-	slices.Sort(s)
-	at := func(p float64) *float64 { return new(Percentile(s, p)) }
-	d := Distribution{
-		Count: len(s), Mean: new(s.Sum() / float64(len(s))),
-		P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: at(100),
-	}
+	at := func(p float64) *float64 { return new(PercentileOf(n, p, ranked)) }
+	d := Distribution{Count: n, Mean: &mean, P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: at(100)}
 	for _, name := range []string{"p50", "p90", "p95", "p99", "p999"} {
-		if p, _ := ParseStatistic(name); Thin(p, len(s)) {
+		if p, _ := ParseStatistic(name); Thin(p, n) {
 			d.Thin = append(d.Thin, name)
 		}
 	}
@@ -75,13 +76,18 @@ func Thin(percentile float64, n int) bool {
 // Percentile interpolates linearly at rank p/100 × (n − 1) of sorted values, as
 // NumPy and vLLM's benchmark do. An infinite neighbour makes it infinite.
 func Percentile(sorted []float64, p float64) float64 {
-	rank := p / 100 * float64(len(sorted)-1)
+	return PercentileOf(len(sorted), p, func(rank int) float64 { return sorted[rank] })
+}
+
+// PercentileOf is Percentile of n values that a function gives by rank.
+func PercentileOf(n int, p float64, ranked func(int) float64) float64 {
+	rank := p / 100 * float64(n-1)
 	below := int(rank + 1e-9)
-	weight := rank - float64(below)
-	if weight < 1e-9 || math.IsInf(sorted[below], 0) {
-		return sorted[below]
+	weight, value := rank-float64(below), ranked(below)
+	if weight < 1e-9 || math.IsInf(value, 0) {
+		return value
 	}
-	return sorted[below] + weight*(sorted[below+1]-sorted[below])
+	return value + weight*(ranked(below+1)-value)
 }
 
 // Ratio is a over b, or nil if b is zero.

@@ -1,0 +1,171 @@
+package compare
+
+import (
+	"bytes"
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// key identifies a request in both runs.
+type key struct {
+	id         uuid.UUID
+	copy, pass int32
+}
+
+func newKey(id uuid.UUID, copy, pass int) key { return key{id, int32(copy), int32(pass)} }
+
+func (k key) compare(other key) int {
+	if order := bytes.Compare(k.id[:], other.id[:]); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(k.copy, other.copy), cmp.Compare(k.pass, other.pass))
+}
+
+var markers = []string{trace.Cold, trace.Partial, trace.Warm}
+
+// pairing is the requests that completed on both sides, in order of time. It holds
+// only the indexes of their rows. Its arrays have the base first.
+type pairing struct {
+	pairs  []pair
+	tables [2]*run.Table
+	// later leads from a completed row to the request's next one, in another repeat.
+	later [2][]link
+}
+
+// link is a row's index plus one, so that zero is none.
+type link int32
+
+// pair is one request, over all repeats.
+type pair struct {
+	first  [2]link // of its completed rows
+	had    [2]outcomes
+	marker int8 // on the base side, so that lost hits show as slower warm requests
+}
+
+// outcomes is a set of results.
+type outcomes uint8
+
+const (
+	completed outcomes = 1 << iota
+	failed
+	skipped
+	other
+)
+
+// outcome counts a request that the run itself abandoned as failed.
+func outcome(r *run.Row) outcomes {
+	switch {
+	case r.Result == run.Completed:
+		return completed
+	case r.Result == run.Failed, r.Result == run.Cancelled && r.Error != run.ReasonAsRecorded:
+		return failed
+	case r.Result == run.Skipped:
+		return skipped
+	}
+	return other
+}
+
+// rows yields a pair's completed rows on one side, through a cursor of that side.
+func (p *pairing) rows(side int, c *run.Cursor, request pair) iter.Seq[*run.Row] {
+	return func(yield func(*run.Row) bool) {
+		for at := request.first[side]; at != 0; at = p.later[side][at-1] {
+			if row := c.Row(int(at - 1)); row == nil || !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+// pairUp also returns how many requests both sides scheduled.
+func (r *Result) pairUp(base, next *Side) (p *pairing, shared int) {
+	p = match(base, next)
+	p.pairs = slices.DeleteFunc(p.pairs, func(request pair) bool {
+		before, after := request.had[0], request.had[1]
+		if after == 0 {
+			return true
+		}
+		if shared++; before&completed != 0 {
+			r.baseCompleted++
+			if after&^before&failed != 0 {
+				r.NewFailures++
+			}
+			if after&^before&skipped != 0 {
+				r.NewSkips++
+			}
+		}
+		return before&after&completed == 0
+	})
+	r.Pairs = len(p.pairs)
+	return p, shared
+}
+
+// match gives each of the base's requests a pair, at the place in time of its
+// first row, and leaves the other places empty.
+func match(base, next *Side) *pairing {
+	p := &pairing{tables: [2]*run.Table{base.Rows, next.Rows}}
+	orders := [2][]int32{inTime(base.Rows), inTime(next.Rows)}
+
+	// Sorted, because a map would take three times the memory.
+	type keyed struct {
+		key
+		place int32
+	}
+	keys, cursor := make([]keyed, 0, len(orders[0])), base.Rows.Cursor(run.WithoutGaps)
+	for place, i := range orders[0] {
+		if row := cursor.Row(int(i)); row != nil {
+			keys = append(keys, keyed{newKey(row.ID, row.Copy, row.Pass), int32(place)})
+		}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int { return cmp.Or(a.compare(b.key), cmp.Compare(a.place, b.place)) })
+
+	p.pairs = make([]pair, len(orders[0]))
+	for side, table := range p.tables {
+		p.later[side], cursor = make([]link, table.Len()), table.Cursor(run.WithoutGaps)
+		for _, i := range slices.Backward(orders[side]) {
+			row := cursor.Row(int(i))
+			if row == nil {
+				break
+			}
+			k, found := slices.BinarySearchFunc(keys, newKey(row.ID, row.Copy, row.Pass), keyed.compare)
+			if !found {
+				continue
+			}
+			request := &p.pairs[keys[k].place]
+			if request.had[side] |= outcome(row); row.Result != run.Completed {
+				continue
+			}
+			if p.later[side][i], request.first[side] = request.first[side], link(i+1); side == 0 {
+				request.marker = int8(slices.Index(markers, base.Record.Summary.Marker(row)))
+			}
+		}
+	}
+	return p
+}
+
+// inTime returns the indexes of a table's rows by repeat and then by schedule.
+func inTime(rows *run.Table) []int32 {
+	type timed struct {
+		scheduled     float64
+		repeat, index int32
+	}
+	all, cursor := make([]timed, 0, rows.Len()), rows.Cursor(run.WithoutGaps)
+	for i := range rows.Len() {
+		if row := cursor.Row(i); row != nil {
+			all = append(all, timed{row.Scheduled, int32(row.Repeat), int32(i)})
+		}
+	}
+	slices.SortFunc(all, func(a, b timed) int {
+		return cmp.Or(cmp.Compare(a.repeat, b.repeat), cmp.Compare(a.scheduled, b.scheduled), cmp.Compare(a.index, b.index))
+	})
+	order := make([]int32, len(all))
+	for i, t := range all {
+		order[i] = t.index
+	}
+	return order
+}

@@ -1,0 +1,196 @@
+package run
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/stats"
+)
+
+// Objectives is the verdict on a run's objectives.
+type Objectives struct {
+	Met bool `json:"met"`
+	// Judged counts the requests that failed or that some objective measured.
+	Judged int `json:"judged"`
+	// Attainment is the share of those that each met every limit by themselves,
+	// and Goodput is how many did so a second. Both are null if there are none.
+	Attainment *float64  `json:"attainment"`
+	Goodput    *float64  `json:"goodput"`
+	Each       []Verdict `json:"each"`
+}
+
+// Verdict is how one objective fared.
+type Verdict struct {
+	Objective string  `json:"objective"`
+	Metric    string  `json:"metric"`
+	Met       bool    `json:"met"`
+	Limit     float64 `json:"limit"`
+	// Value is null if it covers no request, or if failures decide it.
+	Value      *float64 `json:"value"`
+	Covered    int      `json:"covered"`
+	Attainment *float64 `json:"attainment"`
+	// Thin is set if the percentile has too few samples behind it.
+	Thin bool `json:"thin"`
+}
+
+// Judge returns nil if there are no objectives. A failure is a miss. A request
+// that was skipped, or cancelled as recorded, is not counted.
+func Judge(objectives []Objective, rows *Table, seconds float64) *Objectives {
+	if len(objectives) == 0 {
+		return nil
+	}
+	all := &Objectives{Met: true}
+	marks := make([]mark, rows.Len())
+	for _, o := range objectives {
+		v := o.judge(rows, marks)
+		all.Met, all.Each = all.Met && v.Met, append(all.Each, v)
+	}
+	good := 0
+	for _, m := range marks {
+		if m.failed || m.measured {
+			all.Judged++
+		}
+		if m.measured && !m.failed && !m.missed {
+			good++
+		}
+	}
+	if all.Judged > 0 {
+		all.Attainment, all.Goodput = stats.Ratio(good, all.Judged), stats.Ratio(float64(good), seconds)
+	}
+	return all
+}
+
+// mark is how a request has fared under the objectives so far.
+type mark struct{ failed, measured, missed bool }
+
+// judged leaves out what was not the server's doing.
+func judged(r *Row) bool {
+	return r.Result != Skipped && r.Error != ReasonAsRecorded && r.Error != ReasonHopeless
+}
+
+func (o Objective) covers(r *Row) bool {
+	return (o.scope != "class" || r.Class == o.scopeValue) && (o.scope != "model" || r.Model == o.scopeValue)
+}
+
+func (o Objective) judge(rows *Table, marks []mark) Verdict {
+	v := Verdict{Objective: o.text, Metric: o.metric, Limit: o.limit}
+	all, cursor := o.newPool(rows), rows.Cursor(DetailFor(o.metric))
+	var own stats.Sample
+	good := 0
+	for i := range marks {
+		r := cursor.Row(i)
+		if r == nil || !judged(r) {
+			continue
+		}
+		if marks[i].failed = r.Result != Completed; !o.covers(r) {
+			continue
+		}
+		if own = o.values(own[:0], r); len(own) == 0 {
+			continue
+		}
+		v.Covered++
+		all.add(own)
+		if marks[i].measured = true; o.meets(o.statistic(own)) {
+			good++
+		} else {
+			marks[i].missed = true
+		}
+	}
+	if v.Covered == 0 {
+		return v // nothing shows that it was met
+	}
+	value := all.statistic()
+	v.Met, v.Attainment = o.meets(value), stats.Ratio(good, v.Covered)
+	v.Thin = stats.Thin(o.percentile, all.n)
+	if !math.IsInf(value, 0) {
+		v.Value = &value
+	}
+	return v
+}
+
+// values appends a request's samples of the metric; the worst possible if it failed.
+func (o Objective) values(s stats.Sample, r *Row) stats.Sample {
+	failed := r.Result != Completed
+	switch {
+	case o.metric == "errors" && failed:
+		s = append(s, 1)
+	case o.metric == "errors":
+		s = append(s, 0)
+	case o.metric != "e2e" && !r.Stream:
+	case o.metric == "tok_s" && failed:
+		s = append(s, 0)
+	case o.metric == "itl" && failed:
+		// It weighs as much as the gaps that it should have had.
+		for range max(1, r.PlannedOutput-1) {
+			s = append(s, math.Inf(1))
+		}
+	case failed:
+		s = append(s, math.Inf(1))
+	case o.metric == "ttft":
+		s.Add(r.FromSchedule(r.TTFT))
+	case o.metric == "e2e":
+		s.Add(r.FromSchedule(r.E2E))
+	default:
+		s = r.Samples(s, o.metric)
+	}
+	return s
+}
+
+func (o Objective) isMean() bool { return o.percentile < 0 || o.metric == "errors" }
+
+func (o Objective) statistic(s stats.Sample) float64 {
+	if o.isMean() {
+		return s.Sum() / float64(len(s))
+	}
+	slices.Sort(s)
+	return stats.Percentile(s, o.percentile)
+}
+
+func (o Objective) meets(value float64) bool {
+	if o.metric == "tok_s" {
+		return value >= o.limit
+	}
+	return value <= o.limit
+}
+
+// pool keeps only what an objective's statistic needs of all requests' values.
+type pool struct {
+	objective Objective
+	n         int
+	sum       float64
+	gaps      stats.Counts
+	values    stats.Sample
+}
+
+func (o Objective) newPool(rows *Table) *pool {
+	if o.isMean() || o.metric == "itl" {
+		return &pool{objective: o}
+	}
+	return &pool{objective: o, values: rows.newSample()}
+}
+
+func (p *pool) add(own stats.Sample) {
+	switch p.n += len(own); {
+	case p.objective.isMean():
+		for _, v := range own {
+			p.sum += v
+		}
+	case p.objective.metric == "itl":
+		for _, v := range own {
+			p.gaps.Add(float32(v))
+		}
+	default:
+		p.values = append(p.values, own...)
+	}
+}
+
+func (p *pool) statistic() float64 {
+	switch o := p.objective; {
+	case o.isMean():
+		return p.sum / float64(p.n)
+	case o.metric == "itl":
+		return p.gaps.Percentile(o.percentile)
+	default:
+		return o.statistic(p.values)
+	}
+}
