@@ -24,7 +24,7 @@ func parseChatField(r *Request, name string, value gjson.Result) {
 	case "tools":
 		r.Tools = nil
 		for t := range elements(value) {
-			r.Tools = append(r.Tools, parseFunction(t.Get("function"), "parameters"))
+			r.Tools = append(r.Tools, parseFunction(member(t, "function"), "parameters"))
 		}
 	case "tool_choice":
 		r.parseToolChoice(value, "function.name")
@@ -50,10 +50,11 @@ func parseMessage(v gjson.Result) Message {
 		case "tool_calls":
 			m.Calls = nil
 			for call := range elements(value) {
+				function := member(call, "function")
 				m.Calls = append(m.Calls, Call{
-					ID:        str(call.Get("id")),
-					Name:      str(call.Get("function.name")),
-					Arguments: textOf(call.Get("function.arguments")),
+					ID:        str(member(call, "id")),
+					Name:      str(member(function, "name")),
+					Arguments: textOf(member(function, "arguments")),
 				})
 			}
 		}
@@ -93,8 +94,8 @@ func knownRole(role string) string {
 }
 
 func parseFunction(v gjson.Result, schemaField string) Tool {
-	t := Tool{Name: str(v.Get("name")), Description: textOf(v.Get("description")), sentStrict: v.Get("strict").Type == gjson.True}
-	if parameters := v.Get(schemaField); parameters.IsObject() {
+	t := Tool{Name: str(member(v, "name")), Description: textOf(member(v, "description")), sentStrict: member(v, "strict").Type == gjson.True}
+	if parameters := member(v, schemaField); parameters.IsObject() {
 		t.Parameters = parameters.Raw
 	}
 	return t
@@ -124,17 +125,14 @@ func encodeChat(r *Request, body *Object) {
 		return
 	}
 	objects(body, "tools", r.Tools, func(o *Object, t *Tool) {
-		var function Object
-		encodeFunction(&function, t, "parameters")
-		wrapFunction(o, &function)
+		wrapFunction(o, func() { encodeFunction(o, t, "parameters") })
 	})
 	switch r.ToolChoice {
 	case "":
 	case "named":
-		var choice, function Object
-		function.String("name", r.ChosenTool)
-		wrapFunction(&choice, &function)
-		body.Raw("tool_choice", string(choice.Bytes()))
+		body.Object("tool_choice", func() {
+			wrapFunction(body, func() { body.String("name", r.ChosenTool) })
+		})
 	default:
 		body.String("tool_choice", r.ToolChoice)
 	}
@@ -153,11 +151,11 @@ func encodeMessage(o *Object, m *Message) {
 	}
 	if len(m.Calls) > 0 {
 		objects(o, "tool_calls", m.Calls, func(o *Object, c *Call) {
-			var function Object
-			function.String("name", c.Name)
-			function.String("arguments", c.Arguments.Value)
 			o.String("id", c.ID)
-			wrapFunction(o, &function)
+			wrapFunction(o, func() {
+				o.String("name", c.Name)
+				o.String("arguments", c.Arguments.Value)
+			})
 		})
 	}
 	if m.CallID != "" {
@@ -165,9 +163,9 @@ func encodeMessage(o *Object, m *Message) {
 	}
 }
 
-func wrapFunction(o, function *Object) {
+func wrapFunction(o *Object, fill func()) {
 	o.String("type", "function")
-	o.Raw("function", string(function.Bytes()))
+	o.Object("function", fill)
 }
 
 func readChatMessage(message gjson.Result) (d delta) {

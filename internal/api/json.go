@@ -3,6 +3,7 @@ package api
 import (
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -89,9 +90,10 @@ func count(v gjson.Result) *int {
 type Object struct{ buf []byte }
 
 func (o *Object) key(name string) {
-	if len(o.buf) == 0 {
+	switch {
+	case len(o.buf) == 0:
 		o.buf = append(o.buf, '{')
-	} else {
+	case o.buf[len(o.buf)-1] != '{':
 		o.buf = append(o.buf, ',')
 	}
 	o.buf = append(appendString(o.buf, name), ':')
@@ -112,6 +114,14 @@ func (o *Object) String(name, value string) {
 // Int adds an integer member.
 func (o *Object) Int(name string, value int) { o.Raw(name, strconv.Itoa(value)) }
 
+// Object adds an object member, which holds what fill adds to o.
+func (o *Object) Object(name string, fill func()) {
+	o.key(name)
+	o.buf = append(o.buf, '{')
+	fill()
+	o.buf = append(o.buf, '}')
+}
+
 // Bytes closes the object and returns it.
 func (o *Object) Bytes() []byte {
 	if len(o.buf) == 0 {
@@ -128,11 +138,26 @@ func objects[T any](o *Object, name string, items []T, fill func(*Object, *T)) {
 		if i > 0 {
 			o.buf = append(o.buf, ',')
 		}
-		var item Object
-		fill(&item, &items[i])
-		o.buf = append(o.buf, item.Bytes()...)
+		o.buf = append(o.buf, '{')
+		fill(o, &items[i])
+		o.buf = append(o.buf, '}')
 	}
 	o.buf = append(o.buf, ']')
 }
 
-func appendString(dst []byte, s string) []byte { return gjson.AppendJSONString(dst, s) }
+// plain marks the bytes of keys, hashes and pseudonyms, which need no escape.
+var plain = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = !strings.ContainsRune(`"\<>&`, c)
+	}
+	return table
+}()
+
+func appendString(dst []byte, s string) []byte {
+	for i := range len(s) {
+		if !plain[s[i]] {
+			return gjson.AppendJSONString(dst, s)
+		}
+	}
+	return append(append(append(dst, '"'), s...), '"')
+}

@@ -68,20 +68,20 @@ var messagesChoices = map[string]string{"auto": "auto", "none": "none", "any": "
 
 // parseBlocks splits a message as vLLM does: tool results come before the rest.
 func parseBlocks(v gjson.Result) (messages []Message) {
-	content := v.Get("content")
-	m := Message{Role: knownRole(str(v.Get("role"))), Listed: content.IsArray()}
+	content := member(v, "content")
+	m := Message{Role: knownRole(str(member(v, "role"))), Listed: content.IsArray()}
 	if !m.Listed {
 		m.Parts = parseContent(content)
 	}
 	for block := range elements(content) {
-		switch block.Get("type").Str {
+		switch member(block, "type").Str {
 		case "tool_use":
-			m.Calls = append(m.Calls, Call{ID: str(block.Get("id")), Name: str(block.Get("name")), Arguments: textOf(block.Get("input"))})
+			m.Calls = append(m.Calls, Call{ID: str(member(block, "id")), Name: str(member(block, "name")), Arguments: textOf(member(block, "input"))})
 		case "tool_result":
-			result := block.Get("content")
-			messages = append(messages, Message{Role: RoleTool, CallID: str(block.Get("tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
+			result := member(block, "content")
+			messages = append(messages, Message{Role: RoleTool, CallID: str(member(block, "tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
 		case "thinking":
-			m.Reasoning = textOf(block.Get("thinking"))
+			m.Reasoning = textOf(member(block, "thinking"))
 		case "redacted_thinking":
 		default:
 			m.Parts = append(m.Parts, parsePart(block))
@@ -171,28 +171,28 @@ func encodeOutputFormat(r *Request, body *Object) {
 }
 
 func readMessageEvent(m *Meter, event gjson.Result) output {
-	switch event.Get("type").Str {
+	switch member(event, "type").Str {
 	case "content_block_delta":
-		change := event.Get("delta")
-		if arguments := change.Get("partial_json"); arguments.Exists() {
+		change := member(event, "delta")
+		if arguments := member(change, "partial_json"); arguments.Exists() {
 			return m.add(0, m.extendCall(arguments))
 		}
-		return m.add(0, spoken(change.Get("text"), change.Get("thinking")))
+		return m.add(0, spoken(member(change, "text"), member(change, "thinking")))
 	case "content_block_start":
-		if block := event.Get("content_block"); block.Get("type").Str == "tool_use" {
-			return m.add(0, m.openCall(str(block.Get("name")), ""))
+		if block := member(event, "content_block"); member(block, "type").Str == "tool_use" {
+			return m.add(0, m.openCall(str(member(block, "name")), ""))
 		}
 	case "message_start":
-		m.identify(event.Get("message"))
+		m.identify(member(event, "message"))
 		readInputUsage(m, event.Get("message.usage"))
 	case "message_delta":
-		endMessage(m, event.Get("delta"), event.Get("usage"))
+		endMessage(m, member(event, "delta"), member(event, "usage"))
 	case "message":
 		m.identify(event)
 		for _, said := range parseBlocks(event) {
 			m.addMessage(said)
 		}
-		endMessage(m, event, event.Get("usage"))
+		endMessage(m, event, member(event, "usage"))
 	default:
 		m.identify(event) // for an error
 	}

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"strings"
 	"unicode/utf8"
@@ -118,15 +116,16 @@ func (a *API) Parse(body []byte) (*Request, error) {
 
 // parse shows each top-level member to the caller too.
 func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Request, error) {
-	// json.Valid bounds the nesting depth, which gjson does not.
-	if !utf8.Valid(body) || !json.Valid(body) {
+	if !utf8.Valid(body) || !valid(view(body)) {
 		return nil, ErrUnparsed
 	}
 	root := gjson.ParseBytes(body)
 	r := &Request{API: a, Choices: 1}
 	limits := map[string]int{}
+	var session sessionIDs
 	for name, value := range fields(root) {
 		see(name, value)
+		session.see(name, value)
 		switch name {
 		case "model":
 			r.Model = str(value)
@@ -164,7 +163,7 @@ func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Re
 			r.MaxTokens = limits[name]
 		}
 	}
-	r.Session = bodySession(root)
+	r.Session = session.best()
 	return r, nil
 }
 
@@ -236,17 +235,16 @@ func (r *Request) Encode() []byte {
 // which reformats tool arguments still sends the same ones. Other text is
 // returned as it came.
 func Compact(text string) string {
-	var b bytes.Buffer
-	if json.Compact(&b, []byte(text)) != nil {
+	if !valid(text) {
 		return text
 	}
-	return b.String()
+	return withoutSpace(text)
 }
 
 // ModelOf returns the model that a body names, without parsing the rest.
 func ModelOf(body []byte) string {
 	var model string
-	for name, value := range fields(gjson.ParseBytes(body)) {
+	for name, value := range fields(gjson.Parse(view(body))) {
 		if name == "model" {
 			model = str(value)
 		}

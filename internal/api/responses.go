@@ -50,7 +50,7 @@ func parseResponsesField(r *Request, name string, value gjson.Result) {
 		r.Tools = nil
 		for t := range elements(value) {
 			// Any other tool is run by the server, which may contact a host for it.
-			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, t.Get("type").Str)
+			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, member(t, "type").Str)
 			r.Tools = append(r.Tools, parseFunction(t, "parameters"))
 		}
 	case "tool_choice":
@@ -69,16 +69,16 @@ func (r *Request) addItem(item gjson.Result) {
 		return &r.Messages[len(r.Messages)-1]
 	}
 	onlyReasoning := func(m *Message) bool { return len(m.Parts)+len(m.Calls) == 0 }
-	switch kind := item.Get("type").Str; {
+	switch kind := member(item, "type").Str; {
 	case kind == "reasoning":
 		assistant(func(*Message) bool { return false }).Reasoning = textOf(either(item, "content.0.text", "summary.0.text"))
 	case strings.HasSuffix(kind, "_call"):
 		m := assistant(func(*Message) bool { return true })
-		m.Calls = append(m.Calls, Call{ID: str(item.Get("call_id")), Name: str(item.Get("name")), Arguments: textOf(either(item, "arguments", "input"))})
+		m.Calls = append(m.Calls, Call{ID: str(member(item, "call_id")), Name: str(member(item, "name")), Arguments: textOf(either(item, "arguments", "input"))})
 	case strings.HasSuffix(kind, "_output"):
-		output := item.Get("output")
-		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(item.Get("call_id")), Parts: parseContent(output), Listed: output.IsArray()})
-	case item.Get("role").Str == RoleAssistant:
+		output := member(item, "output")
+		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(member(item, "call_id")), Parts: parseContent(output), Listed: output.IsArray()})
+	case member(item, "role").Str == RoleAssistant:
 		m, said := assistant(onlyReasoning), parseMessage(item)
 		m.Parts, m.Listed = said.Parts, said.Listed
 	default:
@@ -206,26 +206,26 @@ func Inline(body []byte, earlier []Stored) ([]byte, error) {
 }
 
 func readResponse(m *Meter, event gjson.Result) output {
-	switch kind := event.Get("type").Str; kind {
+	switch kind := member(event, "type").Str; kind {
 	case "response.output_text.delta", "response.refusal.delta":
-		return m.add(0, spoken(event.Get("delta"), gjson.Result{}))
+		return m.add(0, spoken(member(event, "delta"), gjson.Result{}))
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
-		return m.add(0, spoken(gjson.Result{}, event.Get("delta")))
+		return m.add(0, spoken(gjson.Result{}, member(event, "delta")))
 	case "response.output_item.added":
-		if item := event.Get("item"); strings.HasSuffix(item.Get("type").Str, "_call") {
-			return m.add(0, m.openCall(str(item.Get("name")), ""))
+		if item := member(event, "item"); strings.HasSuffix(member(item, "type").Str, "_call") {
+			return m.add(0, m.openCall(str(member(item, "name")), ""))
 		}
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		return m.add(0, m.extendCall(event.Get("delta")))
+		return m.add(0, m.extendCall(member(event, "delta")))
 	case "response.created":
-		m.identify(event.Get("response"))
+		m.identify(member(event, "response"))
 	case "response.completed", "response.incomplete", "response.failed":
-		endResponse(m, event.Get("response"))
+		endResponse(m, member(event, "response"))
 	case "error":
 		m.failed = true
 	case "": // a whole reply, or an error in chat's form
 		var reply Request
-		for item := range elements(event.Get("output")) {
+		for item := range elements(member(event, "output")) {
 			reply.addItem(item)
 		}
 		for _, said := range reply.Messages {

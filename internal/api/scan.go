@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -104,6 +105,24 @@ func deeperThan(s string, limit int) bool {
 
 // valid agrees with json.Valid, which bounds the nesting where gjson does not.
 func valid(s string) bool { return !deeperThan(s, 10000) && gjson.Valid(s) }
+
+// withoutSpace removes the space between the tokens of valid JSON.
+func withoutSpace(s string) string {
+	var out []byte
+	var done int
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == '"':
+			i = stringEnd(s, i) - 1
+		case s[i] <= ' ':
+			out, done = append(slices.Grow(out, len(s)-done), s[done:i]...), i+1
+		}
+	}
+	if done == 0 {
+		return s
+	}
+	return view(append(out, s[done:]...))
+}
 
 // A cursor steps through the keys and values of one object or array.
 type cursor struct {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"math/rand/v2"
 	"strings"
@@ -63,6 +64,9 @@ func checkScan(t *testing.T, text string) {
 	var want any
 	if utf8.ValidString(text) && json.Unmarshal([]byte(text), &want) == nil {
 		same(t, text, got, want)
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, []byte(text))
+		same(t, "compact", Compact(text), compact.String())
 	}
 }
 

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
@@ -40,7 +42,13 @@ func HeaderSession(h http.Header, operators string) (session, parent string) {
 }
 
 // BodySession returns the session id in a body, if it has one.
-func BodySession(body []byte) string { return bodySession(gjson.ParseBytes(body)) }
+func BodySession(body []byte) string {
+	var session sessionIDs
+	for name, value := range fields(gjson.Parse(view(body))) {
+		session.see(name, value)
+	}
+	return strings.Clone(session.best())
+}
 
 // Opening hashes a request up to its first user message, which every turn of a
 // conversation repeats. A body that is not understood is hashed whole.
@@ -61,20 +69,17 @@ func (a *API) Opening(body []byte) uint64 {
 	return h.Sum64()
 }
 
-// bodySession leaves out prompt_cache_key: many clients give one value to all
+// sessionIDs leaves out prompt_cache_key: many clients give one value to all
 // the conversations that share a system prompt.
-func bodySession(body gjson.Result) string {
-	var own, metadata string
-	for name, value := range fields(body) {
-		switch name {
-		case "session_id", "litellm_session_id":
-			own = str(value)
-		case "metadata":
-			metadata = str(value.Get("session_id"))
-		}
+type sessionIDs struct{ own, metadata string }
+
+func (s *sessionIDs) see(name string, value gjson.Result) {
+	switch name {
+	case "session_id", "litellm_session_id":
+		s.own = str(value)
+	case "metadata":
+		s.metadata = str(value.Get("session_id"))
 	}
-	if own != "" {
-		return own
-	}
-	return metadata
 }
+
+func (s *sessionIDs) best() string { return cmp.Or(s.own, s.metadata) }

@@ -46,16 +46,16 @@ func (s *stencil) match(event []byte) (d delta, fits bool) {
 	if len(s.around) == 0 || size <= 0 || !bytes.HasPrefix(event, s.around[:s.hole]) || !bytes.HasSuffix(event, s.around[s.hole:]) {
 		return d, false
 	}
-	text, plain := view(event[s.hole:s.hole+size]), true
+	text, literal := view(event[s.hole:s.hole+size]), true
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\' && i+1 < len(text):
-			i, plain = i+1, false
+			i, literal = i+1, false
 		case c == '\\', c == '"', c < ' ':
 			return d, false
 		}
 	}
-	if !plain {
+	if !literal {
 		s.unescaped = appendUnescaped(s.unescaped[:0], text)
 		text = view(s.unescaped)
 	}

@@ -1,9 +1,9 @@
 package api
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -57,7 +57,10 @@ func IsField(key string) bool {
 // what Mistral's templates insist on.
 func NumberCalls(messages []Message) {
 	numbers, calls := map[string]int{}, 0
-	id := func(n int) string { return fmt.Sprintf("call%05d", n) }
+	id := func(n int) string {
+		digits := strconv.Itoa(n)
+		return "call00000"[:9-min(len(digits), 5)] + digits
+	}
 	for i := range messages {
 		m := &messages[i]
 		if m.CallID != "" {

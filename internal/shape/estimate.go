@@ -82,28 +82,57 @@ func BlockStart(n int) int {
 	}
 }
 
+// pairCost is cost for two bytes, the earlier one in the low half of the index.
+var pairCost = func() (table [1 << 16]uint8) {
+	for pair := range table {
+		table[pair] = cost[classOf[pair&0xFF]][classOf[pair>>8]]
+	}
+	return table
+}()
+
 // cut yields each block of a text, with the estimated tokens up to its end. A
 // cut depends only on the bytes up to it, and never divides a character.
 func cut(text string) iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
-		start, spent, n, previous := 0, 0, 1, uint8(newline)
-		next := BlockStart(n) * unit
-		for i := range len(text) {
-			class := classOf[text[i]]
-			c := int(cost[previous][class])
-			if spent >= next && c > 0 {
-				if !yield(text[start:i], BlockStart(n)) {
-					return
-				}
-				start, n = i, n+1
-				next = BlockStart(n) * unit
-			}
-			spent, previous = spent+c, class
+		if text == "" {
+			return
 		}
-		if text != "" {
-			yield(text[start:], max(1, (spent+unit-1)/unit))
+		// A text is costed as if it began a line.
+		start, spent := 0, int(cost[newline][classOf[text[0]]])
+		for n := 1; ; n++ {
+			var end int
+			if end, spent = spend(text, start+1, spent, BlockStart(n)*unit); end == len(text) {
+				yield(text[start:], max(1, (spent+unit-1)/unit))
+				return
+			}
+			if !yield(text[start:end], BlockStart(n)) {
+				return
+			}
+			start = end
 		}
 	}
+}
+
+// spend adds costs from text[i] on, up to and including the first byte that costs
+// something once limit has been reached. It returns that byte's index, or len(text).
+func spend(text string, i, spent, limit int) (end, total int) {
+	at := func(s string, i int) int { return int(pairCost[uint16(s[i])|uint16(s[i+1])<<8]) }
+	for ; i+8 <= len(text); i += 8 {
+		s := text[i-1 : i+8]
+		sum := at(s, 0) + at(s, 1) + at(s, 2) + at(s, 3) + at(s, 4) + at(s, 5) + at(s, 6) + at(s, 7)
+		if spent+sum > limit {
+			break
+		}
+		spent += sum
+	}
+	for ; i < len(text); i++ {
+		c := at(text, i-1)
+		if spent >= limit && c > 0 {
+			return i, spent + c
+		}
+		spent += c
+	}
+	return i, spent
 }
 
 // Offset is the byte at which a text's nth block begins, or the text's length.

@@ -2,7 +2,7 @@ package shape
 
 import (
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 
 	"github.com/dchest/siphash"
 )
@@ -20,14 +20,21 @@ func (h Hasher) Pseudonym(kind, value string) string {
 	if value == "" {
 		return ""
 	}
-	return fmt.Sprintf("%016x", h.sum(kind, value))
+	return string(appendHex(make([]byte, 0, 16), h.sum(kind, value), 8))
 }
 
 // name is a pseudonym that is also a valid identifier.
-func (h Hasher) name(value string) string { return fmt.Sprintf("n%010x", h.sum("name", value)>>24) }
+func (h Hasher) name(value string) string {
+	return string(appendHex(append(make([]byte, 0, 16), 'n'), h.sum("name", value), 5))
+}
+
+// appendHex writes the leading bytes of a hash.
+func appendHex(dst []byte, hash uint64, bytes int) []byte {
+	return hex.AppendEncode(dst, binary.BigEndian.AppendUint64(make([]byte, 0, 8), hash)[:bytes])
+}
 
 func (h Hasher) sum(kind, value string) uint64 {
-	return siphash.Hash(h.NameKey[0], h.NameKey[1], []byte(kind+"\x00"+value))
+	return siphash.Hash(h.NameKey[0], h.NameKey[1], append(append(append(make([]byte, 0, 128), kind...), 0), value...))
 }
 
 // chain hashes each block together with all that came before it. A copy forks it.
@@ -61,7 +68,7 @@ func (c *chain) text(tag byte, value string) string {
 		return ""
 	}
 	c.mix(tag, "")
-	var t Text
+	t := Text{Blocks: make([]uint64, 0, 128)}
 	for block, tokens := range cut(value) {
 		c.mix(tagBlock, block)
 		t.Tokens, t.Blocks = tokens, append(t.Blocks, c.state)

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,11 +24,14 @@ func (t Text) String() string {
 	if len(t.Blocks) == 0 {
 		return ""
 	}
-	hashes := make([]byte, 0, 8*len(t.Blocks))
+	// Room on the stack, which is enough for most texts.
+	hashes, text := make([]byte, 0, 768), make([]byte, 0, 1040)
+	hashes = slices.Grow(hashes, 8*len(t.Blocks))
 	for _, h := range t.Blocks {
 		hashes = binary.BigEndian.AppendUint64(hashes, h)
 	}
-	return strconv.Itoa(t.Tokens) + ":" + base64.RawURLEncoding.EncodeToString(hashes)
+	text = append(strconv.AppendInt(text, int64(t.Tokens), 10), ':')
+	return string(base64.RawURLEncoding.AppendEncode(text, hashes))
 }
 
 var errNotShaped = errors.New("a text is not in shape form")
