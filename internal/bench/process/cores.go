@@ -1,0 +1,50 @@
+//go:build linux
+
+package process
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// ShareCores moves this process to the last core that it may use, and returns
+// the first, for the programs under test.
+func ShareCores() (core int, err error) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return 0, err
+	}
+	var cores []int
+	for i := 0; len(cores) < allowed.Count(); i++ {
+		if allowed.IsSet(i) {
+			cores = append(cores, i)
+		}
+	}
+	if len(cores) < 2 {
+		return 0, errors.New("the benchmark needs two cores")
+	}
+	runtime.GOMAXPROCS(1)
+	for range 2 { // a thread may begin during the first pass
+		threads, err := os.ReadDir("/proc/self/task")
+		if err != nil {
+			return 0, err
+		}
+		for _, thread := range threads {
+			id, _ := strconv.Atoi(thread.Name())
+			if err := pin(id, cores[len(cores)-1]); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return cores[0], nil
+}
+
+func pin(thread, core int) error {
+	var set unix.CPUSet
+	set.Set(core)
+	return unix.SchedSetaffinity(thread, &set)
+}

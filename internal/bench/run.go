@@ -1,0 +1,175 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/bench/process"
+	"github.com/tokentape/tokentape/internal/bench/table"
+)
+
+// measure adds rows to the table.
+type measure struct {
+	name, group, about string
+	run                func(*bench, context.Context) error
+}
+
+var measures = []measure{
+	{"latency", "proxy", "added time to first chunk, for requests of 4, 64 and 400 KB", (*bench).latency},
+	{"relay", "proxy", "CPU per relayed chunk at 1,000 streams", (*bench).relay},
+	{"memory", "proxy", "memory per open stream, after churn", (*bench).memory},
+	{"sanitize", "proxy", "speed of shape sanitizing", (*bench).sanitize},
+	{"drops", "proxy", "records lost at 300 requests/s of 64 KB", (*bench).drops},
+	{"disk", "proxy", "size of a trace of tau-bench", (*bench).disk},
+}
+
+// bench is one run of the command.
+type bench struct {
+	options
+	results
+	core     int    // of the programs under test
+	dir      string // for their files
+	root     string // of the checkout
+	current  string // the measure
+	firstRow int    // its first
+	files    int
+	failures []error
+}
+
+func run(ctx context.Context, o options) (err error) {
+	b := &bench{options: o}
+	if b.dir, err = os.MkdirTemp("", "tokentape-bench-"); err != nil {
+		return err
+	}
+	if b.keep {
+		defer progress("logs and files are in %s", b.dir)
+	} else {
+		defer os.RemoveAll(b.dir)
+	}
+	if err := b.build(ctx); err != nil {
+		return err
+	}
+	b.describeMachine()
+	if err := b.save(); err != nil {
+		return err
+	}
+	if b.core, err = process.ShareCores(); err != nil {
+		return err
+	}
+	// A collection would stall the mock. There is one between measures.
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(2 << 30)
+	for _, m := range b.measures {
+		if ctx.Err() == nil {
+			b.take(ctx, m)
+		}
+	}
+	if b.asJSON {
+		fmt.Print(b.results.json())
+	} else {
+		fmt.Print(b.markdown())
+	}
+	return errors.Join(append(b.failures, ctx.Err())...)
+}
+
+func (b *bench) build(ctx context.Context) error {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tokentape/tokentape").Output()
+	if err != nil {
+		return fmt.Errorf("run this inside a checkout of tokentape: %w", err)
+	}
+	b.root = strings.TrimSpace(string(root))
+	if b.binary != "" {
+		if b.binary, err = filepath.Abs(b.binary); err == nil {
+			_, err = exec.LookPath(b.binary)
+		}
+		return err
+	}
+	progress("building tokentape")
+	b.binary = filepath.Join(b.dir, "tokentape")
+	build := exec.CommandContext(ctx, "go", "build", "-o", b.binary, "./cmd/tokentape")
+	build.Dir, build.Env, build.Stderr = b.root, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	return build.Run()
+}
+
+// take runs a measure. Whatever becomes of it, the rows so far are kept.
+func (b *bench) take(ctx context.Context, m measure) {
+	debug.FreeOSMemory()
+	b.current, b.firstRow = m.name, len(b.Rows)
+	progress("%s: %s", m.name, m.about)
+	began := time.Now()
+	err := m.run(b, ctx)
+	rows := b.Rows[b.firstRow:]
+	if err != nil {
+		b.fail(ours, err)
+	}
+	for _, row := range rows {
+		row.Judge()
+	}
+	b.Seconds[m.name] = time.Since(began).Round(time.Second).Seconds()
+	progress("%s took %.0f s\n%s", m.name, b.Seconds[m.name], table.Markdown(rows))
+	if err := b.save(); err != nil {
+		b.failures = append(b.failures, err)
+	}
+}
+
+// row adds one to the current measure.
+func (b *bench) row(name, unit string, targets ...table.Target) *table.Row {
+	row := &table.Row{Measure: b.current, Name: name, Unit: unit, Ours: table.Figure{Program: ours}, Targets: targets}
+	b.Rows = append(b.Rows, row)
+	return row
+}
+
+// skip leaves a program without figures in the current measure.
+func (b *bench) skip(program, reason string) {
+	for _, row := range b.Rows[b.firstRow:] {
+		row.Of(program).Drop(reason)
+	}
+}
+
+// fail is skip for a run that went wrong.
+func (b *bench) fail(program string, err error) {
+	progress("%s: %v", program, err)
+	reason, _, _ := strings.Cut(err.Error(), "\n")
+	b.skip(program, "failed: "+reason)
+	b.failures = append(b.failures, fmt.Errorf("%s of %s: %s", b.current, program, reason))
+}
+
+// path names a new file or folder.
+func (b *bench) path(name string) string {
+	b.files++
+	return filepath.Join(b.dir, fmt.Sprintf("%03d-%s-%s", b.files, b.current, name))
+}
+
+// publicData finds a data set, or else skips the current measure.
+func (b *bench) publicData(name string) (path string, found bool) {
+	folder := os.Getenv("TOKENTAPE_TEST_DATA")
+	path, err := filepath.Abs(filepath.Join(folder, name))
+	if _, missing := os.Stat(path); folder == "" || err != nil || missing != nil {
+		b.skip(ours, "not run: TOKENTAPE_TEST_DATA names no folder with "+name)
+		return "", false
+	}
+	return path, true
+}
+
+func progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, time.Now().Format(time.TimeOnly)+" "+format+"\n", args...)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
