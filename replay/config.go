@@ -15,7 +15,7 @@ import (
 // docs/replay.md, and errors name it so. Only Traces and Target are needed: zero
 // values send the whole trace once, at its recorded pace, to a cold cache.
 type Config struct {
-	Traces []string  // files, directories, or "-"
+	Traces []string  // files, directories, s3:// URLs, or "-"
 	Stdin  io.Reader // what "-" reads
 
 	SkipBad bool
@@ -80,7 +80,7 @@ type Config struct {
 	SaveReplies *sanitize.Sanitizer
 	Attach      []string
 
-	Out     string // the run directory; none is written if empty
+	Out     string // the run directory, or an s3:// URL; none is written if empty
 	Force   bool
 	Command string    // stored with the run, so it must hold no secret
 	Log     io.Writer // for progress; none if nil

@@ -47,20 +47,18 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	if err := run.CheckAttachments(cfg.Attach); err != nil {
 		return nil, nil, err
 	}
-	if cfg.Out != "" {
-		release, err := run.Reserve(cfg.Out, cfg.Force)
-		if err != nil {
-			return nil, nil, err
-		}
-		defer release()
+	out, err := run.Stage(ctx, cfg.Out, cfg.Force)
+	if err != nil {
+		return nil, nil, err
 	}
+	defer out.Close()
 	r, err := load(ctx, cfg)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer r.close()
 
-	r.target, r.shared = target, shared
+	r.target, r.shared, r.dir = target, shared, out.Local
 	record, rows, err := r.execute(ctx)
 	if errors.Is(err, context.Canceled) {
 		return nil, nil, fmt.Errorf("stopped before anything was measured: %w", err)
@@ -68,7 +66,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
 	}
-	return record, rows, cmp.Or(run.WriteReplies(cfg.Out, r.replies), run.Write(cfg.Out, record, rows), report.SaveRun(cfg.Out, record, rows))
+	return record, rows, out.Publish(ctx, cmp.Or(run.WriteReplies(r.dir, r.replies), run.Write(r.dir, record, rows), report.SaveRun(r.dir, record, rows)))
 }
 
 // replayer holds one run from its plan to its record.
@@ -79,6 +77,7 @@ type replayer struct {
 	plan     *workload.Plan
 	schedule *schedule.Schedule
 	target   *target
+	dir      string // where the files for cfg.Out are written
 	evidence run.Evidence
 	replies  []run.Reply
 	untimed  bool // the trace has no times and the user chose no load

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/atomicfile"
@@ -66,9 +65,6 @@ func LoadKey(path string) (Key, error) {
 }
 
 func createKeyFile(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
 	f, err := atomicfile.Create(path, false)
 	if err != nil {
 		return err

@@ -94,7 +94,7 @@ func switchFlag(name, category, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Category: category, Usage: usage, DisableDefaultText: true}
 }
 
-const traceHelp = "TRACE is a file, a directory, or - for standard input. A record met twice counts once."
+const traceHelp = "TRACE is a file, a directory, either as s3://BUCKET/KEY, or - for standard input. A record met twice counts once."
 
 // traceArgs returns the traces that a command was given.
 func traceArgs(c *cli.Context) ([]string, error) {

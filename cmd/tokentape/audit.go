@@ -10,11 +10,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/audit"
 	"github.com/tokentape/tokentape/internal/redact"
 	"github.com/tokentape/tokentape/internal/review"
 	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 type auditJob struct{ rules, review string }
@@ -87,7 +87,7 @@ func runAudit(c *cli.Context) error {
 }
 
 func writeReview(c *cli.Context, records *source.Trace, path string) (texts *int, err error) {
-	file, err := atomicfile.Create(path, c.Bool("force"))
+	file, err := storage.Create(path, c.Bool("force"))
 	if err != nil {
 		return nil, err
 	}

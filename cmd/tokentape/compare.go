@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/compare"
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 func compareSections(o *compare.Options) []section {
@@ -62,7 +63,7 @@ func runCompare(c *cli.Context) error {
 		return err
 	}
 	defer base.Rows.Close()
-	next, err := compare.ReadRun(c.Args().Get(1))
+	next, err := readRun(c, c.Args().Get(1))
 	if err != nil {
 		return err
 	}
@@ -84,9 +85,24 @@ func runCompare(c *cli.Context) error {
 	return err
 }
 
+func readRun(c *cli.Context, path string) (*compare.Side, error) {
+	dir, err := run.Fetch(c.Context, path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	side, err := compare.ReadRun(dir.Local)
+	if err != nil {
+		return nil, dir.Explain(err)
+	}
+	side.Name = path
+	return side, nil
+}
+
 func readBase(c *cli.Context, path string) (*compare.Side, error) {
-	if run.Exists(path) {
-		return compare.ReadRun(path)
+	// A bucket that cannot be asked is reported in opening the trace.
+	if isRun, _ := storage.Exists(c.Context, storage.Join(run.Dir(path), run.RecordFile)); isRun {
+		return readRun(c, path)
 	}
 	records, plan, err := openPlan(c, []string{path})
 	if err != nil {

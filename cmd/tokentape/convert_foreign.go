@@ -12,11 +12,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/export"
 	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/source"
 	"github.com/tokentape/tokentape/internal/source/foreign"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // importSection settles what a file in another tool's format leaves open.
@@ -59,7 +59,7 @@ func runExport(c *cli.Context, paths []string, job *conversion) error {
 	job.export.File = "FILE"
 	commit := func() error { return nil }
 	if path != "-" {
-		file, err := atomicfile.Create(path, c.Bool("force"))
+		file, err := storage.Create(path, c.Bool("force"))
 		if err != nil {
 			return err
 		}

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/corpus"
 	"github.com/tokentape/tokentape/internal/review"
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 func corpusSections(o *corpus.Options, exclude *string) []section {
@@ -64,7 +64,7 @@ func runCorpus(c *cli.Context) error {
 		return err
 	}
 	defer out.Abort()
-	manifestFile, err := atomicfile.Create(c.String("out")+".manifest.json", c.Bool("force"))
+	manifestFile, err := storage.Create(c.String("out")+".manifest.json", c.Bool("force"))
 	if err != nil {
 		return err
 	}

@@ -20,11 +20,12 @@ import (
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/sanitize"
 )
 
-const demoTrace = "trace.jsonl.zst"
+const demoTrace, demoParquet = "trace.jsonl.zst", "trace.parquet"
 
 func demoCommand() *cli.Command {
 	return &cli.Command{
@@ -44,23 +45,29 @@ func runDemo(c *cli.Context) error {
 		return err
 	}
 	dir := cmp.Or(c.String("out"), run.DefaultDir(time.Now()))
-	tracePath := filepath.Join(dir, demoTrace)
-	if _, err := os.Lstat(tracePath); err == nil && !c.Bool("force") {
+	tracePath := storage.Join(dir, demoTrace)
+	// A bucket that cannot be asked is reported in staging.
+	if taken, _ := storage.Exists(c.Context, tracePath); taken && !c.Bool("force") {
 		return fmt.Errorf("%s exists; choose another --out, or pass --force to replace it", tracePath)
 	}
-	release, err := run.Reserve(dir, c.Bool("force"))
+	out, err := run.Stage(c.Context, dir, c.Bool("force"))
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer out.Close()
 	step := func(format string, args ...any) { fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...) }
 
 	simulator := sim.New(sim.Config{})
 	defer simulator.Close()
 	return whileServing(c.Context, simulator, func(simulatorURL string) error {
 		step("Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
-		if err := captureDemo(c.Context, simulatorURL, dir); err != nil {
+		if err := captureDemo(c.Context, simulatorURL, out.Local); err != nil {
 			return err
+		}
+		if storage.IsRemote(dir) {
+			if err := cmp.Or(out.Upload(c.Context, demoTrace, c.Bool("force")), out.Upload(c.Context, demoParquet, c.Bool("force"))); err != nil {
+				return err
+			}
 		}
 
 		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
@@ -106,7 +113,7 @@ func captureDemo(ctx context.Context, upstream, dir string) error {
 	for _, f := range files {
 		name := demoTrace
 		if strings.HasSuffix(f.Name(), ".parquet") {
-			name = "trace.parquet"
+			name = demoParquet
 		}
 		err = cmp.Or(err, os.Rename(filepath.Join(segments, f.Name()), filepath.Join(dir, name)))
 	}

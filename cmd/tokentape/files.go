@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // fileFlag names a file that a command writes beside its usual output.
@@ -42,6 +42,6 @@ func writeFlagFile(c *cli.Context, name string, write func(io.Writer) error) err
 	case "-":
 		return write(c.App.Writer)
 	default:
-		return atomicfile.Write(path, c.Bool("force"), write)
+		return storage.WriteFile(c.Context, path, c.Bool("force"), write)
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"io"
-	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/tokentape/tokentape/internal/export"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 func reportCommand() *cli.Command {
@@ -38,31 +38,36 @@ func runReport(c *cli.Context) error {
 	if len(runs) > 1 || c.IsSet("out") && run.IsShard(runs[0]) {
 		return mergeShards(c, runs)
 	}
-	from := runs[0]
-	to := cmp.Or(c.String("out"), from)
-	if filepath.Clean(to) == filepath.Clean(from) {
-		to = from
-	} else {
-		release, err := run.Reserve(to, c.Bool("force"))
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
-	if capacity.Exists(from) {
-		return reportCapacity(c, from, to)
-	}
-
-	record, rows, err := run.Read(from)
+	from, err := run.Fetch(c.Context, runs[0])
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	if record.Contract.Output.Dir = to; to != from {
-		err = run.Copy(from, to, record, rows)
+	defer from.Close()
+	var to *run.Staged
+	if out := c.String("out"); out == "" || storage.Same(out, from.Name) {
+		to, err = run.Amend(from.Name)
+	} else {
+		to, err = run.Stage(c.Context, out, c.Bool("force"))
 	}
-	if err == nil && (to != from || !c.IsSet("vllm-bench")) {
-		err = report.SaveRun(to, record, rows)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	if capacity.Exists(from.Local) {
+		return from.Explain(reportCapacity(c, from.Local, to))
+	}
+
+	record, rows, err := run.Read(from.Local)
+	if err != nil {
+		return from.Explain(err)
+	}
+	defer rows.Close()
+	copied := to.Name != from.Name
+	if record.Contract.Output.Dir = to.Name; copied {
+		err = from.Explain(run.Copy(from.Local, to.Local, record, rows))
+	}
+	if err == nil && (copied || !c.IsSet("vllm-bench")) {
+		err = to.Publish(c.Context, report.SaveRun(to.Local, record, rows))
 	}
 	return finishReport(c, record, rows, err)
 }
@@ -77,7 +82,7 @@ func finishReport(c *cli.Context, record *run.Record, rows *run.Table, err error
 	return showRun(c, record, nil)
 }
 
-func reportCapacity(c *cli.Context, from, to string) error {
+func reportCapacity(c *cli.Context, from string, to *run.Staged) error {
 	if c.IsSet("vllm-bench") {
 		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from, capacity.StepsDir)
 	}
@@ -85,8 +90,8 @@ func reportCapacity(c *cli.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	result.Contract.Output.Dir = to
-	if err := capacity.Save(to, result); err != nil {
+	result.Contract.Output.Dir = to.Name
+	if err := to.Publish(c.Context, capacity.Save(to.Local, result)); err != nil {
 		return err
 	}
 	return cmp.Or(show(c, result, capacity.Text), checkSearch(result))

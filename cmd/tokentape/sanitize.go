@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,12 +13,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/audit"
 	"github.com/tokentape/tokentape/internal/progress"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/share"
 	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/sanitize"
 )
@@ -89,10 +89,10 @@ func runSanitize(c *cli.Context) error {
 		return err
 	}
 	defer out.Abort()
-	var manifest *atomicfile.File
+	var manifest storage.File
 	if job.result.Out = c.String("out"); job.share {
 		job.result.Manifest = job.result.Out + ".manifest.json"
-		if manifest, err = atomicfile.Create(job.result.Manifest, c.Bool("force")); err != nil {
+		if manifest, err = storage.Create(job.result.Manifest, c.Bool("force")); err != nil {
 			return err
 		}
 		defer manifest.Abort()
@@ -115,7 +115,7 @@ func runSanitize(c *cli.Context) error {
 	}
 	if job.share {
 		if err := job.writeManifest(manifest); err != nil {
-			os.Remove(job.result.Out)
+			_ = storage.Remove(context.WithoutCancel(c.Context), job.result.Out)
 			return err
 		}
 	}
@@ -172,7 +172,7 @@ func (j *sanitizeJob) write(out *source.Output, in *format.Record) error {
 	return out.Write(r)
 }
 
-func (j *sanitizeJob) writeManifest(file *atomicfile.File) error {
+func (j *sanitizeJob) writeManifest(file storage.File) error {
 	j.result.Aliases = j.sharer.Aliases()
 	manifest, err := j.sharer.Manifest(j.result.Out)
 	if err != nil {

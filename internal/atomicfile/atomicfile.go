@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 )
 
 // File is output that takes its final name only on Commit.
@@ -25,13 +27,16 @@ func Create(path string, force bool) (*File, error) {
 	if path == "" {
 		return nil, errors.New("the output path is empty: name a file")
 	}
+	if err := CheckLocal(path); err != nil {
+		return nil, err
+	}
 	info, err := os.Stat(path)
 	if os.IsPathSeparator(path[len(path)-1]) || err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is a folder or a device: name a file to write", path)
 	}
 	if _, err := os.Lstat(path); err == nil {
 		if !force {
-			return nil, existsError(path)
+			return nil, ExistsError(path)
 		}
 		// Replace what a link points to, as a shell's > would.
 		if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -47,6 +52,20 @@ func Create(path string, force bool) (*File, error) {
 		return nil, writeError(path, err)
 	}
 	return &File{temp: temp, path: path, force: force}, nil
+}
+
+var likeURL = regexp.MustCompile(`^(?i)(s3:|[a-z][a-z0-9+]+:/)`)
+
+// CheckLocal refuses a URL, which would otherwise make a folder named after its scheme.
+func CheckLocal(path string) error {
+	scheme := strings.TrimSuffix(likeURL.FindString(path), "/") // the rest can hold a password
+	switch {
+	case scheme == "":
+		return nil
+	case strings.EqualFold(scheme, "s3:"):
+		return errors.New("an s3:// URL will not do here: give a local path")
+	}
+	return fmt.Errorf("cannot write to a %s// URL: give a local path or, for traces and runs, an s3:// URL", scheme)
 }
 
 // Write adds to the file. After it fails, so does Commit.
@@ -94,7 +113,7 @@ func (f *File) publish() error {
 		}
 		// Either the path exists, or this file system has no links.
 		if _, err := os.Lstat(f.path); err == nil {
-			return existsError(f.path)
+			return ExistsError(f.path)
 		}
 	}
 	if err := os.Rename(f.temp.Name(), f.path); err != nil {
@@ -113,7 +132,8 @@ func (f *File) Abort() {
 	_ = os.Remove(f.temp.Name())
 }
 
-func existsError(path string) error {
+// ExistsError is the refusal to replace a file.
+func ExistsError(path string) error {
 	return fmt.Errorf("%s: %w: choose another name, or pass --force to replace it", path, fs.ErrExist)
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/tokentape/tokentape/internal/progress"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay"
 )
 
@@ -30,6 +31,8 @@ type searcher struct {
 	Options
 	result *Result
 	log    *progress.Log
+	tried  int   // steps begun, besides the baseline
+	unsent error // of the steps that could not be uploaded
 }
 
 // Find runs the search and saves it. If the context ends or a step cannot be
@@ -39,13 +42,11 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	if o.Replay.Out != "" {
-		release, err := run.Reserve(o.Replay.Out, o.Replay.Force)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
+	out, err := run.Stage(ctx, o.Replay.Out, o.Replay.Force)
+	if err != nil {
+		return nil, err
 	}
+	defer out.Close()
 	cleanUp, err := o.keepStdin()
 	if err != nil {
 		return nil, err
@@ -85,11 +86,17 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	if output.Dir = o.Replay.Out; o.Replay.Out == "" {
 		return s.result, err
 	}
-	return s.result, cmp.Or(err, s.dropEarlierSteps(), Save(o.Replay.Out, s.result))
+	return s.result, errors.Join(err, s.unsent, s.dropEarlierSteps(ctx), out.Publish(ctx, Save(out.Local, s.result)))
 }
 
 // dropEarlierSteps removes what a longer search, replaced under --force, left behind.
-func (s *searcher) dropEarlierSteps() error {
+func (s *searcher) dropEarlierSteps(ctx context.Context) error {
+	if storage.IsRemote(s.Replay.Out) && s.Replay.Force {
+		return run.RemoveRemoteSteps(context.WithoutCancel(ctx), s.Replay.Out, func(step string) bool {
+			n, _ := strconv.Atoi(step)
+			return n > s.tried
+		})
+	}
 	for n := len(s.result.Steps) + 1; s.Replay.Force; n++ {
 		dir := filepath.Join(s.Replay.Out, StepsDir, stepName(n))
 		if record, _ := run.ReadRecord(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
@@ -147,6 +154,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 	for n, more := 1, true; more; n++ {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
+		s.tried = n
 		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
 		step, err := s.try(ctx, cfg, load, stepName(n))
 		if errors.Is(err, schedule.ErrNothingSelected) && n > 1 {
@@ -174,9 +182,12 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 
 func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, name string) (Step, error) {
 	if cfg.Out != "" {
-		cfg.Out = filepath.Join(cfg.Out, StepsDir, name)
+		cfg.Out = storage.Join(cfg.Out, StepsDir, name)
 	}
 	record, err := replay.Run(ctx, cfg)
+	if errors.Is(err, run.ErrKept) { // what was measured still counts
+		s.unsent, err = errors.Join(s.unsent, err), nil
+	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return Step{}, err
 	}

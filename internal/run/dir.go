@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // The files of a run directory.
@@ -39,9 +40,12 @@ func DefaultDir(now time.Time) string {
 // Reserve makes sure, before any load is sent, that a run can be written to a
 // directory. Call release if it never is: that removes the directory if it is new.
 func Reserve(dir string, force bool) (release func(), err error) {
-	for _, name := range []string{RecordFile, ParquetFile, CSVFile, CapacityFile} {
+	if err := atomicfile.CheckLocal(dir); err != nil {
+		return nil, err
+	}
+	for _, name := range claims {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
-			return nil, fmt.Errorf("%s already holds a run; choose another --out, or pass --force to replace it", dir)
+			return nil, takenError(dir)
 		}
 	}
 	var made []string // deepest first
@@ -132,7 +136,7 @@ func WriteJSON(w io.Writer, value any) error {
 // Dir takes a directory, or the JSON file in it, for the directory.
 func Dir(path string) string {
 	if name := filepath.Base(path); name == RecordFile || name == CapacityFile {
-		return filepath.Dir(path)
+		return storage.Dir(path)
 	}
 	return path
 }

@@ -72,3 +72,15 @@ func Successors(path string) []string {
 	}
 	return []string{n.sealed().path(), name{stem: n.stem, encoding: format.Parquet}.path()}
 }
+
+// Originals lists the sealed files from which the one at path may have been copied.
+func Originals(path string) (paths []string) {
+	n, ok := parseName(path)
+	for _, encoding := range []format.Encoding{format.JSONL, format.Zstd} {
+		if !ok || n != n.sealed() || encoding == n.encoding {
+			break
+		}
+		paths = append(paths, name{stem: n.stem, encoding: encoding}.path())
+	}
+	return paths
+}

@@ -1,10 +1,12 @@
 package share
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
-	"os"
+
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // Manifest describes a shared file to whoever receives it. It is made from
@@ -25,7 +27,7 @@ const note = "Pseudonymized: ids, hashes and stand-ins are under a key that was 
 
 // Manifest describes the records so far, which were written to a file.
 func (s *Sharer) Manifest(path string) (*Manifest, error) {
-	file, err := os.Open(path)
+	file, err := storage.Open(context.Background(), path)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/segment"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // stdio is the path that stands for standard input or output.
@@ -33,8 +35,9 @@ func (in input) name() string {
 func (in input) plainJSON() bool { return strings.EqualFold(filepath.Ext(in.path), ".json") }
 
 // find lists the inputs of each path, so that a mistyped one is reported before
-// any time is spent reading.
-func find(ctx context.Context, paths []string) ([][]input, error) {
+// any time is spent reading. From a bucket it takes a segment's copies only on
+// request, as when they may have to make up for damage.
+func find(ctx context.Context, paths []string, copies bool) ([][]input, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no trace given: name a file, a folder, or - for standard input")
 	}
@@ -42,6 +45,13 @@ func find(ctx context.Context, paths []string) ([][]input, error) {
 	for i, path := range paths {
 		inputs[i] = []input{{path: path}}
 		if path == stdio {
+			continue
+		}
+		if storage.IsRemote(path) {
+			var err error
+			if inputs[i], err = findRemote(ctx, path, copies); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		info, err := os.Stat(path)
@@ -71,8 +81,7 @@ func search(ctx context.Context, dir string) ([]input, error) {
 	for _, e := range entries {
 		name, path := e.Name(), filepath.Join(dir, e.Name())
 		switch {
-		// lost+found is at the top of most mounted volumes, and only root may list it.
-		case strings.HasPrefix(name, "."), strings.HasSuffix(name, ".partial"), name == "lost+found":
+		case isHidden(name):
 		case e.IsDir():
 			below, err := search(ctx, path)
 			if err != nil {
@@ -86,11 +95,24 @@ func search(ctx context.Context, dir string) ([]input, error) {
 	return inputs, nil
 }
 
+func isHidden(name string) bool {
+	// lost+found is at the top of most mounted volumes, and only root may list it.
+	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".partial") || name == "lost+found"
+}
+
+func namedLikeTrace(path string) bool {
+	return slices.Contains([]string{".jsonl", ".zst", ".parquet", ".json", ".ndjson", ".gz", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(path)))
+}
+
+func namedLikeResults(path string) bool {
+	return slices.Contains([]string{"run.json", "requests.parquet", "requests.csv"}, filepath.Base(path))
+}
+
 func mayBeTrace(path string) bool {
-	if !slices.Contains([]string{".jsonl", ".zst", ".parquet", ".json", ".ndjson", ".gz", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(path))) {
+	if !namedLikeTrace(path) {
 		return false
 	}
-	if name := filepath.Base(path); name == "run.json" || name == "requests.parquet" || name == "requests.csv" {
+	if namedLikeResults(path) {
 		if _, err := os.Stat(filepath.Join(filepath.Dir(path), "run.json")); err == nil {
 			return false
 		}
@@ -114,15 +136,15 @@ func (in input) open(ctx context.Context, stdin io.Reader) (content, error) {
 		}
 		return interruptible(ctx, stdin), nil
 	}
-	f, err := os.Open(in.path)
+	f, err := storage.Open(ctx, in.path)
 	// A running capture may have sealed the segment since it was listed.
 	for _, path := range segment.Successors(in.path) {
 		if errors.Is(err, fs.ErrNotExist) {
-			f, err = os.Open(path)
+			f, err = storage.Open(ctx, path)
 		}
 	}
 	if err != nil {
-		return content{}, errors.Unwrap(err) // the caller names the file
+		return content{}, cmp.Or(errors.Unwrap(err), err) // the caller names the file
 	}
 	stop := context.AfterFunc(ctx, func() { _ = f.Close() })
 	return content{f, func() { stop(); _ = f.Close() }}, nil

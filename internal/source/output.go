@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 var (
@@ -19,7 +19,7 @@ var (
 // gone to stdout cannot be taken back.
 type Output struct {
 	writer *format.Writer
-	file   *atomicfile.File // nil for stdout
+	file   storage.File // nil for stdout
 }
 
 // Create starts a trace at path, or on stdout if path is "-". enc is "jsonl",
@@ -31,7 +31,7 @@ func Create(path string, enc string, force bool, stdout io.Writer) (*Output, err
 	}
 	o, w := new(Output), stdout
 	if path != stdio {
-		if o.file, err = atomicfile.Create(path, force); err != nil {
+		if o.file, err = storage.Create(path, force); err != nil {
 			return nil, err
 		}
 		w = o.file

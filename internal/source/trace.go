@@ -46,7 +46,7 @@ func Open(ctx context.Context, paths []string, stdin io.Reader) (*Trace, error) 
 
 // OpenWith is Open with options.
 func OpenWith(ctx context.Context, paths []string, stdin io.Reader, options Options) (*Trace, error) {
-	inputs, err := find(ctx, paths)
+	inputs, err := find(ctx, paths, options.SkipBad)
 	if err != nil {
 		return nil, err
 	}

@@ -3,14 +3,17 @@
 import contextlib
 import os
 import signal
+import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("product")
 
-from engines import HERE, launch  # noqa: E402
+from engines import HERE, MODEL, launch  # noqa: E402
 from product import Tokentape  # noqa: E402
+from store import SCRIPT, Bucket, running  # noqa: E402
 
 # A test that takes `engine` runs on the first two, unless it names its own.
 SERVERS = {
@@ -79,6 +82,33 @@ def engine(request, servers):
 @pytest.fixture(scope="session")
 def tokentape(tmp_path_factory):
     return Tokentape(tmp_path_factory.mktemp("tokentape"))
+
+
+@pytest.fixture(scope="module")
+def simulator(tokentape):
+    flags = ["--listen", "127.0.0.1:0", "--model", MODEL, "--speed", "10x"]
+    with subprocess.Popen([tokentape.binary, "sim", *flags], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stderr.readline().split()[-1]
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    if subprocess.run([SCRIPT, "installed"]).returncode:
+        pytest.fail(f"run: {SCRIPT} install")
+    with running(tmp_path_factory.mktemp("store")) as started:
+        yield started
+
+
+@pytest.fixture
+def bucket(store, tokentape, monkeypatch):
+    """A new bucket, with its url, endpoint and env. `tokentape` has that environment."""
+    made = Bucket(store, "test-" + uuid.uuid4().hex[:12])
+    store.files.create_dir(made.name)
+    monkeypatch.setattr(tokentape, "env", tokentape.env | made.env)
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -61,7 +61,8 @@ class Tokentape:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.binary = folder / "tokentape"
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("TOKENTAPE_", "VLLM_"))}
+        settings = ("TOKENTAPE_", "VLLM_", "AWS_")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
         subprocess.run(["go", "build", "-o", self.binary, "./cmd/tokentape"], cwd=HERE.parents[1], check=True)
 
     def scratch(self, prefix: str) -> Path:

@@ -73,16 +73,6 @@ def test_hash_trace_as_chats_keeps_its_lengths(engine, tokentape, tmp_path):
     assert [c.cached for c in run.counts] == [0, 96, 224]
 
 
-@pytest.fixture(scope="module")
-def simulator(tokentape):
-    flags = ["--listen", "127.0.0.1:0", "--model", MODEL, "--speed", "10x"]
-    with subprocess.Popen([tokentape.binary, "sim", *flags], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stderr.readline().split()[-1]
-        finally:
-            process.terminate()
-
-
 @pytest.fixture
 def run_export(tokentape, simulator, tmp_path):
     """Exports a trace, and runs the very command that convert prints for a tool."""

@@ -1,0 +1,155 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/bucket"
+)
+
+// patience is how long finished work waits for a store that is unavailable.
+const patience = 20 * time.Second
+
+// File is output that takes its name only on Commit. Abort discards it, and
+// after Commit does nothing, so it can be deferred.
+type File interface {
+	io.Writer
+	Commit() error
+	Abort()
+}
+
+// Create starts a file that appears whole or not at all. Unless force is set,
+// it refuses a name that exists, now or at Commit, with an fs.ErrExist. It takes
+// no context because an interrupted command still saves what it has.
+func Create(name string, force bool) (File, error) {
+	if !IsRemote(name) {
+		file, err := atomicfile.Create(name, force)
+		if err != nil {
+			return nil, err
+		}
+		return file, nil
+	}
+	ctx := context.Background()
+	if err := checkObjectName(name); err != nil {
+		return nil, err
+	}
+	if err := bucket.CheckWritable(ctx, Dir(name)); err != nil {
+		return nil, err
+	}
+	if !force {
+		if found, err := Exists(ctx, name); err != nil {
+			return nil, err
+		} else if found {
+			return nil, atomicfile.ExistsError(name)
+		}
+	}
+	temp, err := os.CreateTemp("", "tokentape-*-"+path.Base(name))
+	if err != nil {
+		return nil, &bucket.Error{Verb: "write", URL: name, Cause: noTemporary(err)}
+	}
+	return &remoteFile{temp: temp, url: name, force: force}, nil
+}
+
+func checkObjectName(url string) error {
+	clean, err := bucket.Clean(url)
+	if err == nil && (strings.HasSuffix(url, "/") || Dir(clean) == clean) {
+		return fmt.Errorf("%s is a folder: name a file to write", url)
+	}
+	return err
+}
+
+type remoteFile struct {
+	temp  *os.File
+	url   string
+	force bool
+	err   error // the first failed write
+	done  bool
+}
+
+func (f *remoteFile) Write(p []byte) (int, error) {
+	n, err := f.temp.Write(p)
+	if err != nil {
+		f.err = &bucket.Error{Verb: "write", URL: f.url, Cause: noTemporary(err)}
+	}
+	return n, f.err
+}
+
+func (f *remoteFile) Commit() error {
+	if f.done {
+		return &bucket.Error{Verb: "write", URL: f.url, Cause: fs.ErrClosed}
+	}
+	defer f.Abort()
+	if err := errors.Join(f.err, f.temp.Close()); err != nil {
+		return err
+	}
+	if err := upload(context.Background(), f.temp.Name(), f.url, f.force); err != nil {
+		f.done = true
+		return fmt.Errorf("%w; the file is kept as %s", err, f.temp.Name())
+	}
+	return nil
+}
+
+func (f *remoteFile) Abort() {
+	if !f.done {
+		f.done = true
+		_ = f.temp.Close()
+		_ = os.Remove(f.temp.Name())
+	}
+}
+
+func upload(ctx context.Context, local, url string, force bool) error {
+	file, err := os.Open(local)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	content, err := bucket.Whole(file)
+	if err != nil {
+		return err
+	}
+	return send(ctx, content, url, force)
+}
+
+func send(ctx context.Context, content *io.SectionReader, url string, force bool) error {
+	err := bucket.Upload{URL: url, Content: content, Replace: force, Patience: patience}.Send(ctx)
+	if errors.Is(err, fs.ErrExist) {
+		return atomicfile.ExistsError(url)
+	}
+	return err
+}
+
+// WriteFile makes a small file from what write produces, whole or not at all.
+// Without force, of several writers one succeeds and the rest get an fs.ErrExist.
+func WriteFile(ctx context.Context, name string, force bool, write func(io.Writer) error) error {
+	if !IsRemote(name) {
+		return atomicfile.Write(name, force, write)
+	}
+	if err := checkObjectName(name); err != nil {
+		return err
+	}
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return fmt.Errorf("writing %s: %w", name, err)
+	}
+	return send(ctx, io.NewSectionReader(bytes.NewReader(content.Bytes()), 0, int64(content.Len())), name, force)
+}
+
+// Remove deletes a file, if it is there.
+func Remove(ctx context.Context, name string) error {
+	if IsRemote(name) {
+		return bucket.Remove(ctx, name)
+	}
+	if err := os.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
