@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -63,20 +63,24 @@ func (n *hexNumber) UnmarshalText(text []byte) error {
 
 // reservePlan makes sure, before the cache is touched, that a plan can be written.
 func reservePlan(_ context.Context, path string, force bool) error {
-	trial, err := atomicfile.Create(path, force)
+	trial, err := storage.Create(path, force)
 	if err == nil {
 		trial.Abort()
 	}
 	return err
 }
 
-func (p *sharedPlan) write(_ context.Context, path string, force bool) error {
-	return atomicfile.Write(path, force, func(w io.Writer) error { return run.WriteJSON(w, p) })
+func (p *sharedPlan) write(ctx context.Context, path string, force bool) error {
+	return storage.WriteFile(ctx, path, force, func(w io.Writer) error { return run.WriteJSON(w, p) })
 }
 
-func readPlan(_ context.Context, path string) (*sharedPlan, error) {
+func readPlan(ctx context.Context, path string) (*sharedPlan, error) {
 	var p sharedPlan
-	if err := run.ReadJSON(path, &p); err != nil {
+	text, err := storage.ReadFile(ctx, path)
+	if err == nil {
+		err = run.DecodeJSON(path, text, &p)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("--plan: %w", err)
 	}
 	if p.ID == "" || p.Hash == "" || p.Salt == 0 {

@@ -34,8 +34,13 @@ func runReport(c *cli.Context) error {
 	if err := checkStdout(c, "vllm-bench"); err != nil {
 		return err
 	}
-	runs := findRuns(c.Args().Slice())
-	if len(runs) > 1 || c.IsSet("out") && run.IsShard(runs[0]) {
+	runs, err := run.Expand(c.Context, c.Args().Slice())
+	if err != nil {
+		return err
+	}
+	if isShard, err := run.IsShard(c.Context, runs[0]); err != nil {
+		return err
+	} else if len(runs) > 1 || isShard && c.IsSet("out") {
 		return mergeShards(c, runs)
 	}
 	from, err := run.Fetch(c.Context, runs[0])

@@ -44,8 +44,3 @@ func download(ctx context.Context, folder *storage.Folder) error {
 	}
 	return err
 }
-
-// List returns the run directories directly under a local or remote folder.
-func List(ctx context.Context, dir string) ([]string, error) {
-	return storage.Folders(ctx, dir, RecordFile)
-}

@@ -19,12 +19,17 @@ func ReadJSON(path string, into any) error {
 	if err != nil {
 		return err
 	}
+	return DecodeJSON(path, text, into)
+}
+
+// DecodeJSON is ReadJSON for a file that has been read.
+func DecodeJSON(path string, text []byte, into any) error {
 	text = toUTF8(text)
 	version := gjson.GetBytes(text, "v").Int()
 	if version > Version {
 		return fmt.Errorf("%s has format version %d; upgrade tokentape to read it", path, version)
 	}
-	err = json.Unmarshal(text, into)
+	err := json.Unmarshal(text, into)
 	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%s is damaged: line %d is not valid JSON", path, 1+bytes.Count(text[:bad.Offset], []byte("\n")))
 	}

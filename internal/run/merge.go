@@ -2,58 +2,76 @@ package run
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tokentape/tokentape/internal/storage"
 )
 
 // ErrNoShards means that none of the runs to merge came from a sharded replay.
 var ErrNoShards = errors.New("none of these runs is a shard, and only shards can be merged; 'tokentape compare' takes two whole runs")
 
-// Part is a run directory to merge.
-type Part struct {
-	Name string // as the user knows it
-	Dir  string
-
+// A part is a run directory to merge.
+type part struct {
+	*storage.Folder
 	record   *Record
 	from, to int // its rows, in the table of all
 }
 
 // Merged is a whole run, made of its shards.
 type Merged struct {
-	Record *Record
-	Rows   *Table // the caller closes it
-	parts  []Part // those that count, by index
+	Record  *Record
+	Rows    *Table
+	parts   []part // those that count, by index
+	fetched []*storage.Folder
 }
 
-// Merge computes one run from the rows of its shards. A missing, doubled,
-// mismatched or invalid shard makes it invalid; no row counts twice.
-func Merge(parts []Part) (*Merged, error) {
-	rows := NewTable()
-	m, err := mergeInto(rows, parts)
-	if err = cmp.Or(rows.Err(), err); err != nil {
-		rows.Close()
+// Merge computes one run from the rows of its shards, local or remote. A missing,
+// doubled, mismatched or invalid shard makes it invalid; no row counts twice.
+// The caller closes it.
+func Merge(ctx context.Context, dirs []string) (*Merged, error) {
+	m := &Merged{Rows: NewTable()}
+	err := m.merge(ctx, dirs)
+	if err = cmp.Or(m.Rows.Err(), err); err != nil {
+		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
 
-func mergeInto(rows *Table, parts []Part) (*Merged, error) {
-	var unread []error
-	parts = slices.Clone(parts)
-	for i := range parts {
-		var err error
-		parts[i].from = rows.Len()
-		if parts[i].record, err = readInto(rows, parts[i].Dir); err != nil {
-			unread = append(unread, err)
-		}
-		parts[i].to = rows.Len()
+// Close frees the rows, and what was downloaded.
+func (m *Merged) Close() {
+	m.Rows.Close()
+	for _, folder := range m.fetched {
+		folder.Close()
 	}
-	kept, problems := sortOut(slices.DeleteFunc(parts, func(p Part) bool { return p.record == nil }))
+}
+
+func (m *Merged) merge(ctx context.Context, dirs []string) error {
+	var unread []error
+	var parts []part
+	rows := m.Rows
+	for _, dir := range dirs {
+		// A store that cannot be asked is no proof that a shard is missing.
+		folder, err := Fetch(ctx, dir)
+		if err != nil {
+			return err
+		}
+		m.fetched = append(m.fetched, folder)
+		from := rows.Len()
+		if record, err := readInto(rows, folder.Local); err != nil {
+			unread = append(unread, folder.Explain(err))
+		} else {
+			parts = append(parts, part{folder, record, from, rows.Len()})
+		}
+	}
+	kept, problems := sortOut(parts)
 	if len(kept) == 0 {
-		return nil, cmp.Or(append(unread, ErrNoShards)...)
+		return cmp.Or(append(unread, ErrNoShards)...)
 	}
 	for _, err := range unread {
 		problems = append(problems, err.Error())
@@ -65,12 +83,12 @@ func mergeInto(rows *Table, parts []Part) (*Merged, error) {
 	for _, text := range shard.SLO {
 		o, err := ParseObjective(text)
 		if err != nil {
-			return nil, fmt.Errorf("%s is damaged: %w", kept[0].Name, err)
+			return fmt.Errorf("%s is damaged: %w", kept[0].Name, err)
 		}
 		objectives = append(objectives, o)
 	}
 
-	m := &Merged{Rows: rows, parts: kept}
+	m.parts = kept
 	seen, seconds := Evidence{Server: first.Server, ColdStart: first.ColdStart, Scores: first.Scores, Invalid: problems}, 0.0
 	for _, p := range kept {
 		seconds = max(seconds, p.record.Summary.Duration)
@@ -86,11 +104,11 @@ func mergeInto(rows *Table, parts []Part) (*Merged, error) {
 	}
 	m.Record = Evaluate(contract, m.Rows, objectives, seen)
 	m.Record.Partial = m.Record.Partial || len(kept) < shard.Count
-	return m, nil
+	return nil
 }
 
 // bySchedule returns the indexes of some parts' rows, in the order that they were due.
-func bySchedule(rows *Table, parts []Part) []int {
+func bySchedule(rows *Table, parts []part) []int {
 	indexes, due := make([]int, 0, rows.Len()), make([]float64, rows.Len())
 	cursor := rows.Cursor(WithoutGaps)
 	for _, p := range parts {
@@ -105,7 +123,7 @@ func bySchedule(rows *Table, parts []Part) []int {
 }
 
 // sortOut keeps one run for each shard of the replay that most of them belong to.
-func sortOut(parts []Part) (kept []Part, problems []string) {
+func sortOut(parts []part) (kept []part, problems []string) {
 	var reference Contract
 	most := 0
 	for _, p := range parts {
@@ -123,7 +141,7 @@ func sortOut(parts []Part) (kept []Part, problems []string) {
 		return nil, nil
 	}
 
-	byIndex := map[int]Part{}
+	byIndex := map[int]part{}
 	for _, p := range parts {
 		if why := mismatch(p.record.Contract, reference); why != "" {
 			problems = append(problems, fmt.Sprintf("%s %s, and is left out", p.Name, why))
@@ -139,7 +157,7 @@ func sortOut(parts []Part) (kept []Part, problems []string) {
 			problems = append(problems, fmt.Sprintf("%s is invalid: %s", shard, reason))
 		}
 	}
-	slices.SortFunc(kept, func(a, b Part) int {
+	slices.SortFunc(kept, func(a, b part) int {
 		return cmp.Compare(a.record.Contract.Output.Shard.Index, b.record.Contract.Output.Shard.Index)
 	})
 	if count := reference.Output.Shard.Count; len(kept) < count {
@@ -148,7 +166,7 @@ func sortOut(parts []Part) (kept []Part, problems []string) {
 	return kept, problems
 }
 
-func describeMissing(present map[int]Part, count int) string {
+func describeMissing(present map[int]part, count int) string {
 	const listed = 10
 	var indexes []string
 	for i := 0; i < count && len(indexes) < listed; i++ {
@@ -170,13 +188,13 @@ func describeMissing(present map[int]Part, count int) string {
 func (m *Merged) Write(dir string) error {
 	var replies []Reply
 	for _, p := range m.parts {
-		own, err := ReadReplies(p.Dir)
+		own, err := ReadReplies(p.Local)
 		if err != nil {
-			return err
+			return p.Explain(err)
 		}
 		replies = append(replies, own...)
 	}
-	if err := cmp.Or(copyAttachments(m.parts[0].Dir, dir, m.Record), WriteReplies(dir, replies)); err != nil {
+	if err := cmp.Or(copyAttachments(m.parts[0].Local, dir, m.Record), WriteReplies(dir, replies)); err != nil {
 		return err
 	}
 	return Write(dir, m.Record, m.Rows)
