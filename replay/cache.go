@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tokentape/tokentape/internal/keyset"
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
@@ -26,9 +29,9 @@ const (
 )
 
 // warmUp also times a cold start.
-func (r *replayer) warmUp(ctx context.Context, jobs []*job) error {
-	warmups := r.warmups(jobs)
-	failures, err := r.sendUnmeasured(ctx, server.PhaseWarmup, warmups)
+func (r *replayer) warmUp(ctx context.Context) error {
+	warmups := r.warmups()
+	failures, err := r.sendUnmeasured(ctx, server.PhaseWarmup, slices.Values(warmups), len(warmups))
 	if err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func (r *replayer) warmUp(ctx context.Context, jobs []*job) error {
 
 // prepareCache brings the cache to the declared state. It follows the warm-up,
 // so that a reset leaves nothing but what is primed.
-func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
+func (r *replayer) prepareCache(ctx context.Context) (err error) {
 	if r.cfg.ResetCache {
 		if r.reset, err = r.target.probers[0].Reset(ctx, r.target.info); err != nil {
 			return err
@@ -63,9 +66,11 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
 		}
 	}
 
-	primers := r.primers(jobs)
-	r.primed = len(primers)
-	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, primers)
+	r.primed = 0
+	for range r.primers {
+		r.primed++
+	}
+	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, r.primers, r.primed)
 	if len(failures) > 0 {
 		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(
 			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), r.primed, failures[0], r.cfg.Cache))
@@ -75,9 +80,9 @@ func (r *replayer) prepareCache(ctx context.Context, jobs []*job) (err error) {
 
 // warmups are the first requests of the run, under a salt of their own. A short
 // run's are repeated.
-func (r *replayer) warmups(jobs []*job) []*job {
+func (r *replayer) warmups() []*job {
 	var warmups []*job
-	for _, j := range jobs {
+	for j := range r.planned {
 		if len(warmups) == r.cfg.Warmup {
 			break
 		}
@@ -97,22 +102,21 @@ func (r *replayer) warmups(jobs []*job) []*job {
 	return warmups
 }
 
-// primers are one-token requests that put in the cache what a warm or hot run
+// primers yields one-token requests that put in the cache what a warm or hot run
 // declares to be there, each prefix once.
-func (r *replayer) primers(jobs []*job) []*job {
+func (r *replayer) primers(yield func(*job) bool) {
 	if r.cfg.Cache != cacheWarm && r.cfg.Cache != cacheHot {
-		return nil
+		return
 	}
-	var primers []*job
-	covered := map[uint64]bool{}
-	for _, j := range jobs {
+	var covered keyset.Set
+	for j := range r.planned {
 		// Under causal pacing a turn can leave before its recorded time.
 		if j.skipped() || r.cfg.Duration > 0 && j.Due > r.cfg.Duration && r.cfg.Pacing != pacingCausal {
 			continue
 		}
 		v := j.variant
 		if r.cfg.Cache == cacheWarm {
-			v = j.SteadyState(v, r.cfg.SessionMode != sessionsUnique, j.parent == nil)
+			v = j.SteadyState(v, r.cfg.SessionMode != sessionsUnique, j.ParentItem == workload.None)
 			if j.variant.Cut {
 				v.Keep = min(v.Keep, j.variant.Keep)
 			}
@@ -121,41 +125,44 @@ func (r *replayer) primers(jobs []*job) []*job {
 			}
 		}
 		path := j.Path(v).Kept()
-		if covered[path[len(path)-1].Key] {
+		if covered.Has(path[len(path)-1].Key) {
 			continue
 		}
 		for _, step := range path {
-			covered[step.Key] = true
+			covered.Add(step.Key)
 		}
-		primers = append(primers, &job{Item: j.Item, variant: v, output: 1})
+		if !yield(&job{Item: j.Item, variant: v, output: 1}) {
+			return
+		}
 	}
-	return primers
 }
 
 // sendUnmeasured sends the first job alone and the rest a few at a time, and returns the errors of those that failed.
-func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs []*job) (failures []string, err error) {
-	if len(jobs) == 0 {
+func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs iter.Seq[*job], count int) (failures []string, err error) {
+	if count == 0 {
 		return nil, nil
 	}
 	doing := map[string]string{server.PhaseWarmup: "warming up", server.PhasePrime: "priming the cache"}[phase]
-	r.log.Printf("%s with %s", doing, wording.Some(len(jobs), "request"))
+	r.log.Printf("%s with %s", doing, wording.Some(count, "request"))
 	var done atomic.Int64
-	stop := r.log.Follow(func() string { return fmt.Sprintf("%s: %d/%d", doing, done.Load(), len(jobs)) })
+	stop := r.log.Follow(func() string { return fmt.Sprintf("%s: %d/%d", doing, done.Load(), count) })
 	defer stop()
 
 	var mu sync.Mutex
 	senders, sending := errgroup.WithContext(ctx)
 	senders.SetLimit(min(unmeasuredAtOnce, cmp.Or(r.cfg.Concurrency, r.cfg.MaxConcurrency, unmeasuredAtOnce)))
 	firstDone := make(chan struct{})
-	for i, j := range jobs {
-		if i == 1 {
+	begun := 0
+	for j := range jobs {
+		first := begun == 0
+		if begun++; begun == 2 {
 			<-firstDone
 		}
 		if sending.Err() != nil {
 			break
 		}
 		senders.Go(func() error {
-			if i == 0 {
+			if first {
 				defer close(firstDone)
 			}
 			body, err := r.build(j)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
 	wording "github.com/tokentape/tokentape/internal/words"
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -155,7 +154,7 @@ func (r *replayer) loadContract() run.Load {
 		l.Salting = "none"
 	case r.target != nil: // a dry run cannot tell
 		l.Salt, l.Salting = fmt.Sprintf("%016x", r.salt), "filler"
-		if slices.ContainsFunc(slices.Collect(r.plan.All()), func(q *workload.Request) bool { return q.Text }) {
+		if r.anyRequest(true, func(q *workload.Request) bool { return q.Text }) {
 			l.Salting = string(r.target.salting)
 		}
 	}
@@ -169,8 +168,7 @@ func (r *replayer) describeLoad(requests int) string {
 	case r.schedule.Endless:
 		count += ", again and again for " + limit.String()
 	case limit > 0 && span > limit:
-		inTime := slices.IndexFunc(slices.Collect(r.schedule.All()), func(item *schedule.Item) bool { return item.Due > limit })
-		count = fmt.Sprintf("%s of %s over %s", wording.Count(inTime), count, limit)
+		count = fmt.Sprintf("%s of %s over %s", wording.Count(r.firstAfter(limit)), count, limit)
 	case span >= time.Second:
 		count += " over " + span.Round(time.Second).String()
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
@@ -18,28 +17,28 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 	}
 	objectives, _ := r.cfg.objectives() // validated
 	var contract run.Contract
-	var rows []*run.Row
+	r.rows = run.NewTable()
 	for salt := r.salt; r.repeat < r.cfg.Repeat && r.stopped == ""; r.repeat++ {
 		if r.repeat > 0 {
 			r.salt = mix.Of(salt, uint64(r.repeat), 0)
 			r.log.Printf("repeat %d of %d", r.repeat+1, r.cfg.Repeat)
 		}
-		measured, err := r.runOnce(ctx, objectives)
+		err := r.runOnce(ctx, objectives)
 		if err != nil && r.repeat == 0 {
+			r.rows.Close()
 			return nil, nil, err
 		} else if err != nil {
 			// What the earlier repeats measured is still worth keeping.
 			r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf("repeat %d of %d could not start: %v", r.repeat+1, r.cfg.Repeat, err))
 			break
 		}
-		if rows = append(rows, measured...); r.repeat == 0 {
+		if r.repeat == 0 {
 			contract = r.contract()
 		}
 	}
 
-	table := run.NewTable(rows...)
-	contract.Load.Repeats = table.Repeats() // fewer than asked for, if the run was stopped
-	if r.evidence.Server = r.target.monitor.Result(completed(rows)); r.shared != nil {
+	contract.Load.Repeats = r.rows.Repeats() // fewer than asked for, if the run was stopped
+	if r.evidence.Server = r.target.monitor.Result(r.completed); r.shared != nil {
 		r.evidence.Server = r.target.monitor.Result(0) // it saw the other shards' requests too
 	}
 	var err error
@@ -54,7 +53,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 	if r.shared != nil {
 		contract, objectives = r.shardContract(contract), nil
 	}
-	return run.Evaluate(contract, table, objectives, r.evidence), table, table.Err()
+	return run.Evaluate(contract, r.rows, objectives, r.evidence), r.rows, r.rows.Err()
 }
 
 func (r *replayer) fitToTarget(ctx context.Context) error {
@@ -68,21 +67,18 @@ func (r *replayer) fitToTarget(ctx context.Context) error {
 	return cmp.Or(r.checkScopes(), r.forgoMarkers())
 }
 
-func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*run.Row, error) {
-	jobs := r.newJobs(0)
+func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) error {
+	ro := r.survey(0)
 	if r.repeat == 0 {
-		if err := r.checkJobs(jobs); err != nil {
-			return nil, err
+		if err := r.checkSkips(ro); err != nil {
+			return err
 		}
 		if r.cfg.FailFast && !r.schedule.Endless {
-			r.budget = run.NewBudget(objectives, slices.Values(plannedRows(jobs)), r.cfg.Repeat)
+			r.budget = run.NewBudget(objectives, r.plannedRows, r.cfg.Repeat)
 		}
 	}
-	if err := r.getReady(ctx, jobs); err != nil {
-		return nil, err
-	}
-	if r.owns != nil {
-		jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !r.owns(j) })
+	if err := r.getReady(ctx, ro); err != nil {
+		return err
 	}
 
 	watch := r.target.monitor.Watch
@@ -93,44 +89,44 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) ([]*
 	if busy > 0 {
 		r.warnf("the server was busy with other requests (%d at the start), which slow the run down", busy)
 	}
-	jobs, err := r.measure(ctx, jobs)
+	m := &measurement{replayer: r}
+	rosters, reason, err := m.measure(ctx, ro)
 	r.outlast(ctx)
-	stopWatching(r.started, completed(plannedRows(jobs)))
-	if err != nil {
-		return nil, err
+	stopWatching(r.started, int(m.completed.Load()))
+	if err == nil {
+		r.mark(r.fileUnsent(rosters, reason))
+		err = r.collectReplies(m.answered)
 	}
-	return r.rows(jobs), r.collectReplies(jobs)
+	if err != nil {
+		r.rows.Truncate(ro.firstRow)
+		return err
+	}
+	r.completed += int(m.completed.Load())
+	return nil
 }
 
 // getReady does what must come before the clock starts.
-func (r *replayer) getReady(ctx context.Context, jobs []*job) error {
+func (r *replayer) getReady(ctx context.Context, ro *roster) error {
 	if r.shared != nil {
-		if err := r.deal(jobs); err != nil {
+		if err := r.deal(ro); err != nil {
 			return err
 		}
+	}
+	if r.number(ro, r.rows.Len()); r.shared != nil {
 		return r.approachStart(ctx)
 	}
 	if r.repeat == 0 {
-		if err := r.warmUp(ctx, jobs); err != nil {
+		if err := r.warmUp(ctx); err != nil {
 			return err
 		}
 	}
-	return r.prepareCache(ctx, jobs)
+	return r.prepareCache(ctx)
 }
 
-func plannedRows(jobs []*job) []*run.Row {
-	rows := make([]*run.Row, len(jobs))
-	for i, j := range jobs {
-		rows[i] = &j.row
-	}
-	return rows
-}
-
-func completed(rows []*run.Row) (n int) {
-	for _, row := range rows {
-		if row.Result == run.Completed {
-			n++
+func (r *replayer) plannedRows(yield func(*run.Row) bool) {
+	for j := range r.planned {
+		if !yield(&j.row) {
+			return
 		}
 	}
-	return n
 }

@@ -2,14 +2,7 @@ package replay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/mix"
@@ -23,6 +16,8 @@ import (
 // job is one request of this run: a scheduled item, how it is sent, and what came of it.
 type job struct {
 	*schedule.Item
+	index   int     // in the schedule
+	roster  *roster // nil unless it is measured
 	variant workload.Variant
 	output  int // tokens asked of each reply; zero lets the model stop
 	row     run.Row
@@ -30,52 +25,29 @@ type job struct {
 	greedy  bool
 	body    []byte // built ahead of the deadline where that is possible
 
-	parent, after *job          // see schedule.Item
-	think         time.Duration // from the end of after, which is never a skipped job
-	followers     []*job        // under causal pacing, those that wait for this one
-
-	// Under --history auto:
-	wantsReply  bool // a later job may send this one's reply back
-	liveHistory bool // its body depends on replies of this run
-	reply       atomic.Pointer[workload.Reply]
-	decided     sync.Once
+	wantsReply bool // a later job may send this one's reply back
 }
 
-// newJobs makes the schedule's jobs, or those of the pass of an endless one that begins at start.
-func (r *replayer) newJobs(start int) []*job {
-	jobs, byItem := make([]*job, r.schedule.Len()), make(map[int]*job, r.schedule.Len())
-	for i := range jobs {
-		item := r.schedule.Item(start + i)
-		j := &job{Item: item, variant: r.salts(item), parent: byItem[item.ParentItem], after: byItem[item.AfterItem]}
-		jobs[i], byItem[start+i] = j, j
-		j.row = newRow(item)
-		j.row.Repeat = r.repeat
-		if item.Skip != "" {
-			j.skip(item.Skip)
-		} else if j.greedy = r.cfg.SaveReplies != nil; j.greedy && !item.Text {
-			j.skip(run.ReasonNoText)
-		} else {
-			j.row.Model = r.target.models[item.Model].Name
-			r.fit(j)
-		}
-		if j.think = item.Think; j.after != nil && j.after.skipped() {
-			// The time that a skipped turn took still passes.
-			j.think += j.after.think + time.Duration(float64(j.after.Duration())/cmp.Or(r.cfg.Speed, 1))
-			j.after = j.after.after
-		}
-		if j.skipped() {
-			continue
-		}
-		if r.cfg.Pacing == pacingCausal && j.after != nil {
-			j.after.followers = append(j.after.followers, j)
-		}
-		if r.cfg.History == historyAuto && j.parent != nil {
-			takes := item.TakesFreshReply()
-			j.parent.wantsReply = j.parent.wantsReply || takes
-			j.liveHistory = j.parent.liveHistory || takes
-		}
+// newJob decides how an item of the schedule is sent. It decides the same each time.
+func (r *replayer) newJob(index int) *job {
+	item := r.schedule.Item(index)
+	j := &job{Item: item, index: index, variant: r.salts(item), row: newRow(item)}
+	j.row.Repeat = r.repeat
+	if item.Skip != "" {
+		j.skip(item.Skip)
+	} else if j.greedy = r.cfg.SaveReplies != nil; j.greedy && !item.Text {
+		j.skip(run.ReasonNoText)
+	} else {
+		j.row.Model = r.target.models[item.Model].Name
+		r.fit(j)
 	}
-	return jobs
+	return j
+}
+
+// planned yields the schedule's jobs, or the first pass of an endless one.
+func (r *replayer) planned(yield func(*job) bool) {
+	for i := 0; i < r.schedule.Len() && yield(r.newJob(i)); i++ {
+	}
 }
 
 func (j *job) skip(reason string) { j.row.Result, j.row.Error = run.Skipped, reason }
@@ -148,78 +120,6 @@ func (r *replayer) fit(j *job) {
 		if j.variant, fits = j.Clip(j.variant, room-output-max(0, prompt-j.PromptTokens)); !fits {
 			j.skip(run.ReasonTooLong)
 		}
-	}
-}
-
-// checkJobs says what will not be sent as recorded, and fails if nothing will be sent.
-func (r *replayer) checkJobs(jobs []*job) error {
-	skips, clipped := map[string]int{}, 0
-	for _, j := range jobs {
-		if j.skipped() {
-			skips[j.row.Error]++
-		} else if j.row.Clipped {
-			clipped++
-		}
-	}
-	var reasons []string
-	skipped := 0
-	for _, reason := range slices.Sorted(maps.Keys(skips)) {
-		skipped += skips[reason]
-		reasons = append(reasons, fmt.Sprintf("%d %s", skips[reason], skipReasons[reason]))
-	}
-	switch {
-	case skipped == len(jobs):
-		return fmt.Errorf("none of the requests can be sent: %s", strings.Join(reasons, "; "))
-	case skipped > 0:
-		r.warnf("skipping %d of %d requests: %s", skipped, len(jobs), strings.Join(reasons, "; "))
-	}
-	if clipped > 0 {
-		r.warnf("clipping %d of %d requests to the target's context", clipped, len(jobs))
-	}
-	if r.cfg.TooLong == tooLongClip && r.contextLength() == 0 {
-		return errors.New("--too-long clip needs the context length, and the target does not tell it; pass --context-length")
-	}
-	return nil
-}
-
-var skipReasons = map[string]string{
-	workload.SkipRejected:   "that the recorded server refused with a 3xx or 4xx status",
-	workload.SkipNoBody:     "with no usable body in the trace",
-	workload.SkipUnknownAPI: "using an API that cannot be replayed, such as audio",
-	workload.SkipMedia:      "with audio, video, a file or an unreadable image, which shape mode does not keep",
-	workload.SkipRemote:     "that would make the server fetch a URL (see --remote-media)",
-	run.ReasonNoText:        "with no text, so --save-replies has no answer to save",
-	run.ReasonTooLong:       "too long for the target's context (see --too-long)",
-	run.ReasonUnsaltable:    "of token ids, which cannot be salted on this target (see --cache keep)",
-}
-
-// settleHistory fixes which replies the job sends back. A turn keeps its
-// parent's choices, or the two would stop sharing a prefix.
-func (j *job) settleHistory() map[int]workload.Reply {
-	j.decided.Do(func() {
-		if !j.liveHistory {
-			return
-		}
-		j.variant.Fresh = j.parent.settleHistory()
-		if reply := j.parent.reply.Load(); reply != nil && j.TakesFreshReply() {
-			fresh := map[int]workload.Reply{j.ReplyAt: *reply}
-			maps.Copy(fresh, j.variant.Fresh)
-			j.variant.Fresh = fresh
-		}
-	})
-	return j.variant.Fresh
-}
-
-// keepReply holds on to a reply that a later turn can send back as it is.
-func (j *job) keepReply(a *server.Answer) {
-	if j.greedy {
-		j.answer = a.Choices
-	}
-	if !j.wantsReply || a.Outcome != trace.OK || a.Usage.Output == nil || len(a.Choices) != 1 {
-		return
-	}
-	if m := a.Choices[0]; len(m.Parts) == 1 && m.Reasoning.Value == "" && len(m.Calls) == 0 {
-		j.reply.Store(&workload.Reply{Text: m.Parts[0].Text.Value, Tokens: *a.Usage.Output})
 	}
 }
 

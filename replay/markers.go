@@ -1,70 +1,158 @@
 package replay
 
 import (
+	"cmp"
+	"container/heap"
 	"math"
+	"slices"
 
+	"github.com/tokentape/tokentape/internal/keyset"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
-// cacheModel is an unlimited prefix cache that remembers when each prefix was
-// sent, so that it can be asked about any moment of the run.
+// cacheModel is an unlimited prefix cache. It is shown the requests in the order
+// in which they were sent, and tells each row what hits to expect and to allow.
 type cacheModel struct {
-	served map[uint64]senders // by Step.Key, of the requests that the server took in
-	sent   map[uint64]senders // by Step.Loose, of all
+	*replayer
+	served keyset.Set // by Step.Key, of the requests that the server took in
+	sent   keyset.Set // by Step.Loose, of all
+
+	now     float64
+	justNow []uint64 // served at this very moment, and so of no use to one another
+
+	// A request sent later can overtake one whose first token is not out yet.
+	prefilling prefills
+	twinned    map[uint64]bool // whether another has sent a prefix that one of those was the first to send
 }
 
-// senders are the two earliest to send a prefix: a request cannot hit on itself.
-type senders struct {
-	first            *job
-	firstAt, otherAt float64
+// prefill is a request whose marks wait for those that can still overtake it.
+type prefill struct {
+	row              int
+	until            float64
+	prompt, expected int // as planned
+	replies          int
+	overlapped       *bool
+	novel            workload.Path // what it was the first to send, its reply included
 }
 
-func note(prefixes map[uint64]senders, key uint64, j *job, at float64) {
-	s, known := prefixes[key]
-	switch {
-	case !known:
-		s = senders{j, at, math.Inf(1)}
-	case s.first == j:
-	case at < s.firstAt:
-		s = senders{j, at, s.firstAt}
-	default:
-		s.otherAt = min(s.otherAt, at)
+// mark adds to the sent rows what can be known only when all have finished.
+func (r *replayer) mark(rosters []*roster) {
+	c := &cacheModel{replayer: r, now: math.Inf(-1), twinned: map[uint64]bool{}}
+	for j := range r.primers {
+		for _, step := range j.Path(j.variant) {
+			c.served.Add(step.Key)
+			c.sent.Add(step.Loose)
+		}
 	}
-	prefixes[key] = s
+	for _, ro := range rosters {
+		c.addOtherShards(ro)
+	}
+	rows, size := r.rows.Cursor(run.WithoutGaps), r.schedule.Len()
+	for _, index := range inSentOrder(rosters, size) {
+		j := r.job(rosters[int(index)/size], int(index)%size)
+		c.advance(j.entry().sent)
+		if j.entry().foreign() {
+			c.serve(j.Path(j.variant))
+		} else if row := rows.Row(int(j.entry().row)); row != nil {
+			c.add(j, row)
+		}
+	}
+	c.advance(math.Inf(1))
 }
 
-// byOther is when a request other than j first sent a prefix that j sent too.
-func byOther(prefixes map[uint64]senders, key uint64, j *job) float64 {
-	switch s, known := prefixes[key]; {
-	case !known:
-		return math.Inf(1)
-	case s.first == j:
-		return s.otherAt
-	default:
-		return s.firstAt
-	}
-}
-
-func (c *cacheModel) add(j *job, at float64) {
-	path := j.Path(j.variant)
-	if reply := j.reply.Load(); reply != nil {
-		path = append(path, path[len(path)-1].Then(*reply))
-	}
-	served := j.row.Result == run.Completed || j.row.TTFT != nil
-	for _, step := range path {
-		note(c.sent, step.Loose, j, at)
-		if served {
-			note(c.served, step.Key, j, at)
+// addOtherShards takes their requests to have left on time, but allows for any time.
+func (c *cacheModel) addOtherShards(ro *roster) {
+	for i := range ro.entries {
+		if e := &ro.entries[i]; e.foreign() && !e.skipped {
+			j := c.job(ro, i)
+			e.wasSent, e.sent = true, millis(j.Due)
+			for _, step := range j.Path(j.variant) {
+				c.sent.Add(step.Loose)
+			}
 		}
 	}
 }
 
-// expected is how much of a prompt earlier requests had sent.
-func (c *cacheModel) expected(j *job, path workload.Path) (tokens int) {
+func inSentOrder(rosters []*roster, size int) []int32 {
+	order := make([]int32, 0, len(rosters)*size)
+	for _, ro := range rosters {
+		for i := range ro.entries {
+			if ro.entries[i].wasSent {
+				order = append(order, int32(ro.start+i))
+			}
+		}
+	}
+	sent := func(index int32) float64 { return rosters[int(index)/size].entries[int(index)%size].sent }
+	slices.SortFunc(order, func(a, b int32) int { return cmp.Compare(sent(a), sent(b)) })
+	return order
+}
+
+func (c *cacheModel) advance(now float64) {
+	if now > c.now {
+		for _, key := range c.justNow {
+			c.served.Add(key)
+		}
+		c.now, c.justNow = now, c.justNow[:0]
+	}
+	for len(c.prefilling) > 0 && c.prefilling[0].until < now {
+		c.finish(heap.Pop(&c.prefilling).(*prefill))
+	}
+}
+
+func (c *cacheModel) serve(path workload.Path) {
 	for _, step := range path {
-		if byOther(c.served, step.Key, j) >= *j.row.Sent {
+		if !c.served.Has(step.Key) {
+			c.justNow = append(c.justNow, step.Key)
+		}
+	}
+}
+
+func (c *cacheModel) add(j *job, row *run.Row) {
+	e := j.entry()
+	p := &prefill{row: int(e.row), until: e.sent + *cmp.Or(row.TTFT, row.E2E), replies: j.replies()}
+	if e.after != workload.None && j.roster.entries[e.after].wasSent {
+		p.overlapped = new(e.sent < j.roster.entries[e.after].ended-rounding)
+	}
+
+	j.variant.Fresh = j.roster.pastHistory(j.place())
+	path := j.Path(j.variant)
+	if j.Predictable() {
+		p.prompt, p.expected = path.Tokens(), c.expected(path)
+	}
+	if e.replied {
+		reply := path[len(path)-1].Then(e.pastReply())
+		reply.Reach = wholePrompt // whoever matched this far matched the whole prompt
+		path = append(path, reply)
+	}
+	if row.Result == run.Completed || row.TTFT != nil {
+		c.serve(path)
+	}
+	for _, step := range path {
+		if !c.sent.Has(step.Loose) {
+			p.novel = append(p.novel, step)
+		} else if _, young := c.twinned[step.Loose]; young {
+			c.twinned[step.Loose] = true
+		}
+	}
+	for _, step := range p.novel {
+		c.sent.Add(step.Loose)
+		c.twinned[step.Loose] = false
+	}
+	heap.Push(&c.prefilling, p)
+}
+
+// rounding is the error, in milliseconds, of adding two times cut to microseconds.
+const rounding = 0.002
+
+// wholePrompt is more tokens than any prompt has.
+const wholePrompt = math.MaxInt32
+
+// expected is how much of a prompt earlier requests had sent.
+func (c *cacheModel) expected(path workload.Path) (tokens int) {
+	for _, step := range path {
+		if !c.served.Has(step.Key) {
 			break
 		}
 		tokens = step.End
@@ -72,69 +160,44 @@ func (c *cacheModel) expected(j *job, path workload.Path) (tokens int) {
 	return tokens
 }
 
-// allowed is the most that a server could have matched. A request sent later
-// can overtake this one, up to the moment when its first token is out.
-func (c *cacheModel) allowed(j *job, path workload.Path) int {
-	prefilled := *j.row.Sent + *j.row.E2E
-	if j.row.TTFT != nil {
-		prefilled = *j.row.Sent + *j.row.TTFT
+// finish gives a row the hits that the trace's prefixes, the cache mode and the
+// server's block size lead us to expect, and the most that they allow.
+func (c *cacheModel) finish(p *prefill) {
+	allowed := wholePrompt
+	if i := slices.IndexFunc(p.novel, func(s workload.Step) bool { return !c.twinned[s.Loose] }); i >= 0 {
+		allowed = p.novel[i].Reach
 	}
-	for _, step := range path {
-		if byOther(c.sent, step.Loose, j) > prefilled {
-			return step.Reach
-		}
+	for _, step := range p.novel {
+		delete(c.twinned, step.Loose)
 	}
-	return math.MaxInt32
-}
-
-// markCache gives each row the hits that the trace's prefixes, the cache mode
-// and the server's block size lead us to expect, and the most that they allow.
-func (r *replayer) markCache(jobs []*job) {
-	planned := r.newJobs(0)
-	model := cacheModel{served: map[uint64]senders{}, sent: map[uint64]senders{}}
-	for _, j := range r.primers(planned) {
-		j.row.Result = run.Completed
-		model.add(j, math.Inf(-1))
-	}
-	for _, j := range planned {
-		if r.owns != nil && !r.owns(j) && !j.skipped() {
-			for _, step := range j.Path(j.variant) {
-				note(model.sent, step.Loose, j, math.Inf(-1))
-				note(model.served, step.Key, j, millis(j.Due))
-			}
-		}
-	}
-	for _, j := range jobs {
-		if j.row.Sent != nil {
-			model.add(j, *j.row.Sent)
-		}
-	}
-
-	block := r.blockSize()
-	// Under --cache keep, the server may hold anything unless it was just flushed.
-	declared := r.cfg.Cache != cacheKeep || r.cfg.ResetCache
-	for _, j := range jobs {
-		if j.row.Sent == nil || !j.Predictable() {
-			continue
-		}
-		path := j.Path(j.variant)
-		prompt := path.Tokens()
-		j.row.PlannedPrompt = prompt
-		if !declared {
-			continue
+	c.rows.Amend(p.row, func(row *run.Row) {
+		row.Overlapped, row.PlannedPrompt = p.overlapped, cmp.Or(p.prompt, row.PlannedPrompt)
+		// Under --cache keep, the server may hold anything unless it was just flushed.
+		if p.prompt == 0 || c.cfg.Cache == cacheKeep && !c.cfg.ResetCache {
+			return
 		}
 		// The last token is always computed again, and only whole blocks match.
-		j.row.ExpectedCached = new(max(0, min(model.expected(j, path), prompt-1)) / block * block)
-		j.row.ExpectedCache = trace.Marker(&prompt, j.row.ExpectedCached)
+		block := c.blockSize()
+		row.ExpectedCached = new(min(p.expected, p.prompt-1) / block * block)
+		row.ExpectedCache = trace.Marker(&p.prompt, row.ExpectedCached)
 
-		if j.row.PromptTokens != nil {
-			prompt = *j.row.PromptTokens
-		}
 		// If the prompt is longer than planned, we cannot tell where the extra tokens stand.
-		slack := max(block, run.DefaultBlockSize) + max(0, prompt-j.row.PlannedPrompt)
-		j.row.AllowedCached = new(min(model.allowed(j, path)+slack, prompt))
-		if j.replies() > 1 {
-			j.row.AllowedCached = &prompt // its replies hit each other's blocks, and vLLM reports the last one's
+		prompt := *cmp.Or(row.PromptTokens, &p.prompt)
+		slack := max(block, run.DefaultBlockSize) + max(0, prompt-p.prompt)
+		if row.AllowedCached = new(min(allowed+slack, prompt)); p.replies > 1 {
+			row.AllowedCached = &prompt // its replies hit each other's blocks, and vLLM reports the last one's
 		}
-	}
+	})
+}
+
+// prefills is a heap with the first to end on top.
+type prefills []*prefill
+
+func (h prefills) Len() int           { return len(h) }
+func (h prefills) Less(a, b int) bool { return h[a].until < h[b].until }
+func (h prefills) Swap(a, b int)      { h[a], h[b] = h[b], h[a] }
+func (h *prefills) Push(p any)        { *h = append(*h, p.(*prefill)) }
+func (h *prefills) Pop() (last any) {
+	last, *h = (*h)[len(*h)-1], (*h)[:len(*h)-1]
+	return last
 }

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/alarm"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	wording "github.com/tokentape/tokentape/internal/words"
@@ -33,6 +34,7 @@ func (s stopReason) Error() string { return string(s) }
 // measurement is the timed part of a run.
 type measurement struct {
 	*replayer
+	clock *alarm.Clock
 
 	sending  context.Context // ends when no more may be sent
 	stop     context.CancelCauseFunc
@@ -44,26 +46,37 @@ type measurement struct {
 	// slots is nil without a cap. It holds, for each free slot, since when it is free.
 	slots chan time.Time
 
-	inFlight, sent, finished, failed atomic.Int64
-	wasInterrupted                   atomic.Bool // also if the sending had ended already
+	inFlight, sent, finished, failed, completed atomic.Int64
+	wasInterrupted                              atomic.Bool // also if the sending had ended already
+
+	mu       sync.Mutex
+	answered []*job // under --save-replies
 }
 
-// measure sends the jobs on schedule and fills in their rows. It returns them
-// all, with those that an endless run added.
-func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
-	m := &measurement{replayer: r, dispatched: make(chan struct{})}
+// measure sends the requests on schedule and files their rows. It returns every
+// roster, with those that an endless run added, and why any request is left.
+func (m *measurement) measure(ctx context.Context, ro *roster) (rosters []*roster, reason stopReason, err error) {
 	var abandon context.CancelFunc
+	m.dispatched = make(chan struct{})
 	m.sending, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.open, abandon = context.WithCancel(context.WithoutCancel(ctx))
+	overSockets := m.cfg.transport == nil // a test's own transport comes with its own clock
+	if overSockets {
+		m.clock = alarm.NewClock()
+		defer m.clock.Close()
+	}
 	var helpers sync.WaitGroup
 
-	r.log.Printf("replaying %s", r.describeLoad(len(jobs)))
-	ready, primed := make(chan *job, max(buildAhead, r.openingBurst())), make(chan struct{})
-	all := jobs
-	helpers.Go(func() { all = m.feed(jobs, ready, primed) })
-	<-primed
-	m.begin()
-	stopProgress := r.log.Follow(func() string { return m.status(len(jobs)) })
+	m.log.Printf("replaying %s", m.describeLoad(ro.rows))
+	ready, primed := make(chan *job, max(buildAhead, m.openingBurst())), make(chan struct{})
+	helpers.Go(func() { rosters = m.feed(ro, ready, primed) })
+	if <-primed; overSockets && m.shared == nil {
+		m.connectOpening()
+	}
+	if m.begin(); overSockets {
+		helpers.Go(m.connectAhead)
+	}
+	stopProgress := m.log.Follow(func() string { return m.status(ro.rows) })
 	helpers.Go(func() { m.supervise(ctx, abandon) })
 	m.dispatch(ready)
 	close(m.dispatched)
@@ -74,22 +87,13 @@ func (r *replayer) measure(ctx context.Context, jobs []*job) ([]*job, error) {
 	m.stop(stopReason(run.ReasonDuration))
 	abandon()
 	helpers.Wait()
-	var reason stopReason
 	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
-		return nil, cause
+		return nil, "", cause
 	}
 	if reason != run.ReasonDuration {
-		r.stopped = reason
+		m.stopped = reason
 	}
-	if r.schedule.Endless {
-		all = trimEndless(all, reason)
-	}
-	for _, j := range all {
-		if j.row.Result == "" {
-			j.skip(string(reason))
-		}
-	}
-	return all, nil
+	return rosters, reason, nil
 }
 
 // openingBurst is how many requests a closed loop or --rate inf sends at the start.
@@ -100,48 +104,45 @@ func (r *replayer) openingBurst() int {
 	return r.cfg.share(r.cfg.Concurrency)
 }
 
-// trimEndless drops the jobs that were only built ahead. A run that lasted its
-// time fell short of nothing; one that was stopped, of the pass under way.
-func trimEndless(jobs []*job, reason stopReason) []*job {
-	next := slices.IndexFunc(jobs, func(j *job) bool { return j.row.Result == "" })
-	if next < 0 {
-		return jobs
-	}
-	if reason == run.ReasonDuration {
-		return jobs[:next]
-	}
-	pass := jobs[next].Pass
-	return slices.DeleteFunc(jobs, func(j *job) bool { return j.Pass > pass })
-}
+// limit is the most that may be open before a request waits its turn, or zero.
+func (r *replayer) limit() int { return cmp.Or(r.openingBurst(), r.cfg.share(r.cfg.MaxConcurrency)) }
 
-// feed builds bodies ahead of the dispatcher, and closes primed once it is as
-// far ahead as it may go.
-func (m *measurement) feed(jobs []*job, ready chan<- *job, primed chan<- struct{}) []*job {
+// feed makes jobs and their bodies ahead of the dispatcher, and closes primed
+// once it is as far ahead as it may go.
+func (m *measurement) feed(ro *roster, ready chan<- *job, primed chan<- struct{}) (rosters []*roster) {
 	defer close(ready)
 	markPrimed := sync.OnceFunc(func() { close(primed) })
 	defer markPrimed()
-	for i := 0; i < len(jobs); i++ {
-		j := jobs[i]
-		if m.schedule.Endless && i == len(jobs)-1 {
-			jobs = append(jobs, slices.DeleteFunc(m.newJobs((j.Pass+1)*m.schedule.Len()), func(j *job) bool { return m.owns != nil && !m.owns(j) })...)
+	for {
+		rosters = append(rosters, ro)
+		for i := range ro.entries {
+			e := &ro.entries[i]
+			if e.skipped || e.foreign() || ro.follows(i) {
+				continue
+			}
+			j := m.job(ro, i)
+			if !e.liveHistory && !m.prebuild(j) {
+				return rosters
+			}
+			if len(ready) == cap(ready) {
+				markPrimed()
+			}
+			select {
+			case ready <- j:
+				runtime.Gosched() // the request that made room goes out before the next is built
+			case <-m.sending.Done():
+				return rosters
+			}
 		}
-		// Only the parent's goroutine may touch a follower.
-		if m.cfg.Pacing == pacingCausal && j.after != nil || j.skipped() {
-			continue
+		if !m.schedule.Endless || m.sending.Err() != nil {
+			return rosters
 		}
-		if !j.liveHistory && !m.prebuild(j) {
-			break
+		last := ro
+		if ro = m.survey(last.start + len(last.entries)); ro.skipped == len(ro.entries) {
+			return rosters // as would every later pass
 		}
-		if len(ready) == cap(ready) {
-			markPrimed()
-		}
-		select {
-		case ready <- j:
-		case <-m.sending.Done():
-			return jobs
-		}
+		m.number(ro, last.firstRow+last.rows)
 	}
-	return jobs
 }
 
 func (m *measurement) prebuild(j *job) (ok bool) {
@@ -154,7 +155,7 @@ func (m *measurement) prebuild(j *job) (ok bool) {
 
 func (m *measurement) begin() {
 	// Under --rate inf the rest wait their turn and are not skipped.
-	if limit := cmp.Or(m.openingBurst(), m.cfg.share(m.cfg.MaxConcurrency)); limit > 0 {
+	if limit := m.limit(); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}
@@ -222,14 +223,7 @@ func (m *measurement) dispatch(ready <-chan *job) {
 
 // sleepUntil reports false if the sending has ended.
 func (m *measurement) sleepUntil(due time.Time) bool {
-	if wait := time.Until(due); wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-m.sending.Done():
-		}
-	}
+	m.clock.SleepUntil(m.sending, due)
 	return m.sending.Err() == nil
 }
 
@@ -250,8 +244,8 @@ func (m *measurement) launch(j *job, due time.Time) {
 			due = free // in a closed loop a request is due when a slot is
 		}
 	} else if m.inFlight.Load() >= int64(m.cfg.maxOpen) {
-		j.body = nil
 		j.skip(run.ReasonOverload)
+		m.file(j)
 		m.release(j, due)
 		return
 	}
@@ -283,6 +277,12 @@ func (m *measurement) send(j *job) {
 		m.slots <- ended
 	}
 	m.release(j, ended)
+	m.file(j)
+	if j.greedy && j.row.Result == run.Completed {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		j.answer, m.answered = answer.Choices, append(m.answered, j)
+	}
 }
 
 func (m *measurement) count(j *job) {
@@ -290,6 +290,8 @@ func (m *measurement) count(j *job) {
 	finished, failed := m.finished.Add(1), m.failed.Load()
 	if j.row.Result == run.Failed {
 		failed = m.failed.Add(1)
+	} else if j.row.Result == run.Completed {
+		m.completed.Add(1)
 	}
 	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
 		m.stop(stopReason(run.ReasonErrorRate))
@@ -302,9 +304,9 @@ func (m *measurement) count(j *job) {
 // release starts the think time of the turns that waited for a job. They go
 // ahead whether or not it succeeded, as the recorded client did.
 func (m *measurement) release(j *job, ended time.Time) {
-	for _, next := range j.followers {
+	for i, think := range j.roster.followers(j.place()) {
 		m.requests.Go(func() {
-			if due := ended.Add(next.think); m.prebuild(next) && m.sleepUntil(due) {
+			if next, due := m.job(j.roster, i), ended.Add(think); m.prebuild(next) && m.sleepUntil(due) {
 				m.launch(next, due)
 			}
 		})

@@ -106,12 +106,16 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		if err := r.probe(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		jobs, ready := r.newJobs(0), make(chan *job)
+		ro, ready := r.survey(0), make(chan *job)
+		r.rows = run.NewTable()
+		defer r.rows.Close()
+		r.number(ro, 0)
 		m := &measurement{replayer: r, sending: t.Context(), open: t.Context()}
 		m.begin()
 		go func() {
 			defer close(ready)
-			for _, j := range jobs {
+			for i := range ro.entries {
+				j := r.job(ro, i)
 				if j.Due == 200*ms {
 					time.Sleep(time.Until(m.started.Add(500 * ms)))
 				}
@@ -121,8 +125,8 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		m.dispatch(ready)
 		m.requests.Wait()
 
-		record := run.Evaluate(r.contract(), run.NewTable(r.rows(jobs)...), nil, r.evidence)
-		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *jobs[99].row.Sent}, []float64{300, 990})
+		record := run.Evaluate(r.contract(), r.rows, nil, r.evidence)
+		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *r.rows.Row(99).Sent}, []float64{300, 990})
 		mentions(t, record.InvalidReasons, "the load generator fell behind")
 	})
 }

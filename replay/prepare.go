@@ -29,7 +29,7 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer target.close()
+	defer target.pool.Close()
 	if err := reservePlan(ctx, cfg.Plan, cfg.Force); err != nil {
 		return nil, err
 	}
@@ -60,19 +60,19 @@ func (r *replayer) prepare(ctx context.Context) (*Preview, error) {
 	if err := r.fitToTarget(ctx); err != nil {
 		return nil, err
 	}
-	jobs := r.newJobs(0)
-	if err := r.checkJobs(jobs); err != nil {
+	ro := r.survey(0)
+	if err := r.checkSkips(ro); err != nil {
 		return nil, err
 	}
 	if r.cfg.Shards > 0 {
-		if err := r.deal(jobs); err != nil {
+		if err := r.deal(ro); err != nil {
 			return nil, err
 		}
 	}
-	if err := r.warmUp(ctx, jobs); err != nil {
+	if err := r.warmUp(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.prepareCache(ctx, jobs); err != nil {
+	if err := r.prepareCache(ctx); err != nil {
 		return nil, err
 	}
 	if len(r.evidence.Invalid) > 0 {

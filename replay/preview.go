@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tokentape/tokentape/internal/keyset"
+	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/stats"
@@ -48,10 +50,8 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 
 func (r *replayer) preview(workload run.Workload, load run.Load) *Preview {
 	cfg, p := &r.cfg, &Preview{Workload: workload, Load: load, Skips: map[string]int{}, Endless: r.schedule.Endless}
-	type conversation struct{ session, copy, pass int }
-	sessions := map[conversation]bool{}
-	jobs := r.newJobs(0)
-	for _, j := range jobs {
+	var sessions keyset.Set
+	for j := range r.planned {
 		if !j.skipped() && cfg.Duration > 0 && j.Due > cfg.Duration {
 			j.skip(run.ReasonDuration)
 		}
@@ -63,12 +63,14 @@ func (r *replayer) preview(workload run.Workload, load run.Load) *Preview {
 		if j.row.Clipped {
 			p.Clipped++
 		}
-		sessions[conversation{j.Session.Index, j.Copy, j.Pass}] = true
+		if sessions.Add(mix.Of(uint64(j.Session.Index), uint64(j.Copy), uint64(j.Pass))) {
+			p.Sessions++
+		}
 		p.PromptTokens += j.Path(j.variant).Tokens()
 		p.OutputTokens += cmp.Or(j.output, j.OutputTokens) * j.Replies
 		p.Duration = j.Due.Seconds()
 	}
-	p.Sessions, p.Warnings = len(sessions), append([]string{}, r.evidence.Warnings...)
+	p.Warnings = append([]string{}, r.evidence.Warnings...)
 	gaps := p.Scheduled - p.Skipped // a generated arrival has one before it, even the first
 	if cfg.recordedTimes() {
 		gaps--

@@ -43,7 +43,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	defer target.close()
+	defer target.pool.Close()
 	if err := run.CheckAttachments(cfg.Attach); err != nil {
 		return nil, nil, err
 	}
@@ -84,10 +84,12 @@ type replayer struct {
 
 	// Of a shard.
 	shared *sharedPlan
-	owns   func(*job) bool
+	owns   func(*schedule.Item) bool
 
-	budget  *run.Budget // under --fail-fast
-	stopped stopReason  // why no further repeat may start
+	rows      *run.Table
+	completed int
+	budget    *run.Budget // under --fail-fast
+	stopped   stopReason  // why no further repeat may start
 
 	// Of the repeat under way.
 	repeat  int

@@ -60,10 +60,8 @@ func (r *replayer) forgoMarkers() error {
 
 // collectReplies redacts a repeat's replies once its clock has stopped.
 func (r *replayer) collectReplies(jobs []*job) error {
+	slices.SortFunc(jobs, func(a, b *job) int { return a.index - b.index })
 	for _, j := range jobs {
-		if r.cfg.SaveReplies == nil || j.row.Result != run.Completed {
-			continue
-		}
 		body, err := r.build(j)
 		if err != nil {
 			return err

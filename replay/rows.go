@@ -67,24 +67,47 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	}
 }
 
-// rows adds what can be known only when all have finished, and returns the rows.
-func (r *replayer) rows(jobs []*job) []*run.Row {
-	r.markCache(jobs)
-	for _, j := range jobs {
-		if j.row.Sent == nil {
-			continue
-		}
-		if j.after != nil && j.after.row.Sent != nil {
-			j.row.Overlapped = new(*j.row.Sent < *j.after.row.Sent+*j.after.row.E2E-rounding)
-		}
+// file puts a job's row in the run's table.
+func (r *replayer) file(j *job) {
+	e := j.entry()
+	if e.done, e.wasSent = true, j.row.Sent != nil; e.wasSent {
+		e.sent, e.ended = *j.row.Sent, *j.row.Sent+*j.row.E2E
 		if _, fresh := j.variant.Fresh[j.ReplyAt]; fresh {
 			j.row.History = run.HistoryFresh
 		} else if j.ReplyAt > 0 {
 			j.row.History = run.HistoryRecorded
 		}
 	}
-	return plannedRows(jobs)
+	r.rows.Put(int(e.row), &j.row)
 }
 
-// rounding is the error, in milliseconds, of adding two times cut to microseconds.
-const rounding = 0.002
+// fileUnsent gives a row to each request that was skipped as planned, or that
+// the run did not reach for some reason. It returns the rosters that count.
+func (r *replayer) fileUnsent(rosters []*roster, reason stopReason) []*roster {
+	for n, ro := range rosters {
+		fellShort := false
+		for i := range ro.entries {
+			e := &ro.entries[i]
+			if e.done || e.foreign() {
+				continue
+			}
+			j := r.job(ro, i)
+			if !j.skipped() {
+				// An endless run that lasted its time fell short of nothing; one that
+				// was stopped, of the pass under way.
+				if r.schedule.Endless && reason == run.ReasonDuration {
+					r.rows.Truncate(int(e.row))
+					return rosters[:n+1]
+				}
+				j.skip(string(reason))
+				fellShort = true
+			}
+			r.file(j)
+		}
+		if fellShort {
+			r.rows.Truncate(ro.firstRow + ro.rows)
+			return rosters[:n+1]
+		}
+	}
+	return rosters
+}

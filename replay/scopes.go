@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -11,14 +10,6 @@ import (
 // runs again after the probe, which names the models that the trace does not.
 func (r *replayer) checkScopes() error {
 	objectives, _ := r.cfg.objectives() // validated
-	var requests []*workload.Request
-	if r.cfg.Excerpt {
-		requests = slices.Collect(r.plan.All())
-	} else {
-		for item := range r.schedule.All() {
-			requests = append(requests, item.Request)
-		}
-	}
 	for _, o := range objectives {
 		kind, name := o.Scope()
 		matches := func(q *workload.Request) bool {
@@ -28,7 +19,7 @@ func (r *replayer) checkScopes() error {
 			return cmp.Or(r.sentModel(q), name) == name
 		}
 		switch {
-		case kind == "" || slices.ContainsFunc(requests, matches):
+		case kind == "" || r.anyRequest(r.cfg.Excerpt, matches):
 		case kind == "class":
 			return configErrorf("--slo %q covers no request: none that is selected has the class %q; 'tokentape inspect' lists the classes", o, name)
 		default:
@@ -36,6 +27,24 @@ func (r *replayer) checkScopes() error {
 		}
 	}
 	return nil
+}
+
+// anyRequest looks among the selected requests, or in the whole trace.
+func (r *replayer) anyRequest(wholeTrace bool, matches func(*workload.Request) bool) bool {
+	if wholeTrace {
+		for request := range r.plan.All() {
+			if matches(request) {
+				return true
+			}
+		}
+		return false
+	}
+	for item := range r.schedule.All() {
+		if matches(item.Request) {
+			return true
+		}
+	}
+	return false
 }
 
 // sentModel is the model that a request goes to, or empty if that is not known yet.

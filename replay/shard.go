@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/schedule"
 	wording "github.com/tokentape/tokentape/internal/words"
 )
 
@@ -86,13 +87,14 @@ func (r *replayer) adopt(ctx context.Context) (err error) {
 
 // deal gives out sessions in turn, each with those that it spawned, in the order
 // of their first requests. So every shard's load has the shape of the whole.
-func (r *replayer) deal(jobs []*job) error {
-	type family struct{ root, copy int }
-	seats, inTime := map[family]int{}, 0
-	for _, j := range jobs {
-		f := family{j.Session.RootIndex, j.Copy}
-		if _, seated := seats[f]; !seated && !j.skipped() {
-			if seats[f] = len(seats); r.cfg.Duration == 0 || j.Due <= r.cfg.Duration {
+func (r *replayer) deal(ro *roster) error {
+	type family struct{ root, copy int32 }
+	of := func(item *schedule.Item) family { return family{int32(item.Session.RootIndex), int32(item.Copy)} }
+	seats, inTime := map[family]int32{}, 0
+	for i := range ro.entries {
+		item := r.schedule.Item(i)
+		if _, seated := seats[of(item)]; !seated && !ro.entries[i].skipped {
+			if seats[of(item)] = int32(len(seats)); r.cfg.Duration == 0 || item.Due <= r.cfg.Duration {
 				inTime++
 			}
 		}
@@ -100,8 +102,8 @@ func (r *replayer) deal(jobs []*job) error {
 	if inTime < r.cfg.Shards {
 		return configErrorf("%s cannot share %s, since sessions stay whole; use fewer shards", wording.Some(r.cfg.Shards, "shard"), wording.Some(inTime, "session"))
 	}
-	r.owns = func(j *job) bool {
-		return (seats[family{j.Session.RootIndex, j.Copy}]+j.Pass)%r.cfg.Shards == r.cfg.Shard
+	r.owns = func(item *schedule.Item) bool {
+		return (int(seats[of(item)])+item.Pass)%r.cfg.Shards == r.cfg.Shard
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 // target is the server under test, and what probing it has shown.
 type target struct {
 	client  *server.Client
-	close   func()
+	pool    *server.Pool
 	info    *server.Info
 	monitor *server.Monitor
 	probers []server.Prober         // one for each API and model in use
@@ -43,7 +43,7 @@ func newTarget(cfg *Config) (*target, error) {
 	if err != nil {
 		return nil, configErrorf("--ca-file: %v", err)
 	}
-	pool := transport.NewPoolTrusting(roots)
+	pool := server.NewPool(endpoint, roots)
 	client := &server.Client{
 		Endpoint: endpoint, Transport: pool,
 		APIKey: cfg.APIKey, Header: cfg.Header, SessionHeader: cfg.SessionHeader,
@@ -52,7 +52,7 @@ func newTarget(cfg *Config) (*target, error) {
 	if cfg.transport != nil {
 		client.Transport = cfg.transport
 	}
-	return &target{client: client, close: pool.CloseIdleConnections, models: map[string]server.Model{}}, nil
+	return &target{client: client, pool: pool, models: map[string]server.Model{}}, nil
 }
 
 // probe checks the target and fits the plan to it. It sends only one-token requests.
@@ -77,7 +77,7 @@ func (r *replayer) probe(ctx context.Context) (err error) {
 		}
 	}
 	if len(templates) == 0 {
-		return nil // checkJobs says why
+		return nil // checkSkips says why
 	}
 	if err := r.calibrate(ctx, templates); err != nil {
 		return err
