@@ -23,6 +23,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/bucket"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/sanitize"
@@ -31,10 +32,14 @@ import (
 // Config describes a Proxy. Upstream, Out and Key are required.
 type Config struct {
 	Upstream string // the server's URL, with or without /v1
-	Out      string // the folder for trace files; made if missing
+	Out      string // the folder for trace files; made if missing. Or an s3:// URL
 	Mode     string // "shape" (the default), "redact" or "raw"
 	Rules    string // a rules file for redact mode; optional
 	Source   string // names this proxy in its records; the host name by default
+
+	// Spool is the local folder in which files wait until an s3:// Out has
+	// confirmed them; "spool" by default. MaxDisk then applies to it.
+	Spool string
 
 	// Encodings are the files to write; by default format.Zstd and format.Parquet.
 	Encodings []format.Encoding
@@ -97,13 +102,15 @@ type Proxy struct {
 	advisor   *advisor
 	sampler   *sampler
 	recorder  *recorder
+	uploader  *uploader // nil unless Out is in a bucket
 
 	deadline    *time.Timer // ends the recording; nil without a Duration
 	seal, close func() error
 }
 
 // New returns a Proxy that is ready to serve. It checks that cfg.Out is
-// writable, and makes the trace files when there is a first record.
+// writable, and makes the trace files when there is a first record. A bucket
+// that cannot be reached is no error: that is logged, and files wait for it.
 func New(cfg Config) (*Proxy, error) {
 	upstream, err := transport.ParseEndpoint(cfg.Upstream)
 	if err != nil {
@@ -142,6 +149,11 @@ func New(cfg Config) (*Proxy, error) {
 	p.recorder = newRecorder(scribe, files, p.notices)
 	p.recording, p.intake = newRecording(p.notices), newIntake(p.conclude)
 	p.metrics = newMetrics(p)
+	if bucket.Is(cfg.Out) {
+		p.uploader = newUploader(cfg.Out, files.dir, files.Store, p.notices)
+		p.uploader.register(p.metrics.registry)
+		p.uploader.start()
+	}
 	p.advisor = &advisor{notices: p.notices, metrics: p.metrics}
 	p.seal, p.close = sync.OnceValue(p.endRecording), sync.OnceValue(p.shutDown)
 	if cfg.Duration > 0 {
@@ -231,8 +243,8 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 }
 
 // Close waits for the requests being recorded to end, stores what is queued, and
-// seals the files. An error means that a file is missing or incomplete. Requests
-// that arrive later are relayed and not recorded.
+// seals and uploads the files. An error means that a file is missing, incomplete
+// or not uploaded. Requests that arrive later are relayed and not recorded.
 func (p *Proxy) Close() error { return p.close() }
 
 func (p *Proxy) endRecording() error {
@@ -257,6 +269,9 @@ func (p *Proxy) shutDown() error {
 		p.deadline.Stop()
 	}
 	err := p.seal()
+	if p.uploader != nil {
+		err = errors.Join(err, p.uploader.close())
+	}
 	p.intake.close()
 	p.pool.CloseIdleConnections()
 	p.notices.close()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/bucket"
 	"github.com/tokentape/tokentape/internal/segment"
 )
 
@@ -19,16 +20,21 @@ const (
 // they could not take.
 type fileSet struct {
 	*segment.Store
+	dir     string
 	spare   int64
 	nextGap time.Time
 }
 
 func newFileSet(cfg Config) (*fileSet, error) {
+	dir, err := cfg.folder()
+	if err != nil {
+		return nil, err
+	}
 	store, err := segment.Open(segment.Options{
-		Dir: cfg.Out, Encodings: cfg.Encodings, Log: cfg.Logger,
+		Dir: dir, Shipping: bucket.Is(cfg.Out), Encodings: cfg.Encodings, Log: cfg.Logger,
 		RotateSize: cfg.RotateSize, RotateEvery: cfg.RotateEvery, MaxDisk: cfg.MaxDisk,
 	})
-	return &fileSet{Store: store, spare: cfg.MaxDisk / gapShare}, err
+	return &fileSet{Store: store, dir: dir, spare: cfg.MaxDisk / gapShare}, err
 }
 
 // store writes a batch in pieces that fit, so that a limit is passed by one

@@ -20,6 +20,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/capture"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 )
@@ -69,7 +70,9 @@ func runCapture(c *cli.Context) error {
 		job.Logger = slog.New(slog.NewJSONHandler(c.App.ErrWriter, nil))
 	}
 	proxy, err := capture.New(job.Config)
-	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
+	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable && storage.IsRemote(job.Out) {
+		return fmt.Errorf("%w; choose another folder with --spool", err)
+	} else if unwritable {
 		return fmt.Errorf("%w; choose another folder with --out", err)
 	} else if err != nil {
 		return usageErrorf("%w", err)

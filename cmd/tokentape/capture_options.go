@@ -14,6 +14,7 @@ import (
 
 	"github.com/tokentape/tokentape/capture"
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 )
@@ -57,14 +58,15 @@ func captureSections(j *captureJob) []section {
 		{name: "sample", set: toSample, fallback: "100%", usage: "record this `SHARE` of whole sessions"},
 		{name: "duration", set: toLimit(&j.Duration), fallback: "none", usage: "stop recording after this `TIME`, and keep relaying"},
 		{name: "log-format", set: toChoice(&j.logFormat, "text", "json"), fallback: "text", usage: "`FORMAT` of the log: text or json"},
-		{name: "out", set: toText(&j.Out), fallback: "traces", usage: "`FOLDER` for trace files"},
+		{name: "out", set: toText(&j.Out), fallback: "traces", usage: "`FOLDER` for trace files, or s3://BUCKET/FOLDER"},
+		{name: "spool", set: toText(&j.Spool), fallback: "spool", usage: "local `FOLDER` in which files wait for an s3:// --out"},
 		{name: "mode", set: toChoice(&j.Mode, trace.ModeShape, trace.ModeRedact, trace.ModeRaw), fallback: trace.ModeShape, usage: "`MODE`: shape keeps no text; redact keeps it but for secrets and personal data; raw keeps it all"},
 		rulesOption(&j.Rules),
 		{name: "format", set: toEncodings(&j.Encodings), fallback: "jsonl,parquet", usage: "`LIST` of files to write"},
 		{name: "compress", set: toChoice(&j.compress, "zstd", "none"), fallback: "zstd", usage: "`METHOD` for JSONL: zstd or none"},
 		{name: "rotate-size", set: toSize(&j.RotateSize), fallback: "256MiB", usage: "`SIZE` at which a file is sealed and the next begun"},
 		{name: "rotate-every", set: toDuration(&j.RotateEvery), fallback: "1h", usage: "`TIME` after which a file is sealed and the next begun"},
-		{name: "max-disk", set: toSize(&j.MaxDisk), fallback: "none", usage: "stop recording while the traces in --out take this `SIZE`, such as 10GB"},
+		{name: "max-disk", set: toSize(&j.MaxDisk), fallback: "none", usage: "stop recording while the traces in --out or --spool take this `SIZE`, such as 10GB"},
 		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
 		{name: "source", set: toText(&j.Source), fallback: "the host name", usage: "`NAME` of this proxy in its records"},
 		{name: "passive", isSwitch: true, set: toSwitch(&j.Passive), usage: "never change a request, even to ask for a stream's token counts"},
@@ -87,6 +89,9 @@ func readCaptureJob(c *cli.Context) (*captureJob, error) {
 	}
 	if j.Rules != "" && j.Mode != trace.ModeRedact {
 		return nil, usageErrorf("--rules needs --mode redact")
+	}
+	if j.Spool != "" && !storage.IsRemote(j.Out) {
+		return nil, usageErrorf("--spool needs an --out that begins with s3://")
 	}
 	if j.compress == "none" {
 		lines := slices.Index(j.Encodings, format.Zstd)

@@ -42,6 +42,7 @@ type usage struct {
 	bytes    int64
 	promised int64 // to copies that are not yet made
 	appended int64 // by this Store until then
+	backlog  Backlog
 }
 
 // Bytes is about the size of all segments in the folder, whoever wrote them.
@@ -62,7 +63,7 @@ func (s *Store) Room(spare int64) int64 {
 
 func (s *Store) keepMeasuring() {
 	interval := 10 * time.Second
-	if s.options.MaxDisk > 0 {
+	if s.options.MaxDisk > 0 || s.options.Shipping {
 		interval = time.Second
 	}
 	tick := time.NewTicker(interval)
@@ -102,6 +103,11 @@ func (s *Store) scan() (u usage, ok bool) {
 		}
 		sizes[n] = info.Size()
 		u.bytes += info.Size()
+		if b := &u.backlog; n == n.sealed() {
+			if b.Files, b.Bytes = b.Files+1, b.Bytes+info.Size(); b.Files == 1 || info.ModTime().Before(b.Oldest) {
+				b.Oldest = info.ModTime()
+			}
+		}
 	}
 	for n, size := range sizes {
 		switch {

@@ -26,6 +26,7 @@ type Options struct {
 	RotateSize  int64             // 256 MiB by default
 	RotateEvery time.Duration     // an hour by default
 	MaxDisk     int64             // what Room counts down from
+	Shipping    bool              // for Ship: no segment spans two days, and Backlog is kept fresh
 	Log         *slog.Logger
 }
 
@@ -47,6 +48,8 @@ type Store struct {
 	usage                   atomic.Pointer[usage]
 	failed                  map[name]time.Time // the sweeper's own
 	transcribed             bool               // the sweeper's own
+	shipped                 map[name]bool      // Ship's own: sent, and still needed here
+	refused                 name               // Ship's own
 
 	sealing, background sync.WaitGroup
 	wake, stop          chan struct{}
@@ -71,7 +74,7 @@ func Open(o Options) (*Store, error) {
 	var id [6]byte
 	_, _ = rand.Read(id[:]) // cannot fail
 	s := &Store{
-		options: o, journal: format.Zstd, id: fmt.Sprintf("%x", id), failed: map[name]time.Time{},
+		options: o, journal: format.Zstd, id: fmt.Sprintf("%x", id), failed: map[name]time.Time{}, shipped: map[name]bool{},
 		wake: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	if slices.Contains(o.Encodings, format.JSONL) {
@@ -189,7 +192,8 @@ func (s *Store) Unfilled() int64 {
 
 // Rotate seals the open segment if it is large or old enough.
 func (s *Store) Rotate() {
-	if o := s.open; o != nil && (s.Unfilled() <= 0 || time.Since(o.began) >= s.options.RotateEvery) {
+	o, now := s.open, time.Now()
+	if o != nil && (s.Unfilled() <= 0 || now.Sub(o.began) >= s.options.RotateEvery || s.options.Shipping && overnight(o.began, now)) {
 		s.seal()
 	}
 }

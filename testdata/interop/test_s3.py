@@ -101,7 +101,7 @@ def test_runs_are_written_compared_and_copied(ok, bucket, trace, simulator, tmp_
     ok("replay", trace, "--target", simulator, *QUICK, "--out", new, "--force")
     done = ok("compare", base, new, "--markdown", f"{bucket.url}/compare.md", "--json")
     assert json.loads(done.stdout)["verdict"] == "pass"
-    assert base.encode() in bucket.read("compare.md")
+    assert f"//{bucket.name}/runs/base".encode() in bucket.read("compare.md")
     assert f"{bucket.url}/in is not a run directory" in ok("report", f"{bucket.url}/in", codes=[1]).stderr
 
 
