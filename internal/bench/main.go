@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/tokentape/tokentape/internal/bench/process"
 )
 
 // options are the command line.
@@ -29,6 +31,9 @@ type options struct {
 }
 
 func main() {
+	if err := process.ReserveFiles(); err != nil {
+		exit(1, err)
+	}
 	if role := os.Getenv(roleVariable); role != "" {
 		exit(1, playRole(role, os.Args[1:]))
 	}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/bench/process"
+	"github.com/tokentape/tokentape/internal/bench/table"
 )
 
 // Programs. Two are floors, the least that Go can do: goproxy records nothing, and net/http parses nothing.
@@ -35,6 +36,7 @@ func (b *bench) entrants(peers ...string) []string {
 	programs := []string{ours}
 	for _, peer := range peers {
 		if !slices.Contains(b.peers, peer) {
+			b.skip(peer, table.NotRun)
 			continue
 		}
 		version, err := b.version(peer)
@@ -132,6 +134,8 @@ func playRole(role string, args []string) error {
 	switch {
 	case role == goproxy && len(args) == 2:
 		return serveBareProxy(args[0], args[1])
+	case role == netHTTP && len(args) == 3:
+		return sendBare(args[0], args[1], args[2])
 	case role == sanitizer:
 		return timeSanitizer()
 	}

@@ -49,7 +49,7 @@ const liteLLMSettings = `
 model_list:
   - model_name: %[1]s
     litellm_params: {model: hosted_vllm/%[1]s, api_base: "%[2]s/v1", api_key: none}
-litellm_settings: {telemetry: false, num_retries: 0, callbacks: []}
+litellm_settings: {num_retries: 0, callbacks: []}
 general_settings: {disable_spend_logs: true, disable_error_logs: true}
 `
 
@@ -79,7 +79,7 @@ func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.S
 	case liteLLM:
 		err = os.WriteFile(settings, fmt.Appendf(nil, liteLLMSettings, mock.Model, upstream.URL()), 0o666)
 		host, port, _ := net.SplitHostPort(p.addr)
-		cmd = b.python("litellm", "--config", settings, "--host", host, "--port", port, "--num_workers", "1", "--telemetry", "False")
+		cmd = b.python("litellm", "--config", settings, "--host", host, "--port", port, "--num_workers", "1")
 	}
 	if err != nil {
 		return nil, err

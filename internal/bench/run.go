@@ -30,6 +30,11 @@ var measures = []measure{
 	{"sanitize", "proxy", "speed of shape sanitizing", (*bench).sanitize},
 	{"drops", "proxy", "records lost at 300 requests/s of 64 KB", (*bench).drops},
 	{"disk", "proxy", "size of a trace of tau-bench", (*bench).disk},
+	{"lag", "replay", "send lag as the server sees it, at 2,000 requests/s", (*bench).lag},
+	{"streams", "replay", "TTFT error and CPU per chunk, at 1,000 open streams", (*bench).streams},
+	{"start", "replay", "time to the first request of Mooncake's conversation trace", (*bench).startUp},
+	{"inspect", "replay", "time and memory to inspect a short and a long trace", (*bench).inspectAtScale},
+	{"scale", "replay", "time and memory to replay them", (*bench).replayAtScale},
 }
 
 // bench is one run of the command.
@@ -42,11 +47,12 @@ type bench struct {
 	current  string // the measure
 	firstRow int    // its first
 	files    int
+	traces   map[int]string // generated ones, by their requests
 	failures []error
 }
 
 func run(ctx context.Context, o options) (err error) {
-	b := &bench{options: o}
+	b := &bench{options: o, traces: map[int]string{}}
 	if b.dir, err = os.MkdirTemp("", "tokentape-bench-"); err != nil {
 		return err
 	}
@@ -173,3 +179,4 @@ func sleep(ctx context.Context, d time.Duration) error {
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

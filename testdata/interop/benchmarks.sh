@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs and runs the load generators that read tokentape's exports.
+# Installs and runs tokentape's peers: the load generators that read its exports, and LiteLLM.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -24,10 +24,18 @@ export HF_HUB_CACHE=$root/hub HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1 NO_PROXY
 
 case "${1:-} ${2:-}" in
 "install " | "install guidellm") install guidellm --system-site-packages ;; # for vLLM's PyTorch, which needs no CUDA
-"install aiperf") install aiperf ;;
+"install aiperf" | "install litellm") install "$2" ;;
+"install all") for tool in guidellm aiperf litellm; do "$0" install "$tool"; done ;;
 "installed vllm") installed guidellm ;;
-"installed guidellm" | "installed aiperf") installed "$2" ;;
+"installed guidellm" | "installed aiperf" | "installed litellm") installed "$2" ;;
 "guidellm "* | "aiperf "*) HF_HUB_OFFLINE=1 exec "$root/$1/bin/$1" "${@:2}" ;;
+"litellm "*)
+  # Left alone, it downloads these tables.
+  export LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True LITELLM_LOCAL_BLOG_POSTS=True
+  export LITELLM_LOCAL_AUTOROUTER_PRESETS=True LITELLM_LOCAL_POLICY_TEMPLATES=True LITELLM_TELEMETRY_DISABLED=true
+  LITELLM_MODE=PRODUCTION LITELLM_LOG=ERROR HF_HUB_OFFLINE=1 exec "$root/litellm/bin/litellm" "${@:2}"
+  ;;
+"model ") echo "$root/model" ;; # whose tokenizer the load generators need
 "vllm bench")
   # The vllm command fails in this build, so call what it would. GuideLLM's environment adds pandas.
   VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/python" -c '
@@ -38,7 +46,8 @@ add_cli_args(parser)
 main(parser.parse_args())' "${@:4}"
   ;;
 *)
-  echo "usage: benchmarks.sh install [guidellm|aiperf] | installed TOOL | guidellm ARGS | aiperf ARGS | vllm bench serve ARGS" >&2
+  echo "usage: benchmarks.sh install [guidellm|aiperf|litellm|all] | installed TOOL | model" >&2
+  echo "       benchmarks.sh guidellm ARGS | aiperf ARGS | litellm ARGS | vllm bench serve ARGS" >&2
   exit 2
   ;;
 esac

@@ -25,6 +25,8 @@ type Script struct {
 	Gap   time.Duration // between chunks
 	// Chunks is the length of every reply. With zero, replies go on until Release.
 	Chunks int
+	// AsAsked makes each reply as long as its request's max_tokens instead.
+	AsAsked bool
 	// Answers holds the JSON deltas of replies, for requests that choose one by
 	// its index in AnswerHeader.
 	Answers [][]string
@@ -41,9 +43,10 @@ type Request struct {
 	Arrived    int64 // when the kernel received its last byte
 	FirstChunk int64 // just before that was written
 	MaxTokens  int
+	Beside     int // replies under way when it was read
 }
 
-// Counts leave out the requests that tokentape marks as probes.
+// Counts leave out the requests that tokentape marks as probes or warm-up.
 type Counts struct {
 	Arrived, Finished, Abandoned, Chunks int
 	// Unstamped arrivals had no time from the kernel, and have the time of reading.

@@ -65,8 +65,11 @@ func (s *Server) begin(c *conn, r request, arrived int64, chat bool) {
 		s.counts.Unstamped++
 	}
 	c.index, c.next = len(s.requests), arrived+int64(s.script.First)
-	s.requests = append(s.requests, Request{Arrived: arrived, MaxTokens: r.maxTokens()})
+	s.requests = append(s.requests, Request{Arrived: arrived, MaxTokens: r.maxTokens(), Beside: s.counts.Open()})
 	s.counts.Arrived++
+	if s.script.AsAsked {
+		c.length = max(1, r.maxTokens())
+	}
 	if s.script.Numbered {
 		c.prompt = len(s.requests)
 	}

@@ -12,8 +12,8 @@ import (
 type request struct {
 	route  []byte // such as "GET /health"
 	body   []byte
-	probe  bool
-	answer int // -1 if none was chosen
+	probe  bool // anything that tokentape sends before it measures
+	answer int  // -1 if none was chosen
 }
 
 // parse reports whether data holds a whole request.
@@ -34,7 +34,7 @@ func parse(data []byte) (r request, whole bool, err error) {
 		case is(AnswerHeader):
 			r.answer, err = strconv.Atoi(string(value))
 		case is("x-tokentape-phase"):
-			r.probe = string(value) == "probe"
+			r.probe = string(value) != "measure"
 		case is("transfer-encoding"):
 			err = errors.New("a request has no Content-Length")
 		}

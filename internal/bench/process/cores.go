@@ -4,6 +4,7 @@ package process
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"strconv"
@@ -41,6 +42,17 @@ func ShareCores() (core int, err error) {
 		}
 	}
 	return cores[0], nil
+}
+
+// ReserveFiles grows this process's table of open files now. Each time that it
+// doubles under load, the kernel stalls a process with threads for milliseconds.
+func ReserveFiles() error {
+	const files = 16000 // two ends of 5,000 streams, and room to spare
+	last, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD_CLOEXEC, files)
+	if err != nil {
+		return fmt.Errorf("the benchmark needs %d open files; raise ulimit -Hn: %w", files, err)
+	}
+	return unix.Close(last)
 }
 
 func pin(thread, core int) error {

@@ -65,8 +65,15 @@ func Start(name string, cmd *exec.Cmd, core int, log string) (*Process, error) {
 	return p, nil
 }
 
-// Done is closed when the program has exited.
-func (p *Process) Done() <-chan struct{} { return p.done }
+// Exited reports whether the program has.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
 
 // Wait waits for the program to exit, for at most a time.
 func (p *Process) Wait(ctx context.Context, limit time.Duration) error {
@@ -77,7 +84,7 @@ func (p *Process) Wait(ctx context.Context, limit time.Duration) error {
 		return p.Errorf("did not end within %s", limit)
 	case <-p.done:
 		if p.err != nil {
-			return p.Errorf("failed (%v)", p.err)
+			return p.Errorf("failed (%w)", p.err)
 		}
 		return nil
 	}

@@ -88,12 +88,7 @@ func (m Meter) Settle() {
 func (p *Process) WaitForPeak(ctx context.Context, limit time.Duration) (kib int, err error) {
 	err = p.Await(ctx, "end", limit, func() bool {
 		kib = max(kib, status(p.cmd.Process.Pid, "VmHWM"))
-		select {
-		case <-p.done:
-			return true
-		default:
-			return false
-		}
+		return p.Exited()
 	})
 	if err != nil {
 		return 0, err

@@ -58,7 +58,7 @@ func quantity(v float64, unit string) string {
 
 func (f *Figure) text(unit string) string {
 	if f.Median == nil {
-		return cmp.Or(f.Missing, "not run")
+		return cmp.Or(f.Missing, NotRun)
 	}
 	text := quantity(*f.Median, unit)
 	if f.Over {

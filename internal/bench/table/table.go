@@ -18,6 +18,9 @@ type Figure struct {
 	Missing string `json:"missing,omitempty"` // why there is no figure
 }
 
+// NotRun is why a program that was not chosen has no figure.
+const NotRun = "not run"
+
 // Add takes in one repeat.
 func (f *Figure) Add(value float64) {
 	f.Values = append(f.Values, value)
