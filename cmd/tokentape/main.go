@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/headroom"
 	"github.com/tokentape/tokentape/replay"
 )
 
@@ -85,6 +87,15 @@ func newApp() *cli.App {
 	for _, command := range app.Commands {
 		command.HideHelpCommand = true
 		command.OnUsageError = explainUsage
+		if slices.Contains([]string{"replay", "capacity", "inspect", "report", "compare"}, command.Name) {
+			command.Before = keepHeadroom
+		}
 	}
 	return app
+}
+
+// keepHeadroom is for the commands that hold a large index, or must not be interrupted often.
+func keepHeadroom(*cli.Context) error {
+	headroom.Keep()
+	return nil
 }
