@@ -88,14 +88,16 @@ func newApp() *cli.App {
 		command.HideHelpCommand = true
 		command.OnUsageError = explainUsage
 		if slices.Contains([]string{"replay", "capacity", "inspect", "report", "compare"}, command.Name) {
-			command.Before = keepHeadroom
+			command.Action = withHeadroom(command.Action)
 		}
 	}
 	return app
 }
 
-// keepHeadroom is for the commands that hold a large index, or must not be interrupted often.
-func keepHeadroom(*cli.Context) error {
-	headroom.Keep()
-	return nil
+// withHeadroom is for the commands that hold a large index, or must not be interrupted often.
+func withHeadroom(action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		defer headroom.Keep()()
+		return action(c)
+	}
 }

@@ -3,20 +3,24 @@ package headroom
 import (
 	"runtime"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
-func TestTheRoomGrowsLittleWithTheHeap(t *testing.T) {
+func TestTheRoomStaysTheSameAsTheHeapGrows(t *testing.T) {
 	t.Setenv("GOGC", "")
-	t.Setenv("GOMEMLIMIT", "")
-	Keep()
-	for live, want := range map[int]uint64{0: 60, 200: 90} {
-		held := make([]byte, live<<20)
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		if got := (stats.NextGC - stats.HeapAlloc) >> 20; got < want-2 || got > want+2 {
-			t.Errorf("with %d MiB live there is room for %d MiB, want %d", live, got, want)
+	synctest.Test(t, func(t *testing.T) {
+		defer Keep()()
+		for _, live := range []int{16, 200} {
+			held := make([]byte, live<<20)
+			runtime.GC()
+			time.Sleep(2 * interval)
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			if got := (stats.NextGC - stats.HeapAlloc) >> 20; got < 56 || got > 72 {
+				t.Errorf("with %d MiB live there is room for %d MiB, want about 64", live, got)
+			}
+			runtime.KeepAlive(held)
 		}
-		runtime.KeepAlive(held)
-	}
+	})
 }
