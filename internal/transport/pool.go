@@ -21,6 +21,7 @@ func NewPool() *http.Transport { return NewPoolTrusting(nil) }
 
 // NewPoolTrusting is NewPool with the authorities that LoadRoots returned.
 func NewPoolTrusting(roots *x509.CertPool) *http.Transport {
+	reserveDescriptors()
 	return &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		// All requests share an HTTP/2 connection, so one that died silently must be noticed.
