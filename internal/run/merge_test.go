@@ -1,0 +1,172 @@
+package run
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/bucket/buckettest"
+)
+
+// shardRows are every third request of nine. Shard 2's are slow.
+func shardRows(index int) (rows []*Row) {
+	for i := index; i < 9; i += 3 {
+		row := completed(float64(10 + i + index/2*1000))
+		row.Scheduled, row.Sent = float64(100*i), new(float64(100*i))
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// saveShard writes one of three shards to dir, which may be in a bucket.
+func saveShard(t *testing.T, dir string, index int, change func(*Contract, *Evidence)) string {
+	t.Helper()
+	contract := Contract{Output: Output{
+		Started: time.Unix(2e9, 0), Shard: &Shard{Plan: "p", Index: index, Count: 3, SLO: []string{"ttft.p50<100ms"}},
+	}}
+	var seen Evidence
+	if change != nil {
+		change(&contract, &seen)
+	}
+	out, err := Stage(t.Context(), dir, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	rows := NewTable(shardRows(index)...)
+	if err := out.Publish(t.Context(), Write(out.Local, Evaluate(contract, rows, nil, seen), rows)); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func mustMerge(t *testing.T, names ...string) *Merged {
+	t.Helper()
+	dirs, err := Expand(t.Context(), names)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, err := Merge(t.Context(), dirs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Close)
+	return m
+}
+
+func TestShardsMergeIntoTheFiguresOfAllTheirRows(t *testing.T) {
+	buckettest.Start(t)
+	for _, folder := range []string{t.TempDir(), buckettest.URL + "/shards"} {
+		for index, name := range []string{"/c", "/a", "/b"} {
+			saveShard(t, folder+name, index, nil)
+		}
+		saveShard(t, folder+"/an-earlier-merge", 0, func(c *Contract, _ *Evidence) { c.Output.Shard = nil })
+		m := mustMerge(t, folder)
+		want := Summarize(NewTable(slices.Concat(shardRows(0), shardRows(1), shardRows(2))...))
+		if diff := cmp.Diff(want, m.Record.Summary, cmpopts.EquateApprox(1e-12, 0)); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+		// The median of all is 16 ms, though shard 2 alone would miss the objective.
+		if r := m.Record; !r.Passed() || r.Partial || *r.Objectives.Each[0].Value != 16 || r.Contract.Output.Shards != 3 || r.Contract.Output.Shard != nil {
+			t.Errorf("got %+v, with objectives %+v", r, r.Objectives)
+		}
+		for i, row := range collect(m.Rows) {
+			if row.Scheduled != float64(100*i) {
+				t.Errorf("row %d was due at %v", i, row.Scheduled)
+			}
+		}
+	}
+}
+
+func TestAShardThatIsMissingDoubledOrAstrayMakesTheMergeInvalid(t *testing.T) {
+	first, last := saveShard(t, t.TempDir(), 0, nil), saveShard(t, t.TempDir(), 2, nil)
+	middle := func(change func(*Contract, *Evidence)) string { return saveShard(t, t.TempDir(), 1, change) }
+	contract := func(change func(*Contract)) []string {
+		return []string{middle(func(c *Contract, _ *Evidence) { change(c) })}
+	}
+	late, cut := middle(func(_ *Contract, e *Evidence) { e.Invalid = []string{"it was late"} }), middle(nil)
+	if err := os.Truncate(filepath.Join(cut, ParquetFile), 100); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		dirs []string
+		says string
+		rows int
+	}{
+		{nil, "shard 1/3 is missing", 6},
+		{[]string{t.TempDir()}, "is not a run directory", 6},
+		{[]string{cut}, "reading " + cut, 6},
+		{[]string{middle(nil), last}, "shard 2/3 is there twice", 9},
+		{[]string{late}, "shard 1/3 is invalid: it was late", 9},
+		{[]string{middle(nil), late}, "shard 1/3 is there twice", 9}, // restarted, into another folder
+		{contract(func(c *Contract) { c.Output.Shard = nil }), "is no shard", 6},
+		{contract(func(c *Contract) { c.Output.Shard.Plan = "q" }), "ran another plan", 6},
+		{contract(func(c *Contract) { c.Output.Shard.Count = 4 }), "is one of 4 shards, not of 3", 6},
+		{contract(func(c *Contract) { c.Output.Shard.Index = 3 }), "did not keep to the plan", 6},
+		{contract(func(c *Contract) { c.Output.Started = c.Output.Started.Add(time.Second) }), "had another --start-at", 6},
+		{contract(func(c *Contract) { c.Load.Salt = "other" }), "did not keep to the plan", 6},
+		{contract(func(c *Contract) { c.Workload.Hash = "other" }), "did not keep to the plan", 6},
+	} {
+		// The odd one comes first, and must not set the standard.
+		r := mustMerge(t, append(c.dirs, first, last)...).Record
+		if r.Valid || !strings.Contains(strings.Join(r.InvalidReasons, "\n"), c.says) || r.Summary.Scheduled != c.rows || r.Partial != (c.rows < 9) {
+			t.Errorf("got %d rows, partial %v and %q; want %d and %q", r.Summary.Scheduled, r.Partial, r.InvalidReasons, c.rows, c.says)
+		}
+	}
+	whole, _ := write(t, completed(1))
+	if _, err := Merge(t.Context(), []string{whole, whole}); !errors.Is(err, ErrNoShards) {
+		t.Errorf("two whole runs gave %v", err)
+	}
+}
+
+func TestAStoreThatFailsIsAnErrorAndNotAMissingShard(t *testing.T) {
+	store := buckettest.Start(t)
+	dirs := []string{saveShard(t, buckettest.URL+"/0", 0, nil), saveShard(t, buckettest.URL+"/1", 1, nil)}
+	store.Fail(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/1/"+RecordFile) && r.Method == http.MethodGet {
+			buckettest.Refuse(http.StatusForbidden, "AccessDenied")(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	_, expanding := Expand(t.Context(), []string{buckettest.URL})
+	_, merging := Merge(t.Context(), dirs)
+	for _, err := range []error{expanding, merging} {
+		if _, ok := errors.AsType[*bucket.Error](err); !ok {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
+	store := buckettest.Start(t)
+	t.Setenv("TMPDIR", t.TempDir())
+	out, err := Stage(t.Context(), buckettest.URL+"/run", false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	store.Fail(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, CSVFile) {
+			buckettest.Refuse(http.StatusForbidden, "AccessDenied")(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	rows := NewTable(completed(1))
+	err = out.Publish(t.Context(), Write(out.Local, Evaluate(Contract{}, rows, nil, Evidence{}), rows))
+	if out.Close(); !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), out.Local) || !Exists(out.Local) {
+		t.Errorf("got %v", err)
+	}
+	if store.Objects()["run/"+RecordFile] != nil {
+		t.Error("a run that is not whole has its run.json in the bucket")
+	}
+}
