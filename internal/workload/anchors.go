@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
@@ -10,8 +11,44 @@ import (
 
 // fork is where a request parts ways with all earlier ones.
 type fork struct {
-	before *part // the part before the one that holds the span
-	span   *span // the last that had been sent
+	before partID // the part before the one that holds the span
+	span   spanID // the last that had been sent
+}
+
+// vote is a request that has a say in the size of the prefix before its fork.
+type vote struct {
+	fork
+	request int32
+}
+
+// One request alone says nothing about a prefix.
+const minVotes = 2
+
+// groupVotes puts those for each fork together, and drops the forks that have too few.
+func groupVotes(votes []vote) []vote {
+	slices.SortFunc(votes, func(a, b vote) int {
+		return cmp.Or(cmp.Compare(a.span, b.span), cmp.Compare(a.before, b.before), cmp.Compare(a.request, b.request))
+	})
+	kept := votes[:0]
+	for group := range byFork(votes) {
+		if len(group) >= minVotes {
+			kept = append(kept, group...)
+		}
+	}
+	return slices.Clone(kept)
+}
+
+func byFork(votes []vote) iter.Seq[[]vote] {
+	return func(yield func([]vote) bool) {
+		for n := 0; len(votes) > 0; votes, n = votes[n:], 0 {
+			for n < len(votes) && votes[n].fork == votes[0].fork {
+				n++
+			}
+			if !yield(votes[:n]) {
+				return
+			}
+		}
+	}
 }
 
 // anchors returns demands that correct the size of shared prefixes, or none if
@@ -21,35 +58,24 @@ type fork struct {
 // Only first turns have a say: later ones share a whole earlier prompt, whose
 // length is known.
 func (p *Plan) anchors() []demand {
-	votes := map[fork][]*Request{}
-	var forks []fork
-	for _, r := range p.requests {
-		if r.fork.span != nil && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
-			if votes[r.fork] == nil {
-				forks = append(forks, r.fork)
-			}
-			votes[r.fork] = append(votes[r.fork], r)
-		}
-	}
-
 	block, changed := p.recordedBlockSize(), false
 	var anchors []demand
-	for _, f := range forks {
-		r := votes[f][0]
+	for votes := range byFork(p.votes) {
+		f, r := votes[0], p.Request(int(votes[0].request))
 		overhead, planned, free := r.sizeThrough(f.span)
 		if !free {
 			continue
 		}
 		var tokens int
 		known := true
-		if hit, agreed := consensus(votes[f]); !agreed {
-			tokens, known = extrapolate(votes[f], planned)
+		if hit, agreed := p.consensus(votes); !agreed {
+			tokens, known = p.extrapolate(votes, planned)
 		} else {
 			tokens = nearest(overhead+planned, hit, block) - overhead
 		}
 		// A size that is right already is pinned too, or another anchor could move it.
 		if known && maxCorrection*tokens > planned && tokens < maxCorrection*planned {
-			anchors = append(anchors, demand{request: r, through: f.span, tokens: tokens})
+			anchors = append(anchors, demand{request: f.request, through: f.span, tokens: tokens})
 			changed = changed || tokens != planned
 		}
 	}
@@ -78,14 +104,14 @@ const maxCorrection = 3
 
 // consensus returns the median cache hit, and whether most are within a few
 // tokens of it. Hits also reflect eviction and traffic that was not recorded.
-func consensus(requests []*Request) (hit int, agreed bool) {
+func (p *Plan) consensus(votes []vote) (hit int, agreed bool) {
 	var hits []int
-	for _, r := range requests {
-		if hit := r.Recorded.Cached; hit != nil && *hit > 0 {
-			hits = append(hits, *hit)
+	for _, v := range votes {
+		if hit := p.recordedHit(int(v.request)); hit > 0 {
+			hits = append(hits, hit)
 		}
 	}
-	if len(hits) < 2 {
+	if len(hits) < minVotes {
 		return 0, false
 	}
 	slices.Sort(hits)
@@ -104,16 +130,19 @@ const minPoints = 12
 // extrapolate finds a shared prefix's size without cache hits: it is the length
 // that the requests tend to as their tails shrink to nothing. That holds only
 // for tails of one sort, so the short and the long ones must tell the same story.
-func extrapolate(requests []*Request, planned int) (tokens int, known bool) {
-	if len(requests) < minPoints {
+func (p *Plan) extrapolate(votes []vote, planned int) (tokens int, known bool) {
+	if len(votes) < minPoints {
 		return 0, false
 	}
-	points := make([]point, len(requests))
+	points := make([]point, len(votes))
 	shortest := math.Inf(1)
-	for i, r := range requests {
-		spans := r.appendRendered(nil, nil)
-		for _, s := range spans[slices.Index(spans, r.fork.span)+1:] {
-			points[i].tail += float64(s.estimate)
+	var room fetched
+	var spans []span
+	for i, v := range votes {
+		r := p.fetch(int(v.request), &room)
+		spans = r.rendered(spans)
+		for _, s := range spans[through(spans, v.span):] {
+			points[i].tail += float64(s.estimate())
 		}
 		points[i].tokens = float64(*r.Recorded.Prompt - r.overhead())
 		shortest = min(shortest, points[i].tokens)
@@ -135,7 +164,7 @@ type point struct{ tail, tokens float64 }
 
 // intercept fits a line, and returns its value at no tail with the standard error.
 func intercept(points []point) (value, doubt float64) {
-	var x, y []float64
+	x, y := make([]float64, 0, len(points)), make([]float64, 0, len(points))
 	for _, p := range points {
 		x, y = append(x, p.tail), append(y, p.tokens)
 	}
@@ -152,20 +181,20 @@ func intercept(points []point) (value, doubt float64) {
 
 // sizeThrough measures the prompt up to the end of a span. It is free to
 // change if no request ends inside it.
-func (r *Request) sizeThrough(last *span) (overhead, tokens int, free bool) {
+func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 	for _, p := range r.parts() {
 		overhead += r.template.cost[p.kind]
 		if r.template.dropped[p.kind] {
 			continue
 		}
-		for _, s := range p.appendSpans(nil) {
-			if tokens += s.tokens; s.endsRequest {
+		for _, s := range r.appendSpans(nil, p) {
+			if tokens += s.tokens(); s.is(markEndsRequest) {
 				return 0, 0, false
 			}
-			if s != last {
+			if s.id != last {
 				continue
 			}
-			if s != p.end {
+			if s.id != p.end {
 				// The costs so far include a message's closing and the next one's header,
 				// which a match that stops inside a text does not reach.
 				overhead -= r.template.cost[kindUser]
@@ -181,13 +210,13 @@ const usualBlockSize = 16
 // recordedBlockSize guesses the cache block of the server that was recorded.
 func (p *Plan) recordedBlockSize() int {
 	block, distinct := 128, map[int]bool{}
-	for _, r := range p.requests {
-		if hit := r.Recorded.Cached; hit != nil && *hit > 0 {
-			for *hit%block != 0 {
+	for i := range p.Len() {
+		if hit := p.recordedHit(i); hit > 0 {
+			for hit%block != 0 {
 				block /= 2
 			}
 			if len(distinct) < 4 {
-				distinct[*hit] = true
+				distinct[hit] = true
 			}
 		}
 	}

@@ -36,10 +36,10 @@ func arguments(words string) string { return `{"input": "` + words + `"}` }
 // Body builds a variant of a request. The caller sets the model and the output
 // length, by adding to the fields and applying them.
 func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields, error) {
-	if r.lengths != nil {
+	if r.bodiless {
 		return p.fill(r, onePrompt(r.API), v), api.Fields{}, nil
 	}
-	record, err := p.records.At(r.index)
+	record, err := p.records.At(r.record)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,7 +78,7 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 		}
 		words = words[:0]
 		for _, piece := range passage.pieces {
-			words = piece.appendWords(words)
+			words = piece.appendWords(words, &p.spans)
 		}
 		if s.text.Value = string(words); s.kind.isCall() {
 			s.text.Value = arguments(s.text.Value)
@@ -114,12 +114,9 @@ func joinParts(m *api.Message) {
 
 // appendWords numbers siblings' first words instead of hashing them, so that
 // texts which differed do so from their first token.
-func (p piece) appendWords(text []byte) []byte {
-	var after uint64
-	if p.previous != nil {
-		after = p.previous.blocks[len(p.previous.blocks)-1]
-	}
-	return filler.Append(text, p.words, mix.Of(after, p.salt)>>1+p.sibling, mix.Of(p.blocks[0], p.salt))
+func (p piece) appendWords(text []byte, spans *spanTable) []byte {
+	after := spans.at(p.previous()).Uint(spanLastHash)
+	return filler.Append(text, p.words, mix.Of(after, p.salt)>>1+p.Uint(spanSibling), mix.Of(p.hash(), p.salt))
 }
 
 // edit salts and cuts a body that holds real text, and leaves its other bytes alone.
@@ -153,7 +150,7 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 		if s.kind == kindPrompt {
 			opened, diverged = false, v.Private == v.Shared
 		}
-		text := passages[i].text(s.text.Value, v, &diverged)
+		text := passages[i].text(s.text.Value, v, &diverged, &r.plan.spans)
 		if !opened {
 			text, opened = opening+text, true
 		}
@@ -166,20 +163,20 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 
 // text returns what a passage makes of its recorded text. Unless the request has
 // diverged from its copies already, it does so where the private text begins.
-func (p *passage) text(recorded string, v Variant, diverged *bool) string {
+func (p *passage) text(recorded string, v Variant, diverged *bool, spans *spanTable) string {
 	switch {
 	case p.fresh != nil:
 		return p.fresh.Text
 	case len(p.pieces) == 0:
 		return recorded
 	case p.stub:
-		return string(p.pieces[0].appendWords(nil))
+		return string(p.pieces[0].appendWords(nil, spans))
 	}
 	text := recorded
 	if last := p.pieces[len(p.pieces)-1]; v.Cut {
-		from, to := shape.Offset(text, last.firstBlock), shape.Offset(text, last.firstBlock+len(last.blocks))
-		if last.words < last.tokens {
-			to = from + (to-from)*last.words/last.tokens
+		from, to := shape.Offset(text, last.start()), shape.Offset(text, last.start()+last.blocks())
+		if last.words < last.tokens() {
+			to = from + (to-from)*last.words/last.tokens()
 			for to < len(text) && !utf8.RuneStart(text[to]) {
 				to++
 			}
@@ -189,7 +186,7 @@ func (p *passage) text(recorded string, v Variant, diverged *bool) string {
 	for _, piece := range p.pieces {
 		if !*diverged && piece.salt != v.Shared {
 			*diverged = true
-			at := min(shape.Offset(recorded, piece.firstBlock), len(text))
+			at := min(shape.Offset(recorded, piece.start()), len(text))
 			return strings.Join([]string{text[:at], marker(piece.salt), text[at:]}, "")
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/mix"
 )
 
 // follow notes which request a record continues by previous_response_id. One
@@ -13,23 +14,28 @@ func (l *loader) follow(r *Request, record *format.Record) {
 	if r.API != api.Responses {
 		return
 	}
-	if earlier := l.responses[record.PreviousResponseID]; earlier != nil && earlier.Text == r.Text && earlier.last != nil {
-		r.continues, r.session, r.after = earlier, earlier.session, earlier
+	p := l.plan
+	earlier := latest(l.responses, mix.String(record.PreviousResponseID))
+	if earlier != None && p.traitsOf(earlier).text == r.Text && p.traitsOf(earlier).template != nil {
+		r.continues, r.After = earlier, earlier
+		l.sessions.join(r, earlier)
 	}
 	if record.ResponseID != "" {
-		l.responses[record.ResponseID] = r
+		l.responses.Set(mix.String(record.ResponseID), r.Index)
 	}
 }
 
 // storedBody returns a request's body with the history that the server had kept
 // spelled out. Replay then needs no response store, and no turn has to wait for an id.
 func (p *Plan) storedBody(r *Request, record *format.Record) ([]byte, error) {
-	if r.continues == nil {
+	if r.continues == None {
 		return record.Body, nil
 	}
 	var earlier []api.Stored
-	for turn := r.continues; turn != nil; turn = turn.continues {
-		stored, err := p.records.At(turn.index)
+	var room fetched
+	for turn := r; turn.continues != None; {
+		turn = p.fetch(turn.continues, &room)
+		stored, err := p.records.At(turn.record)
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,7 @@ func (p *Plan) Flatten(r *Request) ([]string, error) {
 	var texts []string
 	separator := " "
 	if r.Text {
-		record, err := p.records.At(r.index)
+		record, err := p.records.At(r.record)
 		if err != nil {
 			return nil, err
 		}
@@ -32,7 +32,7 @@ func (p *Plan) Flatten(r *Request) ([]string, error) {
 		for _, passage := range r.layout(Variant{}) {
 			var words []byte
 			for _, piece := range passage.pieces {
-				words = piece.appendWords(words)
+				words = piece.appendWords(words, &p.spans)
 			}
 			if len(words) > 0 {
 				texts = append(texts, string(words))

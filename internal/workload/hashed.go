@@ -1,10 +1,9 @@
 package workload
 
 import (
-	"slices"
-
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/compact"
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/trace"
 )
@@ -21,20 +20,15 @@ func onePrompt(to *api.API) *api.Request {
 	return to.Prompt("")
 }
 
-// stretch is a span of a hash trace. Its place is known to the token: firstBlock
-// is the token at which it begins, and estimate its length.
-type stretch struct {
-	*span
-	keys []uint64 // of the blocks that it touches
-}
-
 // hashTree is a radix tree of block ids. It can fork inside a block, where one
-// prompt ends and another with the same id goes on.
+// prompt ends and another with the same id goes on. So its spans' places are known to
+// the token: start is the token at which one begins, and estimate its length. Its
+// blocks are those that it touches, and its hash stands for the first and the start.
 type hashTree struct {
-	byStart map[uint64]*stretch
-	roots   uint64
-	// tips holds the latest turn of each conversation, by its last whole block.
-	tips map[uint64]*Request
+	tree
+	// tips holds the latest turn of each conversation, by its last whole block: the
+	// request's index plus one, or zero once it has been continued.
+	tips *compact.Map
 }
 
 // chain makes each id stand for all before it too, which not every format does.
@@ -56,48 +50,44 @@ func chain(record *format.Record) (keys []uint64, size int) {
 func startKey(block uint64, token int) uint64 { return mix.Of(block, uint64(token)) }
 
 // match returns the last span of the longest known prefix of so many tokens, and its end.
-func (t *hashTree) match(keys []uint64, size, tokens int) (last *span, matched int) {
+func (t *hashTree) match(keys []uint64, size, tokens int) (last spanID, matched int) {
 	for matched < tokens {
 		first := matched / size
-		s := t.byStart[startKey(keys[first], matched)]
-		if s == nil {
+		s, found := t.find(startKey(keys[first], matched))
+		if !found {
 			break
 		}
-		common := 1
-		for common < min(len(s.keys), len(keys)-first) && s.keys[common] == keys[first+common] {
-			common++
-		}
-		end := min((first+common)*size, tokens, s.firstBlock+s.estimate)
-		if end < s.firstBlock+s.estimate {
+		whole := s.start() + s.estimate()
+		end := min((first+t.common(s, keys[first:]))*size, tokens, whole)
+		if end < whole {
 			s = t.split(s, end, size)
 		}
-		last, matched = s.span, end
+		last, matched = s.id, end
 	}
 	return last, matched
 }
 
-// split cuts a stretch at a token and returns the head. As in spanTree, the tail
-// keeps the identity.
-func (t *hashTree) split(tail *stretch, at, size int) *stretch {
-	first := tail.firstBlock / size
-	head := &stretch{new(*tail.span), tail.keys[:(at-1)/size-first+1]}
-	head.estimate, head.children = at-head.firstBlock, 1
+// split cuts a span at a token and returns the head.
+func (t *hashTree) split(tail span, at, size int) span {
+	keys, offset := t.recall(tail)
+	first := tail.start() / size
+	skipped := at/size - first
+	head := t.behead(tail, startKey(keys[skipped], at))
+	head.Set(spanEstimate, at-head.start())
+	t.hold(head, keys[:(at-1)/size-first+1], offset)
 
-	tail.keys = tail.keys[at/size-first:]
-	tail.previous, tail.sibling, tail.blocks = head.span, 0, []uint64{startKey(tail.keys[0], at)}
-	tail.firstBlock, tail.estimate = at, tail.estimate-head.estimate
-
-	t.byStart[head.blocks[0]], t.byStart[tail.blocks[0]] = head, tail
+	tail.SetUint(spanLastHash, tail.hash())
+	tail.Set(spanStart, at)
+	tail.Set(spanEstimate, tail.estimate()-head.estimate())
+	t.hold(tail, keys[skipped:], offset+int64(skipped)*hashBytes)
 	return head
 }
 
-func (t *hashTree) grow(after *span, key uint64, from, to int, session *session) *span {
-	siblings := &t.roots
-	if after != nil {
-		siblings = &after.children
-	}
-	*siblings++
-	return &span{previous: after, blocks: []uint64{key}, firstBlock: from, estimate: to - from, sibling: *siblings - 1, session: session}
+func (t *hashTree) grow(after spanID, key uint64, from, to, session int) span {
+	s := t.sprout(after, from, to-from, session)
+	s.SetUint(spanFirstHash, key)
+	s.SetUint(spanLastHash, key)
+	return s
 }
 
 // addLengths plans a record that has no body as one text. What its ids do not
@@ -108,90 +98,96 @@ func (l *loader) addLengths(r *Request, record *format.Record) {
 	covered := min(tokens, len(keys)*size)
 	end, matched := t.match(keys, size, covered)
 
-	r.lengths = &lengths{}
+	r.bodiless = true
 	if record.Prefix != nil {
-		r.lengths.blockSize, r.lengths.reused = size, min((matched+size-1)/size*size, tokens)
+		r.blockSize, r.reused = size, min((matched+size-1)/size*size, tokens)
 	}
 	r.Stream, r.Messages, r.Markable = record.Stream == nil || r.Stream, 1, true
 	if record.Session == "" {
-		t.continueTurn(r, keys[:min(len(keys), tokens/size)], matched/size)
-	} else if s := l.sessions.byID[record.Session]; s != nil {
-		r.parent = s.recent[len(s.recent)-1]
+		l.continueTurn(r, keys[:min(len(keys), tokens/size)], matched/size)
+	} else {
+		r.Parent = latest(l.sessions.byID, mix.String(record.Session))
 	}
 	l.sessions.link(r, record, nil, nil)
 
-	for s := end; s != nil && !s.shared; s = s.previous {
-		s.shared = s.session != r.session
+	session := r.Session.Index
+	for s := t.spans.at(end); s.id != 0 && !s.is(markShared); s = t.spans.at(s.previous()) {
+		s.mark(markShared, !t.sentFirstBy(s, session))
 	}
 	if matched < covered {
-		end = t.grow(end, startKey(keys[matched/size], matched), matched, covered, r.session)
-		t.byStart[end.blocks[0]] = &stretch{end, slices.Clone(keys[matched/size:])}
+		rest := keys[matched/size:]
+		s := t.grow(end, startKey(rest[0], matched), matched, covered, session)
+		t.hold(s, rest, t.store(rest))
+		t.byHash.Put(int(s.id))
+		end = s.id
 	}
 	if covered < tokens {
-		end = t.grow(end, mix.String(string(r.ID[:])), covered, tokens, r.session)
+		end = t.grow(end, mix.String(string(r.ID[:])), covered, tokens, session).id
 	}
 
 	body := onePrompt(r.API)
 	r.template = l.template(r, body)
-	for _, s := range outline(body) {
+	slots := outline(body)
+	for i, s := range slots {
 		r.template.used[s.kind] = true
-		r.last = &part{previous: r.last, kind: s.kind, message: s.message}
+		next := part{previous: r.last, kind: s.kind, message: int32(s.message)}
+		if i < len(slots)-1 {
+			r.last = l.part(next)
+		} else {
+			next.end = end
+			r.last = l.plan.parts.add(next) // few prompts end alike, so it is not worth looking up
+		}
 	}
-	r.last.end = end
-}
-
-// lengths is what the plan keeps of a record without a body.
-type lengths struct {
-	blockSize int // zero if it has no ids
-	reused    int // tokens in the leading blocks whose ids came before
 }
 
 // BlockSize is the tokens that each of the request's block ids stands for, or zero if it has none.
-func (r *Request) BlockSize() int {
-	if r.lengths == nil {
-		return 0
-	}
-	return r.lengths.blockSize
-}
+func (r *Request) BlockSize() int { return r.blockSize }
 
 // countsOnly reports whether the trace is silent on what the prompt shared.
-func (r *Request) countsOnly() bool { return r.lengths != nil && r.lengths.blockSize == 0 }
+func (r *Request) countsOnly() bool { return r.bodiless && r.blockSize == 0 }
 
 // continueTurn finds sessions where the format names none: a request continues the
 // one whose whole blocks it repeats and adds to. Otherwise every conversation's
 // history would pass for a prefix that all users share.
-func (t *hashTree) continueTurn(r *Request, whole []uint64, known int) {
+func (l *loader) continueTurn(r *Request, whole []uint64, known int) {
+	tips := l.hashes.tips
 	known = min(known, len(whole))
 	if known > 0 {
-		if parent := t.tips[whole[known-1]]; parent != nil && *parent.Recorded.Prompt < *r.Recorded.Prompt {
-			r.session, r.parent, r.after = parent.session, parent, parent
-			delete(t.tips, whole[known-1])
+		if tip, _ := tips.Get(whole[known-1]); tip > 0 && l.plan.recordedPrompt(tip-1) < *r.Recorded.Prompt {
+			r.Parent, r.After = tip-1, tip-1
+			l.sessions.join(r, r.Parent)
+			tips.Set(whole[known-1], 0)
 		}
 	}
-	if known < len(whole) || r.parent != nil {
-		t.tips[whole[len(whole)-1]] = r
+	if known < len(whole) || r.Parent != None {
+		tips.Set(whole[len(whole)-1], r.Index+1)
 	}
 }
 
 // sizeLengths takes the template's tokens out of the start of each prompt, so that
 // every fork stays at its recorded distance from the prompt's end.
 func (p *Plan) sizeLengths() {
-	var spans []*span
-	for _, r := range slices.Backward(p.requests) { // where templates differ, the first to send a span decides
-		if r.lengths == nil {
+	var room fetched
+	var spans []span
+	text := func(i int) (overhead int) {
+		r := p.fetch(i, &room)
+		spans = r.appendSpans(spans[:0], p.parts.at(r.last))
+		return r.overhead()
+	}
+	for i := p.Len() - 1; i >= 0; i-- { // where templates differ, the first to send a span decides
+		if !p.traitsOf(i).bodiless {
 			continue
 		}
-		overhead, done := r.overhead(), 0
-		spans = r.last.appendSpans(spans[:0])
+		overhead, done := text(i), 0
 		for _, s := range spans {
-			s.tokens = max(1, s.firstBlock+s.estimate-overhead) - done
-			done += s.tokens
+			s.Set(spanTokens, max(1, s.start()+s.estimate()-overhead)-done)
+			done += s.tokens()
 		}
 	}
-	for _, r := range p.requests {
-		if r.lengths != nil {
-			spans = r.last.appendSpans(spans[:0])
-			r.PromptTokens = r.overhead() + total(spans)
+	for i := range p.Len() {
+		if p.traitsOf(i).bodiless {
+			overhead := text(i)
+			p.requests.Row(i).Set(requestPromptTokens, overhead+total(spans))
 		}
 	}
 }

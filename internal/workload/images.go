@@ -36,12 +36,12 @@ func paint(p *api.Part, salt uint64) {
 	p.URL = picture.Generate(sizeOf(p), mix.Of(mix.String(p.Picture.ID), salt))
 }
 
-func (t *Template) addImage(size picture.Size, s *span) {
+func (t *Template) addImage(size picture.Size, s spanID) {
 	if t.images == nil {
-		t.images = map[picture.Size]map[*span]bool{}
+		t.images = map[picture.Size]map[spanID]bool{}
 	}
 	if t.images[size] == nil {
-		t.images[size] = map[*span]bool{}
+		t.images[size] = map[spanID]bool{}
 	}
 	t.images[size][s], t.used[kindNextPart] = true, true // its probe has two parts
 }
@@ -72,7 +72,7 @@ func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []strin
 			return cmp.Compare(max(area(a)-area(size), area(size)-area(a)), max(area(b)-area(size), area(size)-area(b)))
 		})
 		for s := range t.images[size] {
-			s.fixed = cmp.Or(tokens[size], tokens[nearest])
+			t.spans.at(s).Set(spanFixed, cmp.Or(tokens[size], tokens[nearest]))
 		}
 	}
 	return nil, nil
@@ -81,9 +81,9 @@ func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []strin
 // AllowRemoteMedia lets the requests be replayed that name a URL for the server
 // to fetch. A shape record has no URL, and gets a generated image.
 func (p *Plan) AllowRemoteMedia() {
-	for _, r := range p.requests {
-		if r.Skip == SkipRemote {
-			r.Skip = ""
+	for i := range p.traits {
+		if t := &p.traits[i]; t.skip == SkipRemote {
+			t.skip = ""
 		}
 	}
 }

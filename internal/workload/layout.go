@@ -29,7 +29,7 @@ type passage struct {
 
 // piece is a span as one variant sends it.
 type piece struct {
-	*span
+	span
 	words int
 	salt  uint64
 }
@@ -37,11 +37,11 @@ type piece struct {
 // TakesFreshReply reports whether the reply that the request sends back can be
 // swapped for the one that replay has just generated.
 func (r *Request) TakesFreshReply() bool {
-	if !r.plainReply || r.parent.Replies != 1 {
+	if !r.plainReply || r.plan.requests.Row(r.Parent).Int(requestReplies) != 1 {
 		return false
 	}
-	for p := r.last; p != nil; p = p.previous {
-		if p.message == r.ReplyAt && (p.kind == kindCaller || p.kind == kindPreface) {
+	for p := range r.backward {
+		if int(p.message) == r.ReplyAt && (p.kind == kindCaller || p.kind == kindPreface) {
 			return !r.template.dropped[kindPreface]
 		}
 	}
@@ -59,77 +59,73 @@ func (r *Request) verbatim(k kind) bool {
 func (r *Request) layout(v Variant) []passage {
 	parts := r.parts()
 	passages := make([]passage, len(parts))
-	var spans []*span
+	spans, pieces := make([]span, 0, 8), make([]piece, 0, len(parts)+4)
 	// A fresh reply rarely has the planned length. The text after it makes up the
 	// difference, which keeps the prompt's length as recorded.
 	surplus, left := 0, v.Keep
 	for i, p := range parts {
 		out := &passages[i]
-		out.kind, out.message = p.kind, p.message
-		spans = p.appendSpans(spans[:0])
-		reply, replaced := v.Fresh[p.message]
+		out.kind, out.message = p.kind, int(p.message)
+		spans = r.appendSpans(spans[:0], p)
+		reply, replaced := v.Fresh[int(p.message)]
 
 		switch {
-		case p.end != nil && p.end.media: // never cut
-			out.pieces, left = []piece{{p.end, p.end.tokens, v.salt(p.end)}}, left-p.end.tokens
+		case p.end != 0 && spans[len(spans)-1].is(markMedia): // never cut
+			s := spans[len(spans)-1]
+			pieces, left = append(pieces, piece{s, s.tokens(), v.salt(s)}), left-s.tokens()
 		case r.template.dropped[p.kind] && !r.Text:
-			out.pieces = oneWord(spans, v.Private)
+			pieces = appendWord(pieces, spans, v.Private)
 		case r.verbatim(p.kind):
 			for _, s := range spans {
-				out.pieces = append(out.pieces, piece{s, s.tokens, v.Shared})
+				pieces = append(pieces, piece{s, s.tokens(), v.Shared})
 				if !r.template.dropped[p.kind] {
-					left -= s.tokens
+					left -= s.tokens()
 				}
 			}
 		case v.Cut && left <= 0:
-			out.pieces, out.stub = oneWord(spans, ^v.Private), true
+			pieces, out.stub = appendWord(pieces, spans, ^v.Private), true
 		case replaced && p.kind.isAssistant() && (!v.Cut || reply.Tokens <= left):
-			out.fresh, left = &reply, left-reply.Tokens
+			out.fresh, left = new(reply), left-reply.Tokens
 			if p.kind == kindCaller {
 				out.kind = kindPreface
 			}
 			surplus += reply.Tokens - total(spans) + r.template.cost[out.kind] - r.template.cost[p.kind]
 		case replaced && p.kind.isCall():
-			out.pieces, left = oneWord(spans, v.Private), left-1
+			pieces, left = appendWord(pieces, spans, v.Private), left-1
 			surplus += 1 - total(spans)
 		default:
 			for _, s := range spans {
-				words := s.tokens
+				words := s.tokens()
 				if !r.Text {
-					words = max(min(s.tokens, 1), s.tokens-surplus)
-					surplus -= s.tokens - words
+					words = max(min(s.tokens(), 1), s.tokens()-surplus)
+					surplus -= s.tokens() - words
 				}
 				if v.Cut {
 					words = min(words, left)
 				}
 				if left -= words; words > 0 {
-					out.pieces = append(out.pieces, piece{s, words, v.salt(s)})
+					pieces = append(pieces, piece{s, words, v.salt(s)})
 				}
 			}
 		}
+		out.pieces, pieces = pieces, pieces[len(pieces):]
 	}
 	return passages
 }
 
-func (v Variant) salt(s *span) uint64 {
-	if s.shared {
+func (v Variant) salt(s span) uint64 {
+	if s.is(markShared) {
 		return v.Shared
 	}
 	return v.Private
 }
 
-func oneWord(spans []*span, salt uint64) []piece {
-	if len(spans) == 0 {
-		return nil
+// appendWord adds one word in the place of a text, if there is one.
+func appendWord(pieces []piece, text []span, salt uint64) []piece {
+	if len(text) == 0 {
+		return pieces
 	}
-	return []piece{{spans[0], 1, salt}}
-}
-
-func total(spans []*span) (tokens int) {
-	for _, s := range spans {
-		tokens += s.tokens
-	}
-	return tokens
+	return append(pieces, piece{text[0], 1, salt})
 }
 
 // Clip returns a variant whose prompt has at most limit tokens, and false if
@@ -138,9 +134,9 @@ func (r *Request) Clip(v Variant, limit int) (Variant, bool) {
 	fixed := r.overhead()
 	for _, p := range r.parts() {
 		switch {
-		case r.template.dropped[p.kind] || p.end == nil && p.kind != kindCaller:
+		case r.template.dropped[p.kind] || p.end == 0 && p.kind != kindCaller:
 		case r.verbatim(p.kind):
-			fixed += total(p.appendSpans(nil))
+			fixed += total(r.appendSpans(nil, p))
 		case p.kind == kindCaller: // a fresh reply can give it a text
 			fixed += max(0, r.template.cost[kindPreface]-r.template.cost[kindCaller])
 		default:
@@ -159,7 +155,7 @@ func (r *Request) Clip(v Variant, limit int) (Variant, bool) {
 // Clip has set room aside for them, and Keep covers them too.
 func (r *Request) verbatimWithin(others int) (tokens int) {
 	for _, p := range r.parts() {
-		switch size := total(p.appendSpans(nil)); {
+		switch size := total(r.appendSpans(nil, p)); {
 		case others <= 0:
 			return tokens
 		case r.verbatim(p.kind) && !r.template.dropped[p.kind]:
@@ -184,12 +180,12 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 		if r.template.dropped[p.kind] {
 			continue
 		}
-		for _, s := range p.appendSpans(nil) {
-			shared = shared && s.shared
-			if !shared && (history == 0 || p.message >= history || v.Keep+s.tokens > most) {
+		for _, s := range r.appendSpans(nil, p) {
+			shared = shared && s.is(markShared)
+			if !shared && (history == 0 || int(p.message) >= history || v.Keep+s.tokens() > most) {
 				return v
 			}
-			v.Keep += s.tokens
+			v.Keep += s.tokens()
 		}
 	}
 	return v
@@ -198,22 +194,23 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 // history returns how many of the request's messages the server had seen
 // before, and at most how many tokens of them it still held.
 func (r *Request) history() (messages, tokens int) {
-	if r.lengths != nil {
-		if r.parent == nil {
+	if r.bodiless {
+		if r.Parent == None {
 			return 0, 0
 		}
-		return 1, min(r.lengths.reused, *r.parent.Recorded.Prompt) - r.overhead()
+		return 1, min(r.reused, r.plan.recordedPrompt(r.Parent)) - r.overhead()
 	}
-	if r.parent != nil {
-		return max(r.parent.Messages, r.ReplyAt+1), r.PromptTokens
+	if r.Parent != None {
+		return max(r.plan.requests.Row(r.Parent).Int(requestMessages), r.ReplyAt+1), r.PromptTokens
 	}
-	if r.Index != r.session.First.Index {
+	if r.Index != r.plan.sessions.Row(r.Session.Index).Int(sessionFirst) {
 		return 0, 0
 	}
 	// The session began before the recording did.
-	for p := r.last; p != nil && messages == 0; p = p.previous {
+	for p := range r.backward {
 		if p.kind.isAssistant() {
-			messages = p.message + 1
+			messages = int(p.message) + 1
+			break
 		}
 	}
 	if r.Recorded.Cached != nil {

@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"slices"
-
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/shape"
@@ -158,35 +156,4 @@ func firstThen(i int, first, next kind) kind {
 		return first
 	}
 	return next
-}
-
-// part is a slot as the plan remembers it. Requests share the parts of a common
-// prefix, so a long session costs memory for each turn once.
-type part struct {
-	previous *part
-	end      *span // the last span of its text; nil if it has none
-	message  int
-	kind     kind
-}
-
-// parts returns the request's parts in order.
-func (r *Request) parts() []*part {
-	var parts []*part
-	for p := r.last; p != nil; p = p.previous {
-		parts = append(parts, p)
-	}
-	slices.Reverse(parts)
-	return parts
-}
-
-// appendSpans adds the spans of the part's text, in order.
-func (p *part) appendSpans(spans []*span) []*span {
-	start := len(spans)
-	for s := p.end; s != nil; s = s.previous {
-		if spans = append(spans, s); s.firstBlock == 0 {
-			break
-		}
-	}
-	slices.Reverse(spans[start:])
-	return spans
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/compact"
 	"github.com/tokentape/tokentape/internal/mix"
 )
 
@@ -48,14 +49,15 @@ func (s Step) Then(reply Reply) Step {
 // Predictable reports whether Path can tell what a server would cache of the
 // request. It cannot for a list of prompts, nor place an image's tokens.
 func (r *Request) Predictable() bool {
-	return r.last != nil && !r.hasMedia && !r.pools() && r.Prompts == 1
+	return r.last != 0 && !r.hasMedia && !r.pools() && r.Prompts == 1
 }
 
 // Path returns the path of a variant of a request that has a body.
 func (r *Request) Path(v Variant) Path {
-	var path Path
+	passages := r.layout(v)
+	path := make(Path, 0, len(passages)+4)
 	var at Step
-	for _, p := range r.layout(v) {
+	for _, p := range passages {
 		cost := r.template.cost[p.kind]
 		add := func() {
 			at.kind, at.stub, at.cost, at.End, cost = p.kind, p.stub, cost, at.End+cost, 0
@@ -75,9 +77,9 @@ func (r *Request) Path(v Variant) Path {
 			continue
 		}
 		for _, piece := range p.pieces {
-			at.Key = mix.Of(at.Key, piece.blocks[0], piece.salt, uint64(piece.words))
+			at.Key = mix.Of(at.Key, piece.hash(), piece.salt, uint64(piece.words))
 			if !p.kind.isTool() && !p.kind.isReasoning() { // templates differ on where these go
-				at.Loose = mix.Of(at.Loose, piece.blocks[0], piece.salt)
+				at.Loose = mix.Of(at.Loose, piece.hash(), piece.salt)
 			}
 			at.words, at.End = piece.words, at.End+piece.words
 			add()
@@ -111,22 +113,21 @@ func (r *Request) setReach(path Path) {
 // Reuse is the share of prompt tokens that an unlimited cache would have held,
 // not counting generated ones, or nil if the trace cannot tell.
 func (p *Plan) Reuse() *float64 {
-	seen := map[uint64]bool{}
+	seen := compact.NewMap()
 	var reused, sent int
-	for _, r := range p.requests {
-		if r.last == nil || !r.Served() || r.countsOnly() {
+	for r := range p.Scan {
+		if r.last == 0 || !r.Served() || r.countsOnly() {
 			continue
 		}
-		if r.lengths != nil {
-			reused, sent = reused+r.lengths.reused, sent+*r.Recorded.Prompt
+		if r.bodiless {
+			reused, sent = reused+r.reused, sent+*r.Recorded.Prompt
 			continue
 		}
 		for _, s := range r.Path(Variant{}) {
 			tokens := s.cost + s.words
-			if sent += tokens; seen[s.Key] {
+			if sent += tokens; seen.Set(s.Key, 0) {
 				reused += tokens
 			}
-			seen[s.Key] = true
 		}
 	}
 	if sent == 0 {

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"slices"
 	"time"
-	"unique"
 
 	"github.com/google/uuid"
 
@@ -60,17 +59,18 @@ type Request struct {
 	Constrained     bool
 	Markable        bool // a salt can be written into the prompt
 
-	session       *session
-	parent, after *Request
-	index         int  // in the trace
-	plainReply    bool // the reply sent back can be swapped for a fresh one
-	truncateAt    int  // the tokens that the server keeps of each prompt; -1 is its context
-	hasMedia      bool
-	template      *Template
-	last          *part
-	fork          fork
-	continues     *Request // by previous_response_id
-	lengths       *lengths // if the record has them in place of a body
+	plan       *Plan
+	record     int  // its index in the trace
+	plainReply bool // the reply sent back can be swapped for a fresh one
+	truncateAt int  // the tokens that the server keeps of each prompt; -1 is its context
+	hasMedia   bool
+	template   *Template
+	last       partID
+	continues  int // by previous_response_id, or None
+
+	bodiless  bool // the record has lengths in place of a body
+	blockSize int  // of such a record; zero if it has no ids
+	reused    int  // its tokens in the leading blocks whose ids came before
 
 	replyEstimate int // from the recorded reply's text
 }
@@ -84,25 +84,27 @@ type Recorded struct {
 	TTFTMillis, E2EMillis  *float64
 }
 
-func newRequest(index int, record *format.Record) *Request {
-	intern := func(s string) string { return unique.Make(s).Value() }
-	r := &Request{
+// newRequest returns the request that is to be the plan's next, not yet linked.
+func (p *Plan) newRequest(index int, record *format.Record) Request {
+	r := Request{
+		Index:   p.Len(),
 		ID:      record.ID,
 		Arrival: time.Duration(record.Arrival) * time.Microsecond,
 		API:     api.ByName(record.API),
-		Mode:    intern(record.Mode),
-		Model:   intern(record.Model),
-		Class:   intern(record.Class),
-		Source:  intern(record.Source),
+		Mode:    record.Mode,
+		Model:   record.Model,
+		Class:   record.Class,
+		Source:  record.Source,
 		Stream:  record.Stream != nil && *record.Stream,
 		Text:    record.Mode != trace.ModeShape,
 		Replies: 1, Prompts: 1,
 		Recorded: Recorded{
-			Outcome: intern(record.Outcome),
+			Outcome: record.Outcome,
 			Prompt:  credible(record.PromptTokens, 1), Output: credible(record.OutputTokens, 0), Cached: credible(record.CachedTokens, 0),
 			Events: credible(record.OutputEvents, 0), TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
 		},
-		index: index,
+		Session: Session{Index: None}, Parent: None, After: None,
+		plan: p, record: index, continues: None,
 	}
 	if record.Status != nil {
 		r.Recorded.Status = *record.Status
@@ -166,7 +168,7 @@ func (r *Request) Duration() time.Duration {
 	if r.Recorded.E2EMillis == nil {
 		return 0
 	}
-	return time.Duration(*r.Recorded.E2EMillis * float64(time.Millisecond))
+	return fromMillis(*r.Recorded.E2EMillis)
 }
 
 // Served reports whether the server took the request in, as far as we know.
@@ -192,22 +194,23 @@ func estimate(reply *api.Message) (tokens int) {
 // estimateOutputs gives every request a reply length. One that was never
 // finished gets the median of the rest.
 func (p *Plan) estimateOutputs() {
-	var known []int
-	for _, r := range p.requests {
+	known := make([]int32, 0, p.Len())
+	for r := range p.Scan {
 		if out := r.Recorded.Output; out != nil && r.succeeded() && !r.pools() {
-			r.OutputTokens = max(1, (*out+r.Replies/2)/r.Replies)
-			known = append(known, r.OutputTokens)
+			tokens := max(1, (*out+r.Replies/2)/r.Replies)
+			r.row().Set(requestOutputTokens, tokens)
+			known = append(known, int32(tokens))
 		}
 	}
 	median := fallbackOutput
 	if slices.Sort(known); len(known) > 0 {
-		median = known[len(known)/2]
+		median = int(known[len(known)/2])
 	}
-	for _, r := range p.requests {
+	for r := range p.Scan {
 		if r.OutputTokens > 0 || r.pools() {
 			continue
 		}
-		r.OutputTokens, r.OutputEstimated = median, true
+		r.OutputTokens = median
 		if events := r.Recorded.Events; events != nil && *events > 0 {
 			r.OutputTokens = max(1, *events/r.Replies)
 			if !r.succeeded() {
@@ -220,5 +223,7 @@ func (p *Plan) estimateOutputs() {
 		if r.Limit > 0 {
 			r.OutputTokens = min(r.OutputTokens, r.Limit)
 		}
+		r.row().Set(requestOutputTokens, r.OutputTokens)
+		r.row().Set(requestOutputEstimated, 1)
 	}
 }

@@ -42,15 +42,16 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 	if !counted {
 		return nil, fmt.Errorf("%w on a trace that has no token counts; fit its requests to the target with replay's --too-long clip", ErrUnscalable)
 	}
-	s := scaled{Records: records, factor: factor, sessions: map[int]uint64{}}
+	s := scaled{Records: records, factor: factor}
 	if unnamed {
 		// Rounding moves the block boundaries by which conversations are found.
-		whole, err := Load(ctx, records)
+		whole, err := index(ctx, records)
 		if err != nil {
 			return nil, err
 		}
-		for _, r := range whole.requests {
-			s.sessions[r.index] = r.session.Key
+		s.sessions = make([]uint64, records.Len())
+		for r := range whole.Scan {
+			s.sessions[r.record] = r.Session.Key
 		}
 	}
 	return Load(ctx, s)
@@ -59,7 +60,7 @@ func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, er
 type scaled struct {
 	Records
 	factor   float64
-	sessions map[int]uint64 // as found before scaling, by record
+	sessions []uint64 // as found before scaling, by record
 }
 
 // At changes only the counts of a shape record: a plan sizes its blocks from them.
@@ -76,7 +77,9 @@ func (s scaled) At(i int) (*format.Record, error) {
 	}
 	if lengthsOnly(original) && original.Prefix != nil {
 		record.Prefix = s.prefix(original, *record.PromptTokens)
-		record.Session = cmp.Or(record.Session, fmt.Sprintf("%016x", s.sessions[i]))
+		if record.Session == "" {
+			record.Session = fmt.Sprintf("%016x", s.sessions[i])
+		}
 	}
 	if dialect := api.ByName(record.API); dialect != nil {
 		if body, err := dialect.Parse(record.Body); err == nil && body.MaxTokens > 0 {

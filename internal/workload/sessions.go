@@ -6,6 +6,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/compact"
 	"github.com/tokentape/tokentape/internal/mix"
 )
 
@@ -18,13 +19,20 @@ type Session struct {
 	RootKey   uint64
 }
 
-type session struct {
-	Index int      // in order of first arrival
-	Key   uint64   // the same whichever other records are read with it
-	Root  *session // the session that spawned it, or itself; they are sampled together
-	First *Request
+type sessionField uint8
 
-	recent []*Request
+const (
+	sessionKey   sessionField = iota
+	sessionRoot               // counted back from it
+	sessionFirst              // its first request
+)
+
+type sessionTable struct{ compact.Table[sessionField] }
+
+func (t *sessionTable) at(i int) Session {
+	row := t.Row(i)
+	root := i - row.Int(sessionRoot)
+	return Session{i, row.Uint(sessionKey), root, t.Row(root).Uint(sessionKey)}
 }
 
 const (
@@ -32,112 +40,183 @@ const (
 	retryWindow = time.Minute
 	// A conversation that has been silent for longer has probably been left.
 	thinkWindow = 5 * time.Minute
-	// Bounds the search among requests with identical messages.
-	maxCandidates = 256
-	maxRecent     = 16
+	// These bound the search among requests with identical messages, and in one session.
+	maxCandidates = 257
+	maxRecent     = 17
 )
 
-// turn is a request that a later one may continue.
+// turn is what linking knows of a request that a later one may continue.
 type turn struct {
-	*Request
-	replies   []uint64 // the history that sending each reply back would give
-	plain     bool     // its one reply had no reasoning
-	continued bool
-	echoed    bool // a later request sent its reply back
-	retried   bool
+	index int
+	compact.Row[turnField]
+}
+
+type turnField uint8
+
+const (
+	turnState turnField = iota
+	turnReply           // the history that sending its first reply back would give
+	// Counted back from it, the latest request with the same messages, and in its named session.
+	turnSame
+	turnEarlier
+)
+
+// States of a turn.
+const (
+	failed    = 1 << iota
+	plain     // its one reply had no reasoning
+	manyWays  // it had several replies
+	opening   // it has no parent
+	continued // a later request extends it
+	echoed    // a later request sent its reply back
+	retried
+)
+
+func (t turn) is(state int) bool { return t.Int(turnState)&state != 0 }
+
+func (t turn) note(state int, holds bool) {
+	if holds {
+		t.Set(turnState, t.Int(turnState)|state)
+	}
 }
 
 // linker works out sessions, from requests given to it in arrival order.
 type linker struct {
-	all   []*session
-	byID  map[string]*session
-	turns map[uint64][]*turn // by the key of their whole history
+	plan      *Plan
+	turns     compact.Table[turnField] // by request
+	replies   map[int][]uint64         // a turn's, after the first
+	byID      *compact.Map             // the latest request of each named session
+	byHistory *compact.Map             // the latest request with each whole history
+	history   []uint64
 }
 
-func newLinker() *linker {
-	return &linker{byID: map[string]*session{}, turns: map[uint64][]*turn{}}
+func newLinker(plan *Plan) *linker {
+	return &linker{plan: plan, replies: map[int][]uint64{}, byID: compact.NewMap(), byHistory: compact.NewMap()}
+}
+
+// latest returns the request that a map has for a key, or None.
+func latest(requests *compact.Map, key uint64) int {
+	if i, found := requests.Get(key); found {
+		return i
+	}
+	return None
+}
+
+// back yields a turn and those that a field leads back to, at most so many.
+func (l *linker) back(i int, by turnField, most int) func(func(turn) bool) {
+	return func(yield func(turn) bool) {
+		for ; i != None && most > 0; most-- {
+			t := turn{i, l.turns.Row(i)}
+			if i = before(i, t.Int(by)); !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// join puts a request in the session of an earlier one.
+func (l *linker) join(r *Request, earlier int) {
+	r.Session.Index = l.plan.requests.Row(earlier).Int(requestSession)
 }
 
 // link sets a request's session and what it follows. The body is in shape form, or nil.
 func (l *linker) link(r *Request, record *format.Record, body *api.Request, replies []api.Message) {
+	t := turn{r.Index, l.turns.Add()}
 	if body != nil && !body.Standalone() && !body.API.Pools {
-		l.linkHistory(r, record.Session, body, replies)
+		l.linkHistory(r, t, record.Session, body, replies)
 	}
-	if record.Session != "" {
-		r.session = l.named(record.Session, record.ParentSession, r)
-	}
-	if r.session == nil {
-		r.session = l.open(r, string(r.ID[:]))
+	if record.Session == "" {
+		if r.Session.Index == None {
+			l.open(r, mix.String(string(r.ID[:])), None)
+		}
+		return
 	}
 
-	s := r.session
-	if r.after == nil && record.Session != "" {
+	key := mix.String(record.Session)
+	last := latest(l.byID, key)
+	if last != None {
+		l.join(r, last)
+	} else {
+		l.open(r, key, latest(l.byID, mix.String(record.ParentSession)))
+	}
+	if r.After == None {
 		// The client rewrote its history, or began a side conversation.
-		for _, earlier := range slices.Backward(s.recent) {
-			if r.after == nil && earlier.endedBy(r) {
-				r.after = earlier
+		for earlier := range l.back(last, turnEarlier, maxRecent) {
+			if l.endedBy(earlier, r) {
+				r.After = earlier.index
+				break
 			}
 		}
 	}
-	if record.Session != "" {
-		s.recent = append(s.recent[max(0, len(s.recent)-maxRecent):], r)
+	t.Set(turnEarlier, distance(r.Index, last))
+	l.byID.Set(key, r.Index)
+}
+
+// open starts a session, which that of an earlier request may have spawned.
+func (l *linker) open(first *Request, key uint64, spawner int) {
+	sessions := &l.plan.sessions
+	first.Session.Index = sessions.Len()
+	row := sessions.Add()
+	row.SetUint(sessionKey, key)
+	row.Set(sessionFirst, first.Index)
+	if spawner != None {
+		root := sessions.at(l.plan.requests.Row(spawner).Int(requestSession)).RootIndex
+		row.Set(sessionRoot, first.Session.Index-root)
 	}
 }
 
-func (l *linker) open(first *Request, identity string) *session {
-	s := &session{Index: len(l.all), Key: mix.String(identity), First: first}
-	s.Root = s
-	l.all = append(l.all, s)
-	return s
-}
-
-func (l *linker) named(id, parentID string, r *Request) *session {
-	s := l.byID[id]
-	if s == nil {
-		s = l.open(r, id)
-		if parent := l.byID[parentID]; parent != nil {
-			s.Root = parent.Root
-		}
-		l.byID[id] = s
-	}
-	return s
-}
-
-func (l *linker) linkHistory(r *Request, id string, body *api.Request, replies []api.Message) {
+func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, replies []api.Message) {
 	// history[i] stands for the first i messages, within one client-named session.
-	history := []uint64{mix.String(id)}
+	history := append(l.history[:0], mix.String(id))
 	for i := range body.Messages {
 		history = append(history, extend(history[i], &body.Messages[i]))
 	}
+	l.history = history
 	whole := history[len(body.Messages)]
 
-	for n := len(body.Messages) - 1; n > 0 && r.parent == nil; n-- {
+	for n := len(body.Messages) - 1; n > 0 && r.Parent == None; n-- {
 		next := &body.Messages[n]
-		parent := l.bestParent(r, history[n], history[n+1], next.Role == api.RoleAssistant)
-		if parent == nil {
+		parent, found := l.bestParent(r, history[n], history[n+1], next.Role == api.RoleAssistant)
+		if !found {
 			continue
 		}
-		parent.continued = true
-		r.session, r.parent, r.after = parent.session, parent.Request, parent.Request
-		if slices.Contains(parent.replies, history[n+1]) {
-			r.ReplyAt, parent.echoed = n, true
-			r.plainReply = parent.plain && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
+		parent.note(continued, true)
+		l.join(r, parent.index)
+		r.Parent, r.After = parent.index, parent.index
+		if l.answered(parent, history[n+1]) {
+			parent.note(echoed, true)
+			r.ReplyAt = n
+			r.plainReply = parent.is(plain) && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
 		}
 	}
-	if failed := l.attempt(r, whole); failed != nil {
-		failed.retried = true
-		r.session, r.parent, r.after = failed.session, failed.parent, failed.Request
-		r.ReplyAt, r.plainReply = failed.ReplyAt, failed.plainReply
+	same := latest(l.byHistory, whole)
+	if attempt, found := l.attempt(r, same); found {
+		attempt.note(retried, true)
+		first := l.plan.Request(attempt.index)
+		r.Session, r.Parent, r.After = first.Session, first.Parent, first.Index
+		r.ReplyAt, r.plainReply = first.ReplyAt, first.plainReply
 	}
 
-	t := &turn{Request: r, plain: len(replies) == 1 && replies[0].Reasoning.Value == ""}
+	t.note(failed, !r.succeeded())
+	t.note(opening, r.Parent == None)
+	t.note(plain, len(replies) == 1 && replies[0].Reasoning.Value == "")
 	for i := range replies {
-		if reply := &replies[i]; len(reply.Parts)+len(reply.Calls) > 0 {
-			t.replies = append(t.replies, extend(whole, reply))
+		switch reply := &replies[i]; {
+		case len(reply.Parts)+len(reply.Calls) == 0:
+		case t.Uint(turnReply) == 0:
+			t.SetUint(turnReply, extend(whole, reply))
+		default:
+			t.note(manyWays, true)
+			l.replies[t.index] = append(l.replies[t.index], extend(whole, reply))
 		}
 	}
-	same := l.turns[whole]
-	l.turns[whole] = append(same[max(0, len(same)-maxCandidates):], t)
+	t.Set(turnSame, distance(r.Index, same))
+	l.byHistory.Set(whole, r.Index)
+}
+
+// answered reports whether sending one of a turn's replies back gives a history.
+func (l *linker) answered(t turn, history uint64) bool {
+	return t.Uint(turnReply) == history || t.is(manyWays) && slices.Contains(l.replies[t.index], history)
 }
 
 // extend adds a message to a history. Reasoning is left out, since clients drop it.
@@ -154,33 +233,32 @@ func extend(history uint64, m *api.Message) uint64 {
 	return history
 }
 
-// attempt finds the failed request that r sends again.
-func (l *linker) attempt(r *Request, whole uint64) *turn {
-	for _, t := range slices.Backward(l.turns[whole]) {
-		if !t.succeeded() && !t.retried && t.endedBy(r) && r.Arrival-t.Arrival-t.Duration() <= retryWindow {
-			return t
+// attempt finds the failed request that r sends again, given the latest with the same messages.
+func (l *linker) attempt(r *Request, same int) (t turn, found bool) {
+	for t := range l.back(same, turnSame, maxCandidates) {
+		if t.is(failed) && !t.is(retried) && l.endedBy(t, r) && r.Arrival-l.plan.end(t.index) <= retryWindow {
+			return t, true
 		}
 	}
-	return nil
+	return turn{}, false
 }
 
 // bestParent chooses among the requests whose messages r extends. There are
 // several when users open with the same words, or a client retried.
-func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bool) *turn {
-	var best *turn
+func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bool) (best turn, found bool) {
 	bestScore := -1
-	for _, t := range slices.Backward(l.turns[history]) {
-		if !nextIsReply && t.succeeded() {
+	for t := range l.back(latest(l.byHistory, history), turnSame, maxCandidates) {
+		if !nextIsReply && !t.is(failed) {
 			continue // its reply would come next
 		}
-		sendsReply := slices.Contains(t.replies, withNext)
-		if t.echoed && !sendsReply && t.parent == nil {
+		sendsReply := l.answered(t, withNext)
+		if t.is(echoed) && !sendsReply && t.is(opening) {
 			continue // the same opening and another answer: someone else's conversation
 		}
-		recent := r.Arrival-t.Arrival-t.Duration() <= thinkWindow
+		recent := r.Arrival-l.plan.end(t.index) <= thinkWindow
 		score := 0
 		for _, evidence := range []bool{ // strongest first
-			sendsReply, t.endedBy(r), !t.retried, !t.continued, recent,
+			sendsReply, l.endedBy(t, r), !t.is(retried), !t.is(continued), recent,
 		} {
 			if score *= 2; evidence {
 				score++
@@ -191,13 +269,13 @@ func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bo
 			best, bestScore = t, score
 		}
 	}
-	return best
+	return best, bestScore >= 0
 }
 
 // clockSlack allows for a client that acts on a reply's last token while the
 // proxy still waits for the usage event, and for clocks that differ between replicas.
 const clockSlack = 20 * time.Millisecond
 
-func (r *Request) endedBy(later *Request) bool {
-	return r.Arrival+r.Duration() <= later.Arrival+clockSlack
+func (l *linker) endedBy(t turn, later *Request) bool {
+	return l.plan.end(t.index) <= later.Arrival+clockSlack
 }

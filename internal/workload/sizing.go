@@ -6,58 +6,80 @@ import (
 	"slices"
 )
 
-// demand says that some spans add up to a number of tokens.
+// demand says that some of a request's spans add up to a number of tokens.
 type demand struct {
-	request *Request
-	through *span   // nil for the whole request
-	only    []*part // or just these parts of it
 	tokens  int
+	request int32
+	through spanID // zero for the whole request
+	// Or just these parts of it, if there are any.
+	firstPart, parts int32
+}
+
+// compare puts the shortest demand first. Among equals, anchors lead, and a
+// request's inputs come before the whole of it.
+func (d demand) compare(other demand) int {
+	if d.tokens != other.tokens {
+		return cmp.Compare(d.tokens, other.tokens)
+	}
+	return cmp.Or(cmp.Compare(min(other.through, 1), min(d.through, 1)), cmp.Compare(d.request, other.request),
+		cmp.Compare(other.parts, d.parts), cmp.Compare(d.firstPart, other.firstPart))
 }
 
 // Size gives every span its token count, so that each request has its recorded
-// prompt length under its template.
+// prompt length under its template. Nothing else may use the plan meanwhile.
 func (p *Plan) Size() {
 	p.sizeLengths()
-	var shaped []*Request
-	var demands []demand
-	for _, r := range p.requests {
-		if r.last == nil || r.lengths != nil {
-			continue
-		}
-		if shaped = append(shaped, r); r.Recorded.Prompt != nil {
-			demands = append(demands, r.truncations()...)
-			demands = append(demands, demand{request: r, tokens: *r.Recorded.Prompt - r.overhead()})
+	if !slices.ContainsFunc(p.traits, func(t traits) bool { return t.template != nil && !t.bodiless }) {
+		return
+	}
+	demands := make([]demand, 0, p.Len()+len(p.votes)/minVotes)
+	for r := range p.shaped {
+		if r.Recorded.Prompt != nil {
+			demands = append(r.appendTruncations(demands), demand{request: int32(r.Index), tokens: *r.Recorded.Prompt - r.overhead()})
 		}
 	}
-	meet(shaped, demands)
+	p.meet(demands)
 	if anchors := p.anchors(); len(anchors) > 0 {
-		meet(shaped, append(anchors, demands...))
+		p.meet(append(demands, anchors...))
+	}
+}
+
+// shaped is Scan for the requests that have a usable body.
+func (p *Plan) shaped(yield func(*Request) bool) {
+	for r := range p.Scan {
+		if r.last != 0 && !r.bodiless && !yield(r) {
+			return
+		}
 	}
 }
 
 // meet takes the shortest demand first: what it shares with longer ones then
 // fits inside each of them, and leaves them tokens for their own spans.
-func meet(requests []*Request, demands []demand) {
-	var spans []*span
-	for _, r := range requests {
-		spans = r.appendRendered(spans[:0], nil)
+func (p *Plan) meet(demands []demand) {
+	var spans []span
+	for r := range p.shaped {
+		spans = r.rendered(spans)
 		for _, s := range spans {
-			s.tokens, s.sized = s.fixed, s.fixed > 0
+			s.Set(spanTokens, s.Int(spanFixed))
+			s.mark(markSized, s.tokens() > 0)
 		}
 	}
 
-	slices.SortStableFunc(demands, func(a, b demand) int { return cmp.Compare(a.tokens, b.tokens) })
-	var estimated, counted int
+	slices.SortFunc(demands, demand.compare)
+	var room fetched
+	var withMedia []demand
+	var estimated, counted, rest int
 	for _, d := range demands {
-		if d.request.hasUnsizedMedia() {
+		r := p.fetch(int(d.request), &room)
+		if r.hasUnsizedMedia() {
+			withMedia = append(withMedia, d)
 			continue
 		}
-		open, rest := d.open(spans[:0])
-		share(open, rest)
-		for _, s := range open {
-			estimated, counted = estimated+s.estimate, counted+s.tokens
+		spans, rest = d.open(r, spans)
+		share(spans, rest)
+		for _, s := range spans {
+			estimated, counted = estimated+s.estimate(), counted+s.tokens()
 		}
-		spans = open
 	}
 
 	// What no count covers gets its estimate, corrected by how the others fared.
@@ -65,109 +87,93 @@ func meet(requests []*Request, demands []demand) {
 	if estimated > 0 {
 		correction = float64(counted) / float64(estimated)
 	}
-	guess := func(s *span) {
-		if !s.sized {
-			s.tokens, s.sized = max(1, int(min(math.Round(float64(s.estimate)*correction), maxCount))), true
+	guess := func(s span) {
+		if !s.is(markSized) {
+			s.resize(max(1, int(min(math.Round(float64(s.estimate())*correction), maxCount))))
 		}
 	}
 
 	// An image can be any number of tokens, so it takes what the text leaves.
-	for _, d := range demands {
-		if !d.request.hasUnsizedMedia() {
-			continue
-		}
-		for _, s := range d.request.appendRendered(spans[:0], nil) {
-			if !s.media {
+	for _, d := range withMedia {
+		r := p.fetch(int(d.request), &room)
+		for _, s := range r.rendered(spans) {
+			if !s.is(markMedia) {
 				guess(s)
 			}
 		}
-		share(d.open(spans[:0]))
+		share(d.open(r, spans))
 	}
 
-	for _, r := range requests {
-		r.PromptTokens = r.overhead()
-		spans = r.appendRendered(spans[:0], nil)
+	for r := range p.shaped {
+		spans = r.rendered(spans)
 		for _, s := range spans {
 			guess(s)
-			r.PromptTokens += s.tokens
 		}
+		r.row().Set(requestPromptTokens, r.overhead()+total(spans))
 	}
 }
 
 func (r *Request) hasUnsizedMedia() bool {
-	return r.hasMedia && slices.ContainsFunc(r.appendRendered(nil, nil), func(s *span) bool { return s.media && s.fixed == 0 })
+	return r.hasMedia && slices.ContainsFunc(r.rendered(nil), func(s span) bool { return s.is(markMedia) && s.Int(spanFixed) == 0 })
 }
 
 // open returns the demand's spans that have no size yet, and the tokens left for them.
-func (d demand) open(buffer []*span) (spans []*span, tokens int) {
-	tokens = d.tokens
-	if d.only != nil {
-		spans = buffer
-		for _, p := range d.only {
-			spans = p.appendSpans(spans)
+func (d demand) open(r *Request, buffer []span) (spans []span, tokens int) {
+	if d.parts > 0 {
+		spans = buffer[:0]
+		for _, p := range r.parts()[d.firstPart:][:d.parts] {
+			spans = r.appendSpans(spans, p)
 		}
-	} else {
-		spans = d.request.appendRendered(buffer, d.through)
+	} else if spans = r.rendered(buffer); d.through != 0 {
+		spans = spans[:through(spans, d.through)]
 	}
-	spans = slices.DeleteFunc(spans, func(s *span) bool {
-		if s.sized {
-			tokens -= s.tokens
+	open, tokens := spans[:0], d.tokens
+	for _, s := range spans {
+		if s.is(markSized) {
+			tokens -= s.tokens()
+		} else {
+			open = append(open, s)
 		}
-		return s.sized
-	})
-	return spans, tokens
+	}
+	return open, tokens
 }
 
-// share divides tokens among spans in proportion to their estimates. Each gets
-// one if there are enough, and a text's first span in any case: an empty
-// message is another message to a template.
-func share(spans []*span, tokens int) {
+// share divides tokens among spans that have no size, in proportion to their
+// estimates. Each gets one if there are enough, and a text's first span in any
+// case: an empty message is another message to a template.
+func share(spans []span, tokens int) {
 	enough := tokens >= len(spans)
 	weight := 0
-	uses := make(map[*span]int, len(spans)) // the prompts of a list can hold a span many times
-	var distinct []*span
+	var repeats map[spanID]int // the prompts of a list can hold a span many times
+	distinct := make([]span, 0, 16)
 	for _, s := range spans {
-		if uses[s]++; uses[s] == 1 {
+		switch {
+		case !s.is(markSized):
 			distinct = append(distinct, s)
+		case repeats == nil:
+			repeats = map[spanID]int{s.id: 1}
+		default:
+			repeats[s.id]++
 		}
-		s.tokens, s.sized = 0, true
-		if enough || s.firstBlock == 0 {
-			s.tokens = 1
+		least := 0
+		if enough || s.start() == 0 {
+			least = 1
 		}
-		tokens, weight = tokens-s.tokens, weight+s.weight()
+		s.resize(least)
+		tokens, weight = tokens-least, weight+s.weight()
 	}
-	// Those used once come last, since they can take up any remainder.
-	slices.SortStableFunc(distinct, func(a, b *span) int { return cmp.Compare(uses[b], uses[a]) })
+	if repeats != nil {
+		// Those used once come last, since they can take up any remainder.
+		slices.SortStableFunc(distinct, func(a, b span) int { return cmp.Compare(repeats[b.id], repeats[a.id]) })
+	}
 	for _, s := range distinct {
 		if tokens <= 0 {
 			return
 		}
-		n := (tokens*s.weight() + weight/2) / weight
-		s.tokens, tokens, weight = s.tokens+n, tokens-n*uses[s], weight-s.weight()*uses[s]
+		n, uses := (tokens*s.weight()+weight/2)/weight, repeats[s.id]+1
+		s.resize(s.tokens() + n)
+		tokens, weight = tokens-n*uses, weight-s.weight()*uses
 	}
 }
 
-func (s *span) weight() int { return max(1, s.estimate-1) }
-
-// overhead is the tokens that the template adds to the request.
-func (r *Request) overhead() int {
-	tokens := 0
-	for p := r.last; p != nil; p = p.previous {
-		tokens += r.template.cost[p.kind]
-	}
-	return tokens
-}
-
-// appendRendered adds the spans that count towards the prompt, up to and
-// including one of them, or all if that is nil.
-func (r *Request) appendRendered(spans []*span, through *span) []*span {
-	for _, p := range r.parts() {
-		if !r.template.dropped[p.kind] {
-			spans = p.appendSpans(spans)
-		}
-	}
-	if through != nil {
-		return spans[:slices.Index(spans, through)+1]
-	}
-	return spans
-}
+func (s span) weight() int { return max(1, s.estimate()-1) }

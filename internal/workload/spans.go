@@ -1,89 +1,84 @@
 package workload
 
-import "github.com/tokentape/tokentape/internal/shape"
+import "github.com/tokentape/tokentape/internal/compact"
 
 // span is a run of blocks within one text that every request holds whole or not
 // at all. Sizing and filler work on spans, which are far fewer than blocks.
 type span struct {
-	previous   *span // in the chain; of the same text unless firstBlock is zero
-	blocks     []uint64
-	firstBlock int // its place in the text
-	estimate   int
-	tokens     int
-	fixed      int // an image's tokens, as the target counts them; zero if unknown
-	sized      bool
-	media      bool // an image or the like, whose tokens have no estimate
-
-	sibling  uint64 // its number among the spans that follow previous
-	children uint64
-
-	session     *session // the first to send it
-	shared      bool     // another session sent it too
-	endsRequest bool
+	id spanID
+	compact.Row[spanField]
 }
 
-// spanTree is a radix tree of chained hashes. A hash stands for everything
-// before it too, so one map serves for the children of every span.
-type spanTree struct {
-	byFirstBlock map[uint64]*span
-	roots        uint64
-}
+// spanID is a span's row. Zero is none.
+type spanID int32
 
-func newSpanTree() spanTree { return spanTree{byFirstBlock: map[uint64]*span{}} }
+type spanField uint8
 
-// add records that a session sent a text after a span. It returns the text's
-// last span, and the last one that had been sent before.
-func (t *spanTree) add(after *span, text shape.Text, session *session) (end, known *span) {
-	end = after
-	for done := 0; done < len(text.Blocks); done += len(end.blocks) {
-		rest := text.Blocks[done:]
-		s := t.byFirstBlock[rest[0]]
-		// Only an edited trace has one hash in two places; it gets two spans.
-		if s == nil || s.firstBlock != done || done > 0 && s.previous != end {
-			return t.grow(end, text, done, session), known
-		}
-		common := 1
-		for common < min(len(rest), len(s.blocks)) && rest[common] == s.blocks[common] {
-			common++
-		}
-		if common < len(s.blocks) {
-			s = t.split(s, common)
-		}
-		s.shared = s.shared || s.session != session
-		end, known = s, s
+const (
+	spanPrevious spanField = iota // in the chain; of the same text unless spanStart is zero
+	spanStart                     // its first block's place in the text
+	spanTokens
+	spanMarks
+	spanEstimate
+	spanFixed // an image's tokens, as the target counts them; zero if unknown
+	spanBlocks
+	spanSibling // its number among the spans that follow the previous one
+	spanFirstHash
+	spanLastHash
+	spanFields
+)
+
+// mark is a fact about a span.
+type mark uint8
+
+const (
+	markSized  mark = 1 << iota
+	markMedia       // an image or the like, whose tokens have no estimate
+	markShared      // several sessions sent it
+	markEndsRequest
+)
+
+func (s span) previous() spanID { return spanID(s.Uint(spanPrevious)) }
+func (s span) start() int       { return s.Int(spanStart) }
+func (s span) blocks() int      { return s.Int(spanBlocks) }
+func (s span) estimate() int    { return s.Int(spanEstimate) }
+func (s span) tokens() int      { return s.Int(spanTokens) }
+func (s span) hash() uint64     { return s.Uint(spanFirstHash) }
+func (s span) is(m mark) bool   { return mark(s.Uint(spanMarks))&m != 0 }
+
+func (s span) mark(m mark, on bool) {
+	if s.is(m) != on {
+		s.SetUint(spanMarks, s.Uint(spanMarks)^uint64(m))
 	}
-	return end, known
 }
 
-func (t *spanTree) grow(after *span, text shape.Text, from int, session *session) *span {
-	s := &span{
-		previous:   after,
-		blocks:     append([]uint64(nil), text.Blocks[from:]...),
-		firstBlock: from,
-		estimate:   text.Tokens - shape.BlockStart(from),
-		session:    session,
-	}
-	siblings := &t.roots
-	if after != nil {
-		siblings = &after.children
-	}
-	s.sibling = *siblings
-	*siblings++
-	t.byFirstBlock[s.blocks[0]] = s
-	return s
+// resize gives the span a count that later demands leave alone.
+func (s span) resize(tokens int) {
+	s.Set(spanTokens, tokens)
+	s.mark(markSized, true)
 }
 
-// split cuts a span after n blocks and returns the head. The tail keeps the
-// identity, since parts and later spans point to where a span ends.
-func (t *spanTree) split(tail *span, n int) *span {
-	head := *tail
-	head.blocks, head.children, head.endsRequest = tail.blocks[:n:n], 1, false
-	head.estimate = shape.BlockStart(tail.firstBlock+n) - shape.BlockStart(tail.firstBlock)
+// spanTable holds a plan's spans. Its first row stands for none, and stays zero.
+type spanTable struct{ compact.Table[spanField] }
 
-	tail.previous, tail.sibling = &head, 0
-	tail.blocks, tail.firstBlock = tail.blocks[n:], tail.firstBlock+n
-	tail.estimate = max(1, tail.estimate-head.estimate)
+func (t *spanTable) at(id spanID) span { return span{id, t.Row(int(id))} }
 
-	t.byFirstBlock[head.blocks[0]], t.byFirstBlock[tail.blocks[0]] = &head, tail
-	return &head
+func (t *spanTable) add() span { return span{spanID(t.Len()), t.Add()} }
+
+// appendText adds the spans of the text that ends with one, last first.
+func (t *spanTable) appendText(spans []span, end spanID) []span {
+	for end != 0 {
+		s := t.at(end)
+		if spans, end = append(spans, s), s.previous(); s.start() == 0 {
+			break
+		}
+	}
+	return spans
+}
+
+func total(spans []span) (tokens int) {
+	for _, s := range spans {
+		tokens += s.tokens()
+	}
+	return tokens
 }

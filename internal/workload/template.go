@@ -26,7 +26,8 @@ type Template struct {
 	autoTools bool // some request lets the model decide whether to call a tool
 	used      [kinds]bool
 	cost      [kinds]int
-	images    map[picture.Size]map[*span]bool
+	images    map[picture.Size]map[spanID]bool
+	spans     *spanTable
 	dropped   [kinds]bool // the template leaves such text out
 }
 
@@ -46,7 +47,7 @@ func (l *loader) template(r *Request, body *api.Request) *Template {
 	}
 	if i < 0 {
 		i = len(all)
-		l.plan.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings})
+		l.plan.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings, spans: &l.plan.spans})
 	}
 	t := l.plan.Templates[i]
 	t.autoTools = t.autoTools || len(body.Tools) > 0 && (body.ToolChoice == "" || body.ToolChoice == "auto")

@@ -5,27 +5,29 @@ import "slices"
 // An estimate this far above the limit is taken to mean that the text was cut.
 const surelyTruncated = 1.2
 
-// truncations say that each input which the server cut had exactly the tokens
+// appendTruncations adds demands that say that each input which the server cut had exactly the tokens
 // that it kept. Sized by its estimate, it would take its neighbours' tokens and
 // lose them again on replay.
-func (r *Request) truncations() (demands []demand) {
+func (r *Request) appendTruncations(demands []demand) []demand {
 	limit := r.truncateAt
 	if limit < 0 {
 		limit = r.template.Context
 	}
-	if limit <= 0 || r.Prompts < 2 || r.last.kind > kindSameQuery {
-		return nil
+	if limit <= 0 || r.Prompts < 2 || r.plan.parts.at(r.last).kind > kindSameQuery {
+		return demands
 	}
 	together := 1
 	if r.API.Pairs() && !r.template.dropped[kindSameQuery] {
 		together = 2 // a cross-encoder cuts the pair
 	}
+	var first int32
 	for input := range slices.Chunk(r.parts(), together) {
-		d, estimate := demand{request: r, only: input, tokens: limit}, 0
+		d, estimate := demand{request: int32(r.Index), firstPart: first, parts: int32(len(input)), tokens: limit}, 0
+		first += d.parts
 		for _, p := range input {
 			d.tokens -= r.template.cost[p.kind]
-			for _, s := range p.appendSpans(nil) {
-				estimate += s.estimate
+			for _, s := range r.appendSpans(nil, p) {
+				estimate += s.estimate()
 			}
 		}
 		if together == 1 && r.API.Pairs() {

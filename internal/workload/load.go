@@ -1,0 +1,223 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"hash"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// loader holds what is needed only while a trace is read.
+type loader struct {
+	plan      *Plan
+	sessions  *linker
+	texts     textTree
+	hashes    hashTree
+	parts     *compact.Index[part]
+	traits    map[traits]int
+	responses *compact.Map // requests, by the hash of their response id
+	sources   map[string]bool
+	keys      map[string]bool
+	content   hash.Hash
+	line      []byte
+}
+
+// index reads a trace into a plan that has no sizes yet.
+func index(ctx context.Context, records Records) (*Plan, error) {
+	p := &Plan{records: records, names: map[string]uint64{}}
+	spans := &nursery{spans: &p.spans}
+	defer spans.hashes.Close()
+	spans.add() // none
+	l := loader{
+		plan:      p,
+		sessions:  newLinker(p),
+		texts:     textTree{newTree(spans)},
+		hashes:    hashTree{newTree(spans), compact.NewMap()},
+		parts:     compact.NewIndex(func(id int) part { return p.parts.at(partID(id)) }),
+		traits:    map[traits]int{},
+		responses: compact.NewMap(),
+		sources:   map[string]bool{},
+		keys:      map[string]bool{},
+		content:   sha256.New(),
+	}
+	for i := range records.Len() {
+		record, err := records.At(i)
+		if err := cmp.Or(ctx.Err(), err); err != nil {
+			return nil, err
+		}
+		if l.add(i, record); spans.err != nil {
+			return nil, spans.err
+		}
+	}
+	p.Sessions, p.Keys = p.sessions.Len(), len(l.keys)
+	p.Sources = slices.Sorted(maps.Keys(l.sources))
+	p.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
+	p.votes = groupVotes(p.votes)
+	return p, nil
+}
+
+func (l *loader) add(index int, record *format.Record) {
+	p := l.plan
+	if record.Kind != trace.KindRequest {
+		if record.Gap != nil {
+			p.Dropped, p.gaps = p.Dropped+record.Gap.Count, append(p.gaps, index)
+		}
+		return
+	}
+	request := p.newRequest(index, record)
+	r := &request
+	defer l.keep(r)
+	if p.Clock == "" || record.Clock == trace.ClockNone {
+		p.Clock = record.Clock
+	}
+	if rate := record.SampleRate; rate != nil && *rate > 0 && *rate < cmp.Or(p.SampleRate, 1) {
+		p.SampleRate = *rate
+	}
+	if record.Source != "" {
+		l.sources[record.Source] = true
+	}
+	if !r.Text && record.KeyID != "" {
+		l.keys[record.KeyID] = true
+	}
+	l.hash(record)
+
+	if r.API != nil && r.Skip == "" && lengthsOnly(record) {
+		l.addLengths(r, record)
+		// What the ids say, and not their values, which an import may have keyed.
+		b := append(strconv.AppendBool(l.line[:0], r.Stream), " {"...)
+		b = append(strconv.AppendInt(b, int64(r.blockSize), 10), ' ')
+		l.content.Write(append(strconv.AppendInt(b, int64(r.reused), 10), "}\n"...))
+		return
+	}
+
+	l.follow(r, record)
+	body, replies := p.read(r, record)
+	l.sessions.link(r, record, body, replies)
+	if body == nil || r.Skip == SkipRejected {
+		return
+	}
+	r.template = l.template(r, body)
+	l.index(r, body)
+}
+
+func (l *loader) hash(record *format.Record) {
+	b := append(append(l.line[:0], record.ID.String()...), ' ')
+	b = append(strconv.AppendInt(b, record.Arrival, 10), ' ')
+	for _, name := range []string{record.API, record.Model, record.Session, record.Outcome} {
+		b = append(append(b, name...), ' ')
+	}
+	for _, count := range []*int{record.PromptTokens, record.OutputTokens, record.CachedTokens, new(len(record.Body)), new(len(record.Reply))} {
+		if count == nil {
+			b = append(b, "null "...)
+		} else {
+			b = append(strconv.AppendInt(b, int64(*count), 10), ' ')
+		}
+	}
+	b[len(b)-1], l.line = '\n', b
+	l.content.Write(b)
+	l.content.Write(record.Body)
+	l.content.Write(record.Reply)
+}
+
+// index adds a request's texts to the span tree, and its outline to the parts.
+func (l *loader) index(r *Request, body *api.Request) {
+	p, session := l.plan, r.Session.Index
+	var messages, tools spanID // the end of each chain so far
+	var parting fork
+	forked := r.Parent != None // anchors has no use for a later turn's fork
+	for _, s := range outline(body) {
+		text := s.shaped() // checked by read
+		var end, known spanID
+		switch {
+		case len(text.Blocks) == 0:
+		case s.kind.isTool():
+			end, known = l.texts.insert(tools, text, session)
+			tools = end
+		case s.kind.isReasoning():
+			end, _ = l.texts.insert(messages, text, session)
+		default:
+			if s.kind == kindPrompt || s.kind == kindSameQuery {
+				messages = 0
+			}
+			end, known = l.texts.insert(messages, text, session)
+			p.spans.at(end).mark(markMedia, s.media)
+			if messages = end; s.media && sizeOf(s.part).Valid() {
+				r.template.addImage(sizeOf(s.part), end)
+			}
+		}
+		if end != 0 && !s.kind.isReasoning() {
+			if !forked && known != 0 {
+				parting = fork{r.last, known}
+			}
+			// Templates order tools and system messages differently, so only a fork
+			// that comes after both has a known place.
+			if forked = forked || known != end; forked && s.kind.isTool() {
+				parting = fork{}
+			}
+		}
+		r.template.used[s.kind] = true
+		r.last = l.part(part{previous: r.last, kind: s.kind, message: int32(s.message), end: end})
+		if s.name != nil && p.names[*s.name] == 0 {
+			p.names[strings.Clone(*s.name)] = uint64(len(p.names) + 1)
+		}
+	}
+	if messages != 0 {
+		p.spans.at(messages).mark(markEndsRequest, true)
+	}
+	if parting.span != 0 && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
+		p.votes = append(p.votes, vote{parting, int32(r.Index)})
+	}
+}
+
+// part returns the id of a part, which is added if it is new.
+func (l *loader) part(p part) partID {
+	id, found := l.parts.Find(p)
+	if !found {
+		id = int(l.plan.parts.add(p))
+		l.parts.Put(id)
+	}
+	return partID(id)
+}
+
+// read returns a record's body and replies in shape form, or nil, and notes why
+// the request cannot be replayed if it cannot.
+func (p *Plan) read(r *Request, record *format.Record) (*api.Request, []api.Message) {
+	if r.API == nil {
+		r.Skip = SkipUnknownAPI
+		return nil, nil
+	}
+	_, body, err := p.parse(r, record)
+	if err != nil {
+		r.Skip = SkipNoBody
+		return nil, nil
+	}
+	replies := api.ParseReply(record.Reply)
+	r.describe(body)
+	if r.Text {
+		shape.Hasher{}.Apply(body, replies)
+	}
+	if len(replies) == 1 {
+		r.replyEstimate = estimate(&replies[0])
+	}
+	for _, s := range outline(body) {
+		if s.text == nil || s.media {
+			continue
+		}
+		if _, err := shape.ParseText(s.text.Value); err != nil {
+			r.Skip = SkipNoBody
+			return nil, nil
+		}
+	}
+	return body, replies
+}
