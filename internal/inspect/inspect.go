@@ -85,7 +85,7 @@ func Describe(plan *workload.Plan, warnings []string) *Profile {
 func (p *Profile) countKinds(plan *workload.Plan) {
 	// A trace has few mixes of these, so one count a request serves for all.
 	mixes := map[[8]string]int{}
-	for r := range plan.All() {
+	for r := range plan.Scan {
 		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), run.UnknownCache)
 		mixes[[...]string{r.Mode, r.APIName(), r.Model, r.Class, r.Source, r.Recorded.Outcome, r.Skip, marker}]++
 	}
@@ -103,7 +103,7 @@ func (p *Profile) addLengths(plan *workload.Plan) {
 	prompt, output, ttft, e2e := sample(), sample(), sample(), sample()
 	var hits, looked int
 	turns := make(stats.Sample, plan.Sessions)
-	for r := range plan.All() {
+	for r := range plan.Scan {
 		recorded := r.Recorded
 		turns[r.Session.Index]++
 		prompt.AddCount(recorded.Prompt)
@@ -130,8 +130,8 @@ func (p *Profile) addLengths(plan *workload.Plan) {
 
 func (p *Profile) addTiming(plan *workload.Plan) {
 	demands := make([]schedule.Demand, 0, plan.Len())
-	var starts, ends []time.Duration
-	for r := range plan.All() {
+	starts, ends := make([]time.Duration, 0, plan.Len()), make([]time.Duration, 0, plan.Len())
+	for r := range plan.Scan {
 		if demands = append(demands, schedule.DemandOf(r)); r.Duration() > 0 {
 			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
 		}

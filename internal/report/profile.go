@@ -126,7 +126,7 @@ func arrivalCharts(plan *workload.Plan, seconds float64) []chart.Chart {
 	line := func() *timeline { return newTimeline(seconds, plan.Len()) }
 	origin := plan.Request(0).Arrival
 	arrivals, prompts, outputs, ttft := line(), line(), line(), line()
-	for r := range plan.All() {
+	for r := range plan.Scan {
 		at := (r.Arrival - origin).Seconds()
 		arrivals.add(at, 1)
 		if n := r.Recorded.Prompt; n != nil {
@@ -158,7 +158,7 @@ func arrivalCharts(plan *workload.Plan, seconds float64) []chart.Chart {
 func lengthCharts(plan *workload.Plan) []chart.Chart {
 	var prompts, outputs stats.Sample
 	ttft := map[string]stats.Sample{}
-	for r := range plan.All() {
+	for r := range plan.Scan {
 		seen := r.Recorded
 		prompts.AddCount(seen.Prompt)
 		outputs.AddCount(seen.Output)

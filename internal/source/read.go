@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/google/uuid"
-
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/scratch"
 	"github.com/tokentape/tokentape/internal/source/foreign"
 )
 
@@ -56,6 +55,12 @@ func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 		content = unpacked
 	}
 	start.forget()
+	var copied scratch.File
+	defer copied.Close()
+	content, err := seekableIfParquet(content, &copied)
+	if err != nil {
+		return asUnreadable(err)
+	}
 	records, err := format.NewReader(content)
 	if err != nil {
 		return asUnreadable(err)
@@ -73,16 +78,34 @@ func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 		if err != nil {
 			return asUnreadable(err)
 		}
-		if !l.isNew(rec.ID) {
+		if l.intake.has(rec.ID) {
 			continue
 		}
-		e, err := l.keep(rec, in)
-		if err != nil {
+		if err := l.keep(rec, in); err != nil {
 			return err
 		}
-		l.index = append(l.index, e)
+		l.intake.admit(l.intake.entries.Len() - 1)
 	}
 	return ctx.Err()
+}
+
+// seekableIfParquet copies Parquet that comes from a pipe. The format's reader
+// would too, but to a file that is not encrypted.
+func seekableIfParquet(content io.Reader, to *scratch.File) (io.Reader, error) {
+	if _, seekable := content.(io.Seeker); seekable {
+		return content, nil
+	}
+	const magic = "PAR1"
+	head := make([]byte, len(magic))
+	n, err := io.ReadFull(content, head)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, err
+	}
+	if content = io.MultiReader(bytes.NewReader(head[:n]), content); string(head) != magic {
+		return content, nil
+	}
+	size, err := io.Copy(to, content)
+	return io.NewSectionReader(to, 0, size), err
 }
 
 func (l *loader) loadForeign(ctx context.Context, in input, start *rewinder) (string, error) {
@@ -92,24 +115,23 @@ func (l *loader) loadForeign(ctx context.Context, in input, start *rewinder) (st
 	}
 	defer release()
 	// Most ids follow from the whole file, so repeats are known only at its end.
-	var entries []entry
-	var ids []uuid.UUID
+	first := l.intake.entries.Len()
 	file, err := l.importer.Read(content, func(rec *format.Record) error {
 		start.forget()
-		e, err := l.keep(rec, in)
-		entries, ids = append(entries, e), append(ids, rec.ID)
-		return errors.Join(err, ctx.Err())
+		return errors.Join(l.keep(rec, in), ctx.Err())
 	})
 	if file == nil {
 		return "", err
 	}
-	for n, e := range entries {
-		if ids[n] == uuid.Nil {
-			ids[n] = file.ID(n)
+	l.files = append(l.files, file)
+	for n := range l.intake.entries.Len() - first {
+		e := l.intake.entries.Row(first + n)
+		if idOf(e) == [2]uint64{} {
+			setID(e, file.ID(n))
 		}
-		if e.file, e.n = file, n; l.isNew(ids[n]) {
-			l.index = append(l.index, e)
-		}
+		e.Set(entryFile, len(l.files))
+		e.Set(entryNumber, n)
+		l.intake.admit(first + n)
 	}
 	l.reportSkipped(in, file.Skipped)
 	for _, note := range file.Notes() {

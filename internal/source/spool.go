@@ -1,79 +1,34 @@
 package source
 
 import (
-	"bufio"
 	"encoding/binary"
-	"fmt"
 	"math"
-	"os"
 	"reflect"
-	"sync"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/scratch"
 )
 
 // A spool keeps records in a temporary file, in an encoding that needs no
 // parsing: a body read back is a slice of the bytes read.
 type spool struct {
-	file   *os.File
-	out    *bufio.Writer
-	size   int64
+	scratch.File
 	record []byte
-	close  func() error
 }
 
-type place struct {
-	offset int64
-	size   int
-}
-
-func newSpool() (*spool, error) {
-	file, err := os.CreateTemp("", "tokentape-*")
-	if err != nil {
-		return nil, spoolError(err)
-	}
-	// Without a name it cannot outlive the process, however that ends. Windows
-	// removes only closed files.
-	unlinked := os.Remove(file.Name()) == nil
-	return &spool{
-		file: file,
-		out:  bufio.NewWriterSize(file, 1<<20),
-		close: sync.OnceValue(func() error {
-			err := file.Close()
-			if !unlinked {
-				_ = os.Remove(file.Name())
-			}
-			return err
-		}),
-	}, nil
-}
-
-func spoolError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot keep a working copy of the trace (set TMPDIR to a folder with room for it uncompressed): %w", err)
-}
-
-func (s *spool) write(rec *format.Record) (place, error) {
+// write adds a record, and notes its place in an entry.
+func (s *spool) write(rec *format.Record, e entry) error {
 	s.record = pack(s.record[:0], reflect.ValueOf(rec).Elem())
-	p := place{s.size, len(s.record)}
-	s.size += int64(p.size)
-	_, err := s.out.Write(s.record)
-	return p, spoolError(err)
+	e.SetUint(entryOffset, uint64(s.Size()))
+	e.Set(entrySize, len(s.record))
+	_, err := s.Write(s.record)
+	return err
 }
 
-// finish ends writing and allows reading.
-func (s *spool) finish() error {
-	err := s.out.Flush()
-	s.out, s.record = nil, nil
-	return spoolError(err)
-}
-
-func (s *spool) read(p place) (*format.Record, error) {
-	b := make([]byte, p.size)
-	if _, err := s.file.ReadAt(b, p.offset); err != nil {
-		return nil, fmt.Errorf("reading the working copy of the trace: %w", err)
+func (s *spool) read(e entry) (*format.Record, error) {
+	b := make([]byte, e.Int(entrySize))
+	if _, err := s.ReadAt(b, int64(e.Uint(entryOffset))); err != nil {
+		return nil, err
 	}
 	rec := new(format.Record)
 	unpack(b, reflect.ValueOf(rec).Elem())

@@ -3,7 +3,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/compact"
 	"github.com/tokentape/tokentape/internal/segment"
 	"github.com/tokentape/tokentape/internal/source/foreign"
 	"github.com/tokentape/tokentape/internal/trace"
@@ -22,16 +20,10 @@ import (
 
 // Trace is the records of one or more files. Only an index is kept in memory.
 type Trace struct {
-	spool    *spool
-	index    []entry
+	spool    spool
+	index    *compact.Table[entryField]
+	files    []*foreign.File // those that were imported
 	warnings []string
-}
-
-type entry struct {
-	arrival int64
-	place   place
-	file    *foreign.File // if it was imported, as that file's nth record
-	n       int
 }
 
 // Options settle what a file in another tool's format leaves open, and whether
@@ -50,38 +42,34 @@ func OpenWith(ctx context.Context, paths []string, stdin io.Reader, options Opti
 	if err != nil {
 		return nil, err
 	}
-	spool, err := newSpool()
-	if err != nil {
-		return nil, err
-	}
 	l := loader{
-		Trace:    &Trace{spool: spool},
+		Trace:    new(Trace),
 		stdin:    stdin,
 		importer: &foreign.Importer{Options: options},
-		seen:     map[uuid.UUID]struct{}{},
+		intake:   newIntake(),
 		clocks:   map[string]string{},
 	}
 	if err := l.loadAll(ctx, paths, inputs); err != nil {
 		_ = l.Close()
 		return nil, err
 	}
-	slices.SortStableFunc(l.index, func(a, b entry) int { return cmp.Compare(a.arrival, b.arrival) })
+	l.index, l.spool.record = l.intake.index(), nil
 	return l.Trace, nil
 }
 
 // Len is the number of records, gaps included.
-func (t *Trace) Len() int { return len(t.index) }
+func (t *Trace) Len() int { return t.index.Len() }
 
 // At returns a fresh copy of the i-th record to arrive. It is safe for
 // concurrent use.
 func (t *Trace) At(i int) (*format.Record, error) {
-	if i < 0 || i >= len(t.index) {
-		return nil, fmt.Errorf("no record %d in a trace of %d", i, len(t.index))
+	if i < 0 || i >= t.index.Len() {
+		return nil, fmt.Errorf("no record %d in a trace of %d", i, t.index.Len())
 	}
-	e := t.index[i]
-	rec, err := t.spool.read(e.place)
-	if err == nil && e.file != nil {
-		e.file.Finish(e.n, rec)
+	e := t.index.Row(i)
+	rec, err := t.spool.read(e)
+	if file := e.Int(entryFile); err == nil && file > 0 {
+		t.files[file-1].Finish(e.Int(entryNumber), rec)
 	}
 	return rec, err
 }
@@ -91,14 +79,14 @@ func (t *Trace) At(i int) (*format.Record, error) {
 func (t *Trace) Warnings() []string { return t.warnings }
 
 // Close frees the temporary file.
-func (t *Trace) Close() error { return t.spool.close() }
+func (t *Trace) Close() error { return t.spool.Close() }
 
 // loader holds what is needed only while a Trace is being built.
 type loader struct {
 	*Trace
 	stdin    io.Reader
 	importer *foreign.Importer
-	seen     map[uuid.UUID]struct{}
+	intake   *intake
 	clocks   map[string]string // the first file on each clock
 }
 
@@ -141,7 +129,7 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		}
 	}
 	l.warnings = append(l.warnings, l.importer.Notes()...)
-	if len(l.index) == 0 {
+	if len(l.intake.admitted) == 0 {
 		names := make([]string, len(paths))
 		for i, path := range paths {
 			names[i] = input{path: path}.name()
@@ -151,7 +139,7 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		}
 		return fmt.Errorf("no records in %s: send some requests through capture first", strings.Join(names, ", "))
 	}
-	return l.spool.finish()
+	return nil
 }
 
 func (l *loader) warn(layout string, args ...any) {
@@ -167,20 +155,16 @@ func (l *loader) firstWarning(from int) string {
 	return " (" + l.warnings[from] + ")"
 }
 
-func (l *loader) isNew(id uuid.UUID) bool {
-	_, twice := l.seen[id]
-	l.seen[id] = struct{}{}
-	return !twice
-}
-
-// keep puts a record in the spool.
-func (l *loader) keep(rec *format.Record, in input) (entry, error) {
+// keep puts a record in the spool, and adds its entry to the intake.
+func (l *loader) keep(rec *format.Record, in input) error {
 	if _, known := l.clocks[rec.Clock]; !known {
 		l.clocks[rec.Clock] = in.name()
 		if utc, relative := l.clocks[trace.ClockUTC], l.clocks[trace.ClockRelative]; utc != "" && relative != "" {
-			return entry{}, fmt.Errorf("cannot merge utc arrivals (%s) with relative ones (%s): use them one at a time", utc, relative)
+			return fmt.Errorf("cannot merge utc arrivals (%s) with relative ones (%s): use them one at a time", utc, relative)
 		}
 	}
-	place, err := l.spool.write(rec)
-	return entry{arrival: rec.Arrival, place: place}, err
+	e := l.intake.entries.Add()
+	e.SetUint(entryArrival, uint64(rec.Arrival))
+	setID(e, rec.ID)
+	return l.spool.write(rec, e)
 }

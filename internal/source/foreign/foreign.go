@@ -18,6 +18,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/mix"
 )
 
 // Options settle what a file leaves open. Each is the flag of the same name, and
@@ -75,7 +77,7 @@ type Importer struct {
 
 	// A log continues from file to file, so all logs have one key.
 	logKey   key
-	logged   map[uuid.UUID]bool
+	logged   *compact.Map // by the hash of the id
 	batch    batchResults
 	sessions int // Weka's
 }
@@ -178,11 +180,11 @@ func (f *File) addLogged(r *row, id string, rec *format.Record) error {
 	digest := sha256.Sum256(fmt.Append(nil, rec.Arrival, " ", id))
 	rec.ID, f.key = newID(uint64(rec.Arrival/1000), binary.BigEndian.Uint64(digest[16:])), &f.im.logKey
 	if f.im.logged == nil {
-		f.im.logged = map[uuid.UUID]bool{}
+		f.im.logged = compact.NewMap()
 	}
-	if !f.im.logged[rec.ID] {
+	if !f.im.logged.Set(mix.String(string(rec.ID[:])), 0) {
 		part := keyOf(digest[:])
-		f.im.logged[rec.ID], f.key[0], f.key[1] = true, f.key[0]+part[0], f.key[1]+part[1]
+		f.key[0], f.key[1] = f.key[0]+part[0], f.key[1]+part[1]
 	}
 	return f.emit(rec)
 }
