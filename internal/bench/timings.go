@@ -7,6 +7,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +27,7 @@ type timing struct {
 }
 
 func newTiming(number, ttftMillis, totalMillis float64) timing {
-	return timing{int(number), time.Duration(ttftMillis * 1e6), time.Duration(totalMillis * 1e6)}
+	return timing{int(number), time.Duration(math.Round(ttftMillis * 1e6)), time.Duration(math.Round(totalMillis * 1e6))}
 }
 
 // timings reads the results of a generator that has ended.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -92,6 +93,10 @@ func (c *Client) newRequest(ctx context.Context, method, path string, call Call)
 	return r
 }
 
+type readBuffer [4096]byte
+
+var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
+
 // Send makes a call and follows its reply to the end.
 func (c *Client) Send(ctx context.Context, call Call) Answer {
 	ctx, watchdog := c.Limits.Watch(ctx)
@@ -121,9 +126,10 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 
 	meter := call.API.NewMeter(response.StatusCode, response.Header.Get("Content-Type"))
 	meter.KeepText, meter.KeepGaps = call.KeepText, true
-	end, buffer := api.EndClean, make([]byte, 4096)
+	end, buffer := api.EndClean, readBuffers.Get().(*readBuffer)
+	defer readBuffers.Put(buffer)
 	for {
-		n, err := response.Body.Read(buffer)
+		n, err := response.Body.Read(buffer[:])
 		a.Elapsed = time.Since(a.Sent)
 		meter.Feed(buffer[:n], a.Elapsed)
 		if err != nil {

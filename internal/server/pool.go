@@ -201,6 +201,9 @@ type countedConn struct {
 	gone func()
 }
 
+// ReadFrom keeps the connection's own way of sending a body.
+func (c *countedConn) ReadFrom(r io.Reader) (int64, error) { return io.Copy(c.Conn, r) }
+
 func (c *countedConn) Close() error {
 	c.gone()
 	return c.Conn.Close()
