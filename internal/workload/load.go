@@ -30,7 +30,11 @@ type loader struct {
 	sources   map[string]bool
 	keys      map[string]bool
 	content   hash.Hash
-	line      []byte
+
+	// Of the record in hand.
+	line   []byte
+	slots  []slot
+	shapes []shape.Text // by slot
 }
 
 // index reads a trace into a plan that has no sizes yet.
@@ -102,13 +106,13 @@ func (l *loader) add(index int, record *format.Record) {
 	}
 
 	l.follow(r, record)
-	body, replies := p.read(r, record)
+	body, replies := l.read(r, record)
 	l.sessions.link(r, record, body, replies)
 	if body == nil || r.Skip == SkipRejected {
 		return
 	}
 	r.template = l.template(r, body)
-	l.index(r, body)
+	l.index(r)
 }
 
 func (l *loader) hash(record *format.Record) {
@@ -131,13 +135,13 @@ func (l *loader) hash(record *format.Record) {
 }
 
 // index adds a request's texts to the span tree, and its outline to the parts.
-func (l *loader) index(r *Request, body *api.Request) {
+func (l *loader) index(r *Request) {
 	p, session := l.plan, r.Session.Index
 	var messages, tools spanID // the end of each chain so far
 	var parting fork
 	forked := r.Parent != None // anchors has no use for a later turn's fork
-	for _, s := range outline(body) {
-		text := s.shaped() // checked by read
+	for i, s := range l.slots {
+		text := l.shapes[i]
 		var end, known spanID
 		switch {
 		case len(text.Blocks) == 0:
@@ -191,13 +195,13 @@ func (l *loader) part(p part) partID {
 }
 
 // read returns a record's body and replies in shape form, or nil, and notes why
-// the request cannot be replayed if it cannot.
-func (p *Plan) read(r *Request, record *format.Record) (*api.Request, []api.Message) {
+// the request cannot be replayed if it cannot. It leaves the body's slots in the loader.
+func (l *loader) read(r *Request, record *format.Record) (*api.Request, []api.Message) {
 	if r.API == nil {
 		r.Skip = SkipUnknownAPI
 		return nil, nil
 	}
-	_, body, err := p.parse(r, record)
+	_, body, err := l.plan.parse(r, record)
 	if err != nil {
 		r.Skip = SkipNoBody
 		return nil, nil
@@ -210,14 +214,14 @@ func (p *Plan) read(r *Request, record *format.Record) (*api.Request, []api.Mess
 	if len(replies) == 1 {
 		r.replyEstimate = estimate(&replies[0])
 	}
-	for _, s := range outline(body) {
-		if s.text == nil || s.media {
-			continue
-		}
-		if _, err := shape.ParseText(s.text.Value); err != nil {
+	l.slots, l.shapes = outline(body), l.shapes[:0]
+	for _, s := range l.slots {
+		text, err := s.shaped()
+		if err != nil {
 			r.Skip = SkipNoBody
 			return nil, nil
 		}
+		l.shapes = append(l.shapes, text)
 	}
 	return body, replies
 }

@@ -50,15 +50,14 @@ type slot struct {
 }
 
 // shaped reads the slot's text, which must be in shape form.
-func (s slot) shaped() shape.Text {
+func (s slot) shaped() (shape.Text, error) {
 	switch {
 	case s.text == nil:
-		return shape.Text{}
+		return shape.Text{}, nil
 	case s.media:
-		return shape.Text{Tokens: 1, Blocks: []uint64{mix.String(s.text.Value)}}
+		return shape.Text{Tokens: 1, Blocks: []uint64{mix.String(s.text.Value)}}, nil
 	}
-	text, _ := shape.ParseText(s.text.Value)
-	return text
+	return shape.ParseText(s.text.Value)
 }
 
 // outline lists a body's slots in the order that most templates render them:

@@ -186,7 +186,8 @@ const fallbackOutput = 128
 // estimate is about how many tokens a reply in shape form had.
 func estimate(reply *api.Message) (tokens int) {
 	for _, s := range appendMessage(nil, []api.Message{*reply}, 0, 0) {
-		tokens += s.shaped().Tokens
+		text, _ := s.shaped() // a damaged one counts for nothing
+		tokens += text.Tokens
 	}
 	return min(tokens, maxCount)
 }

@@ -15,6 +15,8 @@ type demand struct {
 	firstPart, parts int32
 }
 
+func (d demand) whole() bool { return d.through == 0 && d.parts == 0 }
+
 // compare puts the shortest demand first. Among equals, anchors lead, and a
 // request's inputs come before the whole of it.
 func (d demand) compare(other demand) int {
@@ -38,9 +40,10 @@ func (p *Plan) Size() {
 			demands = append(r.appendTruncations(demands), demand{request: int32(r.Index), tokens: *r.Recorded.Prompt - r.overhead()})
 		}
 	}
-	p.meet(demands)
+	known := p.newTally()
+	p.meet(demands, known)
 	if anchors := p.anchors(); len(anchors) > 0 {
-		p.meet(append(demands, anchors...))
+		p.meet(append(demands, anchors...), known)
 	}
 }
 
@@ -55,19 +58,22 @@ func (p *Plan) shaped(yield func(*Request) bool) {
 
 // meet takes the shortest demand first: what it shares with longer ones then
 // fits inside each of them, and leaves them tokens for their own spans.
-func (p *Plan) meet(demands []demand) {
-	var spans []span
+func (p *Plan) meet(demands []demand, known *tally) {
+	known.forget()
 	for r := range p.shaped {
-		spans = r.rendered(spans)
+		spans, _ := known.unsettled(r)
 		for _, s := range spans {
 			s.Set(spanTokens, s.Int(spanFixed))
 			s.mark(markSized, s.tokens() > 0)
 		}
+		known.settle(r) // only so as not to come here again
 	}
+	known.forget()
 
 	slices.SortFunc(demands, demand.compare)
 	var room fetched
 	var withMedia []demand
+	var spans []span
 	var estimated, counted, rest int
 	for _, d := range demands {
 		r := p.fetch(int(d.request), &room)
@@ -75,10 +81,13 @@ func (p *Plan) meet(demands []demand) {
 			withMedia = append(withMedia, d)
 			continue
 		}
-		spans, rest = d.open(r, spans)
+		spans, rest = d.open(r, spans, known)
 		share(spans, rest)
 		for _, s := range spans {
 			estimated, counted = estimated+s.estimate(), counted+s.tokens()
+		}
+		if d.whole() {
+			known.settle(r)
 		}
 	}
 
@@ -101,15 +110,15 @@ func (p *Plan) meet(demands []demand) {
 				guess(s)
 			}
 		}
-		share(d.open(r, spans))
+		share(d.open(r, spans, known))
 	}
 
 	for r := range p.shaped {
-		spans = r.rendered(spans)
+		spans, _ := known.unsettled(r)
 		for _, s := range spans {
 			guess(s)
 		}
-		r.row().Set(requestPromptTokens, r.overhead()+total(spans))
+		r.row().Set(requestPromptTokens, r.overhead()+known.settle(r))
 	}
 }
 
@@ -118,16 +127,20 @@ func (r *Request) hasUnsizedMedia() bool {
 }
 
 // open returns the demand's spans that have no size yet, and the tokens left for them.
-func (d demand) open(r *Request, buffer []span) (spans []span, tokens int) {
-	if d.parts > 0 {
-		spans = buffer[:0]
+func (d demand) open(r *Request, buffer []span, known *tally) (open []span, tokens int) {
+	spans, settled := buffer[:0], 0
+	switch {
+	case d.whole():
+		spans, settled = known.unsettled(r)
+	case d.through != 0:
+		spans = r.rendered(spans)
+		spans = spans[:through(spans, d.through)]
+	default:
 		for _, p := range r.parts()[d.firstPart:][:d.parts] {
 			spans = r.appendSpans(spans, p)
 		}
-	} else if spans = r.rendered(buffer); d.through != 0 {
-		spans = spans[:through(spans, d.through)]
 	}
-	open, tokens := spans[:0], d.tokens
+	open, tokens = buffer[:0], d.tokens-settled
 	for _, s := range spans {
 		if s.is(markSized) {
 			tokens -= s.tokens()

@@ -95,6 +95,7 @@ type File struct {
 	key     *key
 	notes   []string
 	counts  map[string]int // of each note
+	folded  map[string]string
 	scratch []byte
 
 	familiar bool // it begins with some format's field
@@ -108,7 +109,8 @@ type File struct {
 // Read passes each request of a file to emit. With an error that wraps
 // format.ErrCutShort, the File is good too.
 func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, error) {
-	f := &File{im: im, options: im.Options, emit: emit, content: sha256.New(), counts: map[string]int{}}
+	f := &File{im: im, options: im.Options, emit: emit, content: sha256.New(), counts: map[string]int{}, folded: map[string]string{}}
+	defer func() { f.emit, f.folded, f.scratch = nil, nil, nil }() // the File lasts as long as the trace
 	var read func(*row) error
 	err := eachRow(r, f, func(r *row) error {
 		if read == nil {

@@ -36,8 +36,9 @@ type row struct {
 func objectRow(f *File, at place, object gjson.Result) *row {
 	r := &row{place: at, file: f}
 	if object.IsObject() {
+		r.names, r.values = make([]string, 0, 4), make([]gjson.Result, 0, 4)
 		object.ForEach(func(name, value gjson.Result) bool {
-			r.names, r.values = append(r.names, fold(name.Str)), append(r.values, value)
+			r.names, r.values = append(r.names, f.fold(name.Str)), append(r.values, value)
 			return true
 		})
 	}
@@ -52,6 +53,21 @@ func fold(name string) string {
 		}
 		return -1
 	}, name)
+}
+
+// maxFolded is far more names than a format has, and bounds those of a file that has no end of them.
+const maxFolded = 256
+
+// fold remembers the names, which every row repeats.
+func (f *File) fold(name string) string {
+	folded, known := f.folded[name]
+	if !known {
+		if folded = fold(name); len(f.folded) < maxFolded {
+			name, folded = strings.Clone(name), strings.Clone(folded)
+			f.folded[name] = folded
+		}
+	}
+	return folded
 }
 
 // fail records an error. It must not quote the file, which may hold prompts.
@@ -75,10 +91,10 @@ func settle(flag string) string { return settleWith + flag + "'" }
 
 const settleWith = "say which with 'tokentape convert "
 
-func (r *row) has(name string) bool { return slices.Contains(r.names, fold(name)) }
+func (r *row) has(name string) bool { return slices.Contains(r.names, r.file.fold(name)) }
 
 func (r *row) get(name string) gjson.Result {
-	if i := slices.Index(r.names, fold(name)); i >= 0 {
+	if i := slices.Index(r.names, r.file.fold(name)); i >= 0 {
 		return r.values[i]
 	}
 	return gjson.Result{}
@@ -149,6 +165,11 @@ func (r *row) array(name string) []gjson.Result {
 
 // ids reads block ids, which may use all 64 bits.
 func (r *row) ids(name string, base int) []uint64 {
+	if v := r.get(name); base == 10 && v.Type == gjson.JSON {
+		if ids, ok := plainIDs(v.Raw); ok {
+			return ids
+		}
+	}
 	values := r.array(name)
 	ids := make([]uint64, len(values))
 	for i, v := range values {
@@ -165,6 +186,22 @@ func (r *row) ids(name string, base int) []uint64 {
 		}
 	}
 	return ids
+}
+
+// plainIDs reads a list of unsigned decimal numbers, which most of a hash trace is.
+func plainIDs(list string) (ids []uint64, ok bool) {
+	if len(list) < len("[0]") || list[0] != '[' || list[len(list)-1] != ']' {
+		return nil, false
+	}
+	ids = make([]uint64, 0, strings.Count(list, ",")+1)
+	for digits := range strings.SplitSeq(list[1:len(list)-1], ",") {
+		id, err := strconv.ParseUint(strings.TrimPrefix(digits, " "), 10, 64)
+		if err != nil {
+			return nil, false
+		}
+		ids = append(ids, id)
+	}
+	return ids, true
 }
 
 // maxTokens is what a plan believes of a count.

@@ -17,11 +17,13 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
 )
 
 const (
 	maxRowBytes   = 256 << 20
 	maxIdleLines  = 1 << 22 // without the end of a row
+	maxDepth      = 10000   // encoding/json's
 	byteOrderMark = "\uFEFF"
 )
 
@@ -170,7 +172,13 @@ func decodeObjects(in *json.Decoder, text *lines, f *File, visit func(*row) erro
 		at := place{text.line - bytes.Count(raw, []byte("\n")), item}
 		return unwrap(objectRow(f, at, gjson.ParseBytes(raw)), visit)
 	}
-	for in.More() {
+	for {
+		if err := plainLines(in, text, f, visit); err != nil {
+			return err
+		}
+		if !in.More() {
+			break
+		}
 		if peek(in) != '[' {
 			if err := next(0); err != nil {
 				return err
@@ -191,6 +199,29 @@ func decodeObjects(in *json.Decoder, text *lines, f *File, visit func(*row) erro
 		return text.explain(err, text.line)
 	}
 	return nil
+}
+
+// plainLines reads the lines at hand for as long as each is one whole object, at a
+// fraction of the decoder's cost. All else is left to the decoder, errors included.
+func plainLines(in *json.Decoder, text *lines, f *File, visit func(*row) error) error {
+	if rest, _ := io.ReadAll(io.LimitReader(in.Buffered(), 2)); text.inside || len(text.again) > 0 || string(rest) != "\n" {
+		return nil
+	}
+	for {
+		ahead, _ := text.in.Peek(text.in.Buffered())
+		line, _, whole := bytes.Cut(ahead, []byte("\n"))
+		object := bytes.TrimSuffix(line, []byte("\r"))
+		if !whole || !bytes.HasPrefix(object, []byte("{")) || bytes.IndexByte(object, '\r') >= 0 || api.DeeperThan(object, maxDepth) || !gjson.ValidBytes(object) {
+			return nil
+		}
+		parsed := gjson.ParseBytes(object)
+		_, _ = text.in.Discard(len(line) + 1)
+		text.line, text.remark = text.line+1, false
+		text.rowEnded()
+		if err := unwrap(objectRow(f, place{line: text.line}, parsed), visit); err != nil {
+			return err
+		}
+	}
 }
 
 // peek returns the byte that More has just found.
