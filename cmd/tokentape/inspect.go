@@ -7,7 +7,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/heap"
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/progress"
 	"github.com/tokentape/tokentape/internal/report"
@@ -49,7 +48,6 @@ func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", skipBadUsage) }
 
 // openTrace reads traces as --skip-bad says. The caller closes the result.
 func openTrace(c *cli.Context, paths []string, options source.Options) (*source.Trace, error) {
-	heap.Pace()
 	options.SkipBad = c.Bool("skip-bad")
 	return source.OpenWith(c.Context, paths, c.App.Reader, options)
 }
