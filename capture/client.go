@@ -20,11 +20,26 @@ type clientWriter struct {
 	control *http.ResponseController
 	guard   func(func()) bool // runs the filter
 
-	mu     sync.Mutex       // the timer writes too
-	filter *api.UsageFilter // set if the proxy asked for token counts
-	timer  *time.Timer      // ends the filter's wait
-	sent   int64
-	err    error
+	mu      sync.Mutex       // the timers write too
+	filter  *api.UsageFilter // set if the proxy asked for token counts
+	timer   *time.Timer      // ends the filter's wait
+	headers *time.Timer      // sends them; nil once they have gone
+	sent    int64
+	err     error
+}
+
+// sendHeadersSoon lets the headers share a packet with a first piece that has
+// already come, and does not make them wait for one that has not.
+func (c *clientWriter) sendHeadersSoon() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.headers = time.AfterFunc(0, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.headers != nil {
+			c.send(nil)
+		}
+	})
 }
 
 // relay reports whether the client is still there.
@@ -61,6 +76,9 @@ func (c *clientWriter) close() (sent int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stopTimer()
+	if c.headers != nil {
+		c.send(nil)
+	}
 	if c.filter != nil {
 		if rest := c.filter.Rest(); len(rest) > 0 {
 			c.send(rest)
@@ -78,6 +96,10 @@ func (c *clientWriter) stopTimer() {
 
 // send remembers a failure, and writes nothing after it.
 func (c *clientWriter) send(p []byte) {
+	if c.headers != nil {
+		c.headers.Stop()
+		c.headers = nil
+	}
 	if c.err == nil && len(p) > 0 {
 		var n int
 		n, c.err = c.w.Write(p)

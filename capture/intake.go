@@ -75,6 +75,7 @@ func (p *Proxy) conclude(o *observation) {
 	o.replyShare.release()
 	if o.skip != "" {
 		p.recording.skipped[o.skip].Add(1)
+		o.discard()
 		return
 	}
 	p.recorder.submit(o)

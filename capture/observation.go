@@ -31,6 +31,7 @@ type observation struct {
 	session, parentSession, class string
 
 	body         []byte
+	lent         loan // of the body
 	bodyState    string
 	bodyEncoding string
 	decoded      bool
@@ -113,12 +114,18 @@ func (o *observation) request() ([]byte, string) {
 		o.body, err = decompress(o.body, o.bodyEncoding)
 	}
 	switch {
-	case errors.Is(err, errTooLarge), err == nil && tooDeep(o.body):
+	case errors.Is(err, errTooLarge), err == nil && api.DeeperThan(o.body, maxDepth):
 		o.body, o.bodyState = nil, trace.BodyOverLimit
 	case err != nil:
 		o.body, o.bodyState = nil, trace.BodyUnparsed
 	}
 	return o.body, o.bodyState
+}
+
+// discard ends the use of the body.
+func (o *observation) discard() {
+	o.lent.recycle(o.body)
+	o.body = nil
 }
 
 var outcomeWithoutReply = map[api.Ending]string{

@@ -160,6 +160,7 @@ func (r *recorder) take(o *observation) {
 	r.mu.Unlock()
 	var record *format.Record
 	ok := survives(func() { record = r.scribe.request(o, behind) })
+	o.discard()
 	r.mu.Lock()
 	r.room += size
 	r.mu.Unlock()

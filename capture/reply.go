@@ -54,7 +54,8 @@ func (b *reply) WriteTo(w io.Writer) (int64, error) {
 	}
 	size, present, first := bulkBuffer, true, true
 	if b.stream {
-		size, present = streamBuffer, client.relay(nil) // the headers
+		size = streamBuffer
+		client.sendHeadersSoon()
 	}
 	buf := make([]byte, size)
 	for present {

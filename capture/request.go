@@ -56,11 +56,13 @@ func (o *observation) readBody(body io.Reader, announced int64) (head []byte, er
 			if announced >= int64(len(head)) {
 				size = min(max(size, maxReserved), int(announced)+1)
 			}
-			if !o.bodyShare.grow(size) {
+			if _, size = poolFor(size); !o.bodyShare.grow(size) {
 				o.limit = limitMemory
 				return head, nil
 			}
-			head = append(make([]byte, 0, size), head...)
+			full := head
+			head = append(takeBuffer(size), full...)
+			recycle(full)
 		}
 		var n int
 		n, err = body.Read(head[len(head):cap(head)])
@@ -105,7 +107,9 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 	changed := x.askForUsage(r.Header)
 	x.seen.overhead = time.Since(x.received)
 	if changed != nil {
-		asking := withBody(r, changed)
+		var lent loan
+		defer lent.recycle(changed)
+		asking := lent.withBody(r, changed)
 		asking.Header = r.Header.Clone()
 		asking.Header.Set("Accept-Encoding", "identity") // the event has to be cut out again
 		resp, err = pool.RoundTrip(asking)
@@ -114,7 +118,7 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 		}
 		_ = resp.Body.Close()
 	}
-	resp, err = pool.RoundTrip(withBody(r, x.seen.body))
+	resp, err = pool.RoundTrip(x.seen.lent.withBody(r, x.seen.body))
 	if changed != nil && err == nil && accepted(resp.StatusCode) {
 		x.proxy.stopAsking("it refuses stream_options")
 	}
@@ -124,10 +128,10 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 func (x *exchange) askForUsage(h http.Header) (changed []byte) {
 	o := x.seen
 	if x.proxy.asking.Load() && o.skip == "" && o.bodyEncoding == "" && !isSigned(h) {
-		o.guard(func() { changed = o.api.AskForUsage(o.body) })
+		o.guard(func() { changed = o.api.AskForUsage(o.body, takeBuffer) })
 	}
-	// The transport holds the copy until the reply ends.
-	if changed != nil && !o.bodyShare.grow(cap(o.body)+len(changed)) {
+	// The transport can hold the copy until the reply ends.
+	if changed != nil && !o.bodyShare.grow(cap(o.body)+cap(changed)) {
 		return nil
 	}
 	return changed
@@ -136,25 +140,6 @@ func (x *exchange) askForUsage(h http.Header) (changed []byte) {
 func (p *Proxy) stopAsking(reason string) {
 	p.asking.Store(false)
 	p.notices.once("no longer asking the upstream for token counts", "reason", reason)
-}
-
-func withBody(r *http.Request, body []byte) *http.Request {
-	out := r.WithContext(r.Context())
-	if len(body) == 0 {
-		out.ContentLength, out.TransferEncoding = 0, nil
-		return out
-	}
-	if r.ContentLength >= 0 {
-		out.ContentLength = int64(len(body))
-	}
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	out.Body, _ = open()
-	// GetBody lets the transport move to a new connection if it wrote nothing to a
-	// stale one. With these headers it would also repeat a request that was sent.
-	if !hasAny(r.Header, "Idempotency-Key", "X-Idempotency-Key") {
-		out.GetBody = open
-	}
-	return out
 }
 
 func accepted(status int) bool { return status >= 200 && status < 300 }

@@ -73,7 +73,7 @@ func TestFieldsTakeEachAPIsOwnNames(t *testing.T) {
 		f.SetStream(true)
 		f.SetOutput(7, ForceMinTokens)
 		same(t, a.Name, string(a.Edit([]byte(`{}`), f)), want)
-		if asked := a.AskForUsage([]byte(`{"stream":true}`)) != nil; asked != (a == Chat) {
+		if asked := a.AskForUsage([]byte(`{"stream":true}`), newBuffer) != nil; asked != (a == Chat) {
 			t.Errorf("%s: asked for usage: %v", a.Name, asked)
 		}
 	}

@@ -16,7 +16,7 @@ func FuzzRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
 		a := all[int(which)%len(all)]
-		asked := a.AskForUsage(body)
+		asked := a.AskForUsage(body, newBuffer)
 		a.Opening(body)
 		r, err := a.ParseReadable(body)
 		if err != nil {

@@ -99,8 +99,12 @@ func deeperThan(s string, limit int) bool {
 	if len(s) <= limit || strings.Count(s, "{")+strings.Count(s, "[") <= limit {
 		return false
 	}
-	_, deepest := nested(s, 0)
-	return deepest > limit
+	for at, deepest := 0, 0; at < len(s); {
+		if at, deepest = nested(s, at); deepest > limit {
+			return true
+		}
+	}
+	return false
 }
 
 // valid agrees with json.Valid, which bounds the nesting where gjson does not.

@@ -7,17 +7,19 @@ import (
 	"github.com/tidwall/sjson"
 )
 
+const askMember = `"stream_options":{"include_usage":true},`
+
 // AskForUsage returns a body that makes the server end its stream with token
 // counts, or nil if the request is no stream, already asks, or is better left
-// alone. No other byte changes.
-func (a *API) AskForUsage(body []byte) []byte {
+// alone. No other byte changes. It may ask room for an empty buffer to use.
+func (a *API) AskForUsage(body []byte, room func(size int) []byte) []byte {
 	if !a.usageOptional {
 		return nil
 	}
 	var stream bool
 	var options gjson.Result
 	var seen int
-	for name, value := range fields(gjson.ParseBytes(body)) {
+	for name, value := range fields(gjson.Parse(view(body))) {
 		switch name {
 		case "stream":
 			stream = value.Type == gjson.True
@@ -35,7 +37,7 @@ func (a *API) AskForUsage(body []byte) []byte {
 		return nil
 	case seen == 0:
 		start := bytes.IndexByte(body, '{') + 1
-		return bytes.Join([][]byte{body[:start], []byte(`"stream_options":{"include_usage":true},`), body[start:]}, nil)
+		return append(append(append(room(len(body)+len(askMember)), body[:start]...), askMember...), body[start:]...)
 	case options.Type != gjson.Null && !options.IsObject():
 		return nil
 	}

@@ -26,7 +26,7 @@ func TestAskingForUsageChangesNothingElse(t *testing.T) {
 		``:                                                                      "",
 	} {
 		original := []byte(body)
-		same(t, body, string(Chat.AskForUsage(original)), want)
+		same(t, body, string(Chat.AskForUsage(original, newBuffer)), want)
 		same(t, "the caller's bytes", string(original), body)
 	}
 }
@@ -115,3 +115,5 @@ func TestReleaseAtAnyPointKeepsTheStreamWhole(t *testing.T) {
 		same(t, "stream", released+string(f.Filter([]byte(stream[at:]))), finish+"data: [DONE]\n\n")
 	}
 }
+
+func newBuffer(size int) []byte { return make([]byte, 0, size) }

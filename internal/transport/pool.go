@@ -26,10 +26,11 @@ func NewPoolTrusting(roots *x509.CertPool) *http.Transport {
 		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		// All requests share an HTTP/2 connection, so one that died silently must be noticed.
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: time.Minute, PingTimeout: time.Minute},
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		DialContext:         dial,
 		TLSHandshakeTimeout: 10 * time.Second,
 		ForceAttemptHTTP2:   true,
 		DisableCompression:  true,
+		WriteBufferSize:     8 << 10,
 		MaxIdleConnsPerHost: 4096,
 		IdleConnTimeout:     IdleConnTimeout,
 	}
