@@ -82,7 +82,7 @@ func (s *Sanitizer) Record(in *format.Record) *format.Record {
 // still belongs to its session.
 func (s *Sanitizer) pseudonym(in *format.Record, kind, id string) string {
 	if in.KeyID != "" && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" {
-		return id
+		return strings.Clone(id) // it may be cut from the body
 	}
 	return s.hasher.Pseudonym(kind, id)
 }
@@ -93,7 +93,7 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 	if dialect == nil {
 		return
 	}
-	parse := dialect.Parse
+	parse := dialect.ParseInPlace // all that is kept is hashed or copied
 	if s.mode == trace.ModeRedact {
 		parse = dialect.ParseReadable
 	}

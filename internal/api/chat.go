@@ -1,6 +1,10 @@
 package api
 
-import "github.com/tidwall/gjson"
+import (
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
 
 // Chat is OpenAI's chat completions API.
 var Chat = &API{
@@ -17,12 +21,12 @@ var Chat = &API{
 func parseChatField(r *Request, name string, value gjson.Result) {
 	switch name {
 	case "messages":
-		r.Messages = nil
+		r.Messages = make([]Message, 0, length(value))
 		for m := range elements(value) {
 			r.Messages = append(r.Messages, parseMessage(m))
 		}
 	case "tools":
-		r.Tools = nil
+		r.Tools = slices.Grow([]Tool(nil), length(value))
 		for t := range elements(value) {
 			r.Tools = append(r.Tools, parseFunction(member(t, "function"), "parameters"))
 		}

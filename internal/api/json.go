@@ -31,6 +31,14 @@ func elements(v gjson.Result) iter.Seq[gjson.Result] {
 	}
 }
 
+// length counts an array's values.
+func length(v gjson.Result) (n int) {
+	for c := open(v, '['); c.next() != ""; {
+		n++
+	}
+	return n
+}
+
 // member returns the first member with a name, as Result.Get does.
 func member(v gjson.Result, name string) gjson.Result {
 	for c := open(v, '{'); ; {
@@ -42,6 +50,12 @@ func member(v gjson.Result, name string) gjson.Result {
 		}
 	}
 }
+
+// Members yields an object's members, faster than ForEach does.
+func Members(v gjson.Result) iter.Seq2[string, gjson.Result] { return fields(v) }
+
+// Elements yields an array's values.
+func Elements(v gjson.Result) iter.Seq[gjson.Result] { return elements(v) }
 
 func str(v gjson.Result) string {
 	if v.Type != gjson.String {

@@ -12,7 +12,10 @@ import (
 func (a *API) ParseReadable(body []byte) (*Request, error) {
 	// As in Parse, the last of two members with one name wins.
 	members := map[string]gjson.Result{}
-	r, err := a.parse(body, func(name string, value gjson.Result) { members[name] = value })
+	r, err := a.parse(string(body), func(name string, value gjson.Result) {
+		value.Indexes = nil // the outline is gone once parse returns
+		members[name] = value
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -111,15 +113,24 @@ var ErrUnparsed = errors.New("the body is not a JSON request with a prompt")
 
 // Parse reads a request body. The result shares no memory with it.
 func (a *API) Parse(body []byte) (*Request, error) {
-	return a.parse(body, func(string, gjson.Result) {})
+	return a.ParseInPlace(bytes.Clone(body))
+}
+
+// ParseInPlace is Parse without the copy: the result's strings are cut from the
+// body, which must not change while any of them is in use.
+func (a *API) ParseInPlace(body []byte) (*Request, error) {
+	return a.parse(view(body), func(string, gjson.Result) {})
 }
 
 // parse shows each top-level member to the caller too.
-func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Request, error) {
-	if !utf8.Valid(body) || !valid(view(body)) {
+func (a *API) parse(body string, see func(name string, value gjson.Result)) (r *Request, err error) {
+	if !utf8.ValidString(body) || !Walk(body, func(root gjson.Result) { r, err = a.parseRoot(root, see) }) {
 		return nil, ErrUnparsed
 	}
-	root := gjson.ParseBytes(body)
+	return r, err
+}
+
+func (a *API) parseRoot(root gjson.Result, see func(name string, value gjson.Result)) (*Request, error) {
 	r := &Request{API: a, Choices: 1}
 	limits := map[string]int{}
 	var session sessionIDs
@@ -154,7 +165,7 @@ func (a *API) parse(body []byte, see func(name string, value gjson.Result)) (*Re
 	if len(r.Messages) == 0 {
 		return nil, ErrUnparsed
 	}
-	r.Messages, r.Instructed = append(r.instructions, r.Messages...), len(r.instructions) > 0
+	r.Messages, r.Instructed = slices.Insert(r.Messages, 0, r.instructions...), len(r.instructions) > 0
 	if r.instructions = nil; a.Pools {
 		r.Stream, r.Choices = false, 1
 	}
@@ -204,7 +215,7 @@ func (r *Request) Replies() int {
 
 // Encode writes the request as a body, without its salt and session id.
 func (r *Request) Encode() []byte {
-	var body Object
+	body := Object{buf: make([]byte, 0, r.sizeHint())}
 	body.String("model", r.Model)
 	r.API.encode(r, &body)
 	if r.Stream {
@@ -231,14 +242,34 @@ func (r *Request) Encode() []byte {
 	return body.Bytes()
 }
 
+// sizeHint is about the length of what Encode writes.
+func (r *Request) sizeHint() int {
+	const syntax = 80
+	n := 2*syntax + len(r.Schema)
+	for i := range r.Tools {
+		n += 2*syntax + len(r.Tools[i].Description.Value) + len(r.Tools[i].Parameters)
+	}
+	for i := range r.Messages {
+		m := &r.Messages[i]
+		n += syntax + 2*len(m.Reasoning.Value)
+		for j := range m.Parts {
+			n += len(m.Parts[j].Text.Value)
+		}
+		for j := range m.Calls {
+			n += syntax + len(m.Calls[j].Arguments.Value)
+		}
+	}
+	return n
+}
+
 // Compact removes the insignificant space from a JSON text, so that a client
 // which reformats tool arguments still sends the same ones. Other text is
 // returned as it came.
 func Compact(text string) string {
-	if !valid(text) {
-		return text
+	if compact := withoutSpace(text); len(compact) < len(text) && valid(text) {
+		return compact
 	}
-	return withoutSpace(text)
+	return text
 }
 
 // ModelOf returns the model that a body names, without parsing the rest.

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"encoding/binary"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,72 +18,44 @@ import (
 // view reads bytes as a string without a copy. Nothing cut from it may be kept.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
 
-// eight returns that many bytes of s, the first in the lowest place.
-func eight(s string, i int) uint64 {
-	return binary.LittleEndian.Uint64([]byte(s[i : i+8]))
-}
-
-const eachByte = 0x0101010101010101
-
-// matching sets the top bit of each byte of w that equals c, and no other bit.
-func matching(w uint64, c byte) uint64 {
-	const low = eachByte * 0x7f
-	w ^= eachByte * uint64(c)
-	return ^(w&low + low | w | low)
-}
-
 // stringEnd returns the index after the string that opens at s[start], or -1.
 func stringEnd(s string, start int) int {
-	for i := start + 1; ; i++ {
-		// Keys are short, and JSON inside a string has a quote every few bytes:
-		// for both, a search costs more to start than it saves.
-		for quiet := 0; quiet < 4 && i+8 <= len(s); i += 8 {
-			quotes := matching(eight(s, i), '"')
-			if quiet++; quotes != 0 {
-				quiet = 0
-			}
-			if i >= 2 { // leave out those behind exactly one backslash
-				quotes &^= matching(eight(s, i-1), '\\') &^ matching(eight(s, i-2), '\\')
-			}
-			for ; quotes != 0; quotes &= quotes - 1 {
-				if at := i + bits.TrailingZeros64(quotes)/8; !escaped(s, at) {
-					return at + 1
-				}
-			}
-		}
-		next := strings.IndexByte(s[i:], '"')
-		if next < 0 {
-			return -1
-		}
-		if i += next; !escaped(s, i) {
-			return i + 1
+	var escaped, carry uint64
+	for i := start + 1; i < len(s); i += blockSize {
+		quotes, backslashes, _, _ := marks(s[i:])
+		if escaped, carry = escapedBy(backslashes, carry); quotes&^escaped != 0 {
+			return i + lowest(quotes&^escaped) + 1
 		}
 	}
-}
-
-// escaped reports whether an odd number of backslashes stand before s[i], inside a string.
-func escaped(s string, i int) (odd bool) {
-	for ; s[i-1] == '\\'; i-- {
-		odd = !odd
-	}
-	return odd
+	return -1
 }
 
 // nested returns the index after the object or array that opens at s[start],
 // or the end of s, and how many levels it has.
 func nested(s string, start int) (end, deepest int) {
-	for i, depth := start, 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			if i = stringEnd(s, i) - 1; i < 0 {
-				return len(s), deepest
+	var depth int
+	var carry, quoted uint64
+	for i := start; i < len(s); i += blockSize {
+		quotes, backslashes, _, brackets := marks(s[i:])
+		for {
+			escaped, next := escapedBy(backslashes, carry)
+			inside := between(quotes&^escaped) ^ quoted
+			stray := backslashes &^ inside
+			if stray == 0 {
+				carry, quoted, brackets = next, -(inside >> 63), brackets&^inside
+				break
 			}
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1, deepest
+			backslashes &^= stray & -stray // outside a string it escapes nothing
+		}
+		for ; brackets != 0; brackets &= brackets - 1 {
+			switch at := i + lowest(brackets); s[at] {
+			case '{', '[':
+				depth++
+				deepest = max(deepest, depth)
+			case '}', ']':
+				if depth--; depth == 0 {
+					return at + 1, deepest
+				}
 			}
 		}
 	}
@@ -93,9 +63,8 @@ func nested(s string, start int) (end, deepest int) {
 }
 
 // DeeperThan reports whether JSON nests beyond limit. It needs no valid JSON.
-func DeeperThan(body []byte, limit int) bool { return deeperThan(view(body), limit) }
-
-func deeperThan(s string, limit int) bool {
+func DeeperThan(body []byte, limit int) bool {
+	s := view(body)
 	if len(s) <= limit || strings.Count(s, "{")+strings.Count(s, "[") <= limit {
 		return false
 	}
@@ -107,17 +76,16 @@ func deeperThan(s string, limit int) bool {
 	return false
 }
 
-// valid agrees with json.Valid, which bounds the nesting where gjson does not.
-func valid(s string) bool { return !deeperThan(s, 10000) && gjson.Valid(s) }
-
-// withoutSpace removes the space between the tokens of valid JSON.
+// withoutSpace removes the space between the tokens of JSON.
 func withoutSpace(s string) string {
 	var out []byte
 	var done int
 	for i := 0; i < len(s); i++ {
 		switch {
 		case s[i] == '"':
-			i = stringEnd(s, i) - 1
+			if i = stringEnd(s, i) - 1; i < 0 {
+				return s
+			}
 		case s[i] <= ' ':
 			out, done = append(slices.Grow(out, len(s)-done), s[done:i]...), i+1
 		}
@@ -133,6 +101,9 @@ type cursor struct {
 	text string
 	base int // of text in the whole document
 	at   int
+
+	outline []int // of what is left, if the text has one; see checker
+	inner   []int // of the value that next returned last
 }
 
 // open returns a cursor that is at its end unless v begins with the bracket.
@@ -140,7 +111,7 @@ func open(v gjson.Result, bracket byte) cursor {
 	if v.Type != gjson.JSON || v.Raw == "" || v.Raw[0] != bracket {
 		return cursor{}
 	}
-	return cursor{text: v.Raw, base: v.Index, at: 1}
+	return cursor{text: v.Raw, base: v.Index, at: 1, outline: v.Indexes}
 }
 
 // next returns the text of the next key or value, which is empty after the last.
@@ -153,12 +124,15 @@ func (c *cursor) next() string {
 		return ""
 	}
 	end := start
-	switch s[start] {
-	case '"':
+	switch opening := s[start]; {
+	case len(c.outline) > 0 && (opening == '"' || opening == '{' || opening == '['):
+		size := 2 + c.outline[1]
+		end, c.inner, c.outline = c.outline[0]-c.base, c.outline[2:size], c.outline[size:]
+	case opening == '"':
 		if end = stringEnd(s, start); end < 0 {
 			return ""
 		}
-	case '{', '[':
+	case opening == '{', opening == '[':
 		end, _ = nested(s, start)
 	default:
 		for end < len(s) && s[end] > ' ' && s[end] != ',' && s[end] != '}' && s[end] != ']' {
@@ -184,7 +158,7 @@ func (c *cursor) decode(raw string) gjson.Result {
 	case '"':
 		v.Type, v.Str = gjson.String, unquote(raw)
 	case '{', '[':
-		v.Type = gjson.JSON
+		v.Type, v.Indexes = gjson.JSON, c.inner
 	case 't':
 		v.Type = gjson.True
 	case 'f':
@@ -210,27 +184,31 @@ var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n
 
 // appendUnescaped stops at an escape that JSON does not have.
 func appendUnescaped(dst []byte, s string) []byte {
-	for {
-		plain := strings.IndexByte(s, '\\')
-		if plain < 0 {
-			return append(dst, s...)
-		}
-		dst, s = append(dst, s[:plain]...), s[plain:]
-		if len(s) > 1 && escapes[s[1]] != 0 {
-			dst, s = append(dst, escapes[s[1]]), s[2:]
-			continue
-		}
-		r := codeUnit(s)
-		if r < 0 {
-			return dst
-		}
-		if s = s[6:]; utf16.IsSurrogate(r) {
-			if r = utf16.DecodeRune(r, codeUnit(s)); r != utf8.RuneError {
-				s = s[6:]
+	var done int
+	for i := 0; i < len(s); i += blockSize {
+		for _, backslashes, _, _ := marks(s[i:]); backslashes != 0; backslashes &= backslashes - 1 {
+			at := i + lowest(backslashes)
+			if at < done { // part of the last escape
+				continue
 			}
+			dst = append(dst, s[done:at]...)
+			if at+1 < len(s) && escapes[s[at+1]] != 0 {
+				dst, done = append(dst, escapes[s[at+1]]), at+2
+				continue
+			}
+			r := codeUnit(s[at:])
+			if r < 0 {
+				return dst
+			}
+			if done = at + 6; utf16.IsSurrogate(r) {
+				if r = utf16.DecodeRune(r, codeUnit(s[done:])); r != utf8.RuneError {
+					done += 6
+				}
+			}
+			dst = utf8.AppendRune(dst, r)
 		}
-		dst = utf8.AppendRune(dst, r)
 	}
+	return append(dst, s[done:]...)
 }
 
 // codeUnit reads the \uXXXX that s begins with, or returns -1.

@@ -64,9 +64,14 @@ func checkScan(t *testing.T, text string) {
 	var want any
 	if utf8.ValidString(text) && json.Unmarshal([]byte(text), &want) == nil {
 		same(t, text, got, want)
+		got = "not walked"
+		Walk(text, func(v gjson.Result) { got = decoded(t, text, v) })
+		same(t, "with an outline", got, want)
 		var compact bytes.Buffer
 		_ = json.Compact(&compact, []byte(text))
 		same(t, "compact", Compact(text), compact.String())
+	} else if !valid(text) {
+		same(t, "compact", Compact(text), text)
 	}
 }
 
@@ -78,7 +83,14 @@ func TestScanningAgreesWithTheStandardLibrary(t *testing.T) {
 		cut := random.IntN(len(text))
 		checkScan(t, text[:cut])
 		checkScan(t, text[:cut]+text[cut+1:])
+		checkScan(t, text[:cut]+string("\x00\t\x1f\"\\u+-.0eE,:[}"[random.IntN(16)])+text[cut:])
 	}
+	for _, text := range []string{"", " ", "01", "-", "1.", "1e+5", "+1", "tru", "nulll", "[1,]", `{"a":1,}`, `{1:1}`, `"\u+123"`, `"\u1_23"`, `"\u12"`, ` "a" `} {
+		checkScan(t, text)
+	}
+	var last string
+	Walk(`{"a":[`+strings.Repeat(`"",`, maxOutline/2)+`0],"b":"past the outline"}`, func(v gjson.Result) { last = member(v, "b").Str })
+	same(t, "last member", last, "past the outline")
 	for _, depth := range []int{10000, 10001} {
 		text := strings.Repeat("[", depth) + strings.Repeat("]", depth)
 		same(t, "valid when deep", valid(text), json.Valid([]byte(text)))

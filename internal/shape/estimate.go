@@ -1,6 +1,9 @@
 package shape
 
-import "iter"
+import (
+	"encoding/binary"
+	"iter"
+)
 
 // Byte classes. What a byte costs depends on its class and on the one before,
 // which tells prose from identifiers, numbers and base64 without a vocabulary.
@@ -116,17 +119,20 @@ func cut(text string) iter.Seq2[string, int] {
 // spend adds costs from text[i] on, up to and including the first byte that costs
 // something once limit has been reached. It returns that byte's index, or len(text).
 func spend(text string, i, spent, limit int) (end, total int) {
-	at := func(s string, i int) int { return int(pairCost[uint16(s[i])|uint16(s[i+1])<<8]) }
+	fourPairs := func(s string) int {
+		w := binary.LittleEndian.Uint64([]byte(s))
+		return int(pairCost[uint16(w)]) + int(pairCost[uint16(w>>16)]) + int(pairCost[uint16(w>>32)]) + int(pairCost[w>>48])
+	}
 	for ; i+8 <= len(text); i += 8 {
 		s := text[i-1 : i+8]
-		sum := at(s, 0) + at(s, 1) + at(s, 2) + at(s, 3) + at(s, 4) + at(s, 5) + at(s, 6) + at(s, 7)
+		sum := fourPairs(s[:8]) + fourPairs(s[1:])
 		if spent+sum > limit {
 			break
 		}
 		spent += sum
 	}
 	for ; i < len(text); i++ {
-		c := at(text, i-1)
+		c := int(pairCost[uint16(text[i-1])|uint16(text[i])<<8])
 		if spent >= limit && c > 0 {
 			return i, spent + c
 		}

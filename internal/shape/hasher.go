@@ -24,8 +24,10 @@ func (h Hasher) Pseudonym(kind, value string) string {
 }
 
 // name is a pseudonym that is also a valid identifier.
-func (h Hasher) name(value string) string {
-	return string(appendHex(append(make([]byte, 0, 16), 'n'), h.sum("name", value), 5))
+func (h Hasher) name(value string) string { return string(h.appendName(make([]byte, 0, 16), value)) }
+
+func (h Hasher) appendName(dst []byte, value string) []byte {
+	return appendHex(append(dst, 'n'), h.sum("name", value), 5)
 }
 
 // appendHex writes the leading bytes of a hash.

@@ -15,54 +15,64 @@ const maxSchemaDepth = 32
 // skeleton keeps a JSON Schema's types and nesting. Names and constants become
 // pseudonyms; descriptions, patterns, bounds and unknown keywords are dropped.
 func (h Hasher) skeleton(schema string) string {
-	if schema == "" {
-		return ""
-	}
-	return h.schema(gjson.Parse(schema), maxSchemaDepth)
+	b := make([]byte, 0, len(schema))
+	api.Walk(schema, func(v gjson.Result) { b = h.appendSchema(b, v, maxSchemaDepth) })
+	return string(b)
 }
 
-func (h Hasher) schema(v gjson.Result, depth int) string {
+func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 	if v.IsBool() {
-		return strconv.FormatBool(v.Bool())
+		return strconv.AppendBool(b, v.Bool())
 	}
 	if !v.IsObject() || depth == 0 {
-		return "{}"
+		return append(b, "{}"...)
 	}
-	nested := func(v gjson.Result) string { return h.schema(v, depth-1) }
-	name := func(v gjson.Result) string { return strconv.Quote(h.name(v.String())) }
-	// Pseudonyms are strings, whatever the constants were.
-	constant := v.Get("enum").IsArray() || v.Get("const").Exists()
+	nested := func(b []byte, v gjson.Result) []byte { return h.appendSchema(b, v, depth-1) }
+	name := func(b []byte, v gjson.Result) []byte { return h.appendQuotedName(b, v.String()) }
 
-	var out api.Object
-	v.ForEach(func(key, value gjson.Result) bool {
-		switch keyword := key.Str; {
-		case keyword == "type" && !constant && value.IsArray():
-			out.Raw(keyword, list(value, typeName))
-		case keyword == "type" && !constant:
-			out.Raw(keyword, typeName(value))
+	b = append(b, '{')
+	for keyword, value := range api.Members(v) {
+		switch {
+		case keyword == "type" && isConstant(v):
+			// Pseudonyms are strings, whatever the constants were.
+		case keyword == "type" && value.IsArray():
+			b = appendList(appendKey(b, keyword), value, appendType)
+		case keyword == "type":
+			b = appendType(appendKey(b, keyword), value)
 		case keyword == "const":
-			out.Raw(keyword, name(value))
+			b = name(appendKey(b, keyword), value)
 		case keyword == "items", keyword == "additionalProperties":
-			out.Raw(keyword, nested(value))
+			b = nested(appendKey(b, keyword), value)
 		case keyword == "$ref":
 			if ref := h.reference(value.Str); ref != "" {
-				out.String(keyword, ref)
+				b = appendQuoted(appendKey(b, keyword), ref)
 			}
 		case value.IsArray() && (keyword == "enum" || keyword == "required"):
-			out.Raw(keyword, list(value, name))
+			b = appendList(appendKey(b, keyword), value, name)
 		case value.IsArray() && slices.Contains([]string{"anyOf", "oneOf", "allOf", "prefixItems"}, keyword):
-			out.Raw(keyword, list(value, nested))
+			b = appendList(appendKey(b, keyword), value, nested)
 		case value.IsObject() && slices.Contains([]string{"properties", "$defs", "definitions"}, keyword):
-			var members api.Object
-			value.ForEach(func(key, member gjson.Result) bool {
-				members.Raw(h.name(key.Str), nested(member))
-				return true
-			})
-			out.Raw(keyword, string(members.Bytes()))
+			b = append(appendKey(b, keyword), '{')
+			for key, member := range api.Members(value) {
+				b = nested(append(h.appendQuotedName(separate(b), key), ':'), member)
+			}
+			b = append(b, '}')
 		}
-		return true
-	})
-	return string(out.Bytes())
+	}
+	return append(b, '}')
+}
+
+func isConstant(schema gjson.Result) bool {
+	var enums int
+	for keyword, value := range api.Members(schema) {
+		if keyword == "enum" {
+			enums++
+		}
+		if keyword == "const" || keyword == "enum" && enums == 1 && value.IsArray() {
+			return true
+		}
+	}
+	return false
 }
 
 // reference keeps the local references that still resolve after renaming.
@@ -78,17 +88,36 @@ func (h Hasher) reference(ref string) string {
 	return ""
 }
 
-func typeName(v gjson.Result) string {
+func appendType(b []byte, v gjson.Result) []byte {
 	if !slices.Contains([]string{"object", "array", "number", "integer", "boolean", "null"}, v.Str) {
-		return `"string"`
+		return appendQuoted(b, "string")
 	}
-	return strconv.Quote(v.Str)
+	return appendQuoted(b, v.Str)
 }
 
-func list(v gjson.Result, each func(gjson.Result) string) string {
-	var items []string
-	for _, item := range v.Array() {
-		items = append(items, each(item))
+func appendList(b []byte, v gjson.Result, each func([]byte, gjson.Result) []byte) []byte {
+	b = append(b, '[')
+	for item := range api.Elements(v) {
+		b = each(separate(b), item)
 	}
-	return "[" + strings.Join(items, ",") + "]"
+	return append(b, ']')
+}
+
+func (h Hasher) appendQuotedName(b []byte, value string) []byte {
+	return append(h.appendName(append(b, '"'), value), '"')
+}
+
+// appendQuoted is for words of our own, which need no escape.
+func appendQuoted(b []byte, word string) []byte { return append(append(append(b, '"'), word...), '"') }
+
+func appendKey(b []byte, keyword string) []byte {
+	return append(appendQuoted(separate(b), keyword), ':')
+}
+
+// separate begins the next item of the open object or array.
+func separate(b []byte) []byte {
+	if last := b[len(b)-1]; last == '{' || last == '[' {
+		return b
+	}
+	return append(b, ',')
 }

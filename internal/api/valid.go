@@ -1,0 +1,165 @@
+package api
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxNesting = 10000   // as in encoding/json
+	maxOutline = 1 << 18 // a text of little but brackets would need many times its size
+)
+
+// A checker reads JSON once, to the same verdict as json.Valid.
+type checker struct {
+	text string
+
+	// The outline has two numbers for each string, object and array, in order:
+	// where it ends, and how many of the numbers that follow are about its contents.
+	// With it a cursor need not read the text again. It stays nil if it begins so.
+	outline []int
+}
+
+// An outlineRoom is enough for the outline of most requests.
+type outlineRoom [8192]int
+
+var outlines = sync.Pool{New: func() any { return new(outlineRoom) }}
+
+func valid(s string) bool { return (&checker{text: s}).whole() }
+
+// Walk reports whether a text is valid JSON, and if so shows it to visit. The value
+// carries its outline, in a field that gjson uses only for queries, so read it with
+// Members and Elements, and keep nothing of it but strings.
+func Walk(text string, visit func(gjson.Result)) bool {
+	room := outlines.Get().(*outlineRoom)
+	defer outlines.Put(room)
+	c := checker{text: text, outline: room[:0]}
+	if !c.whole() {
+		return false
+	}
+	v := gjson.Parse(text)
+	if len(c.outline) > 0 {
+		v.Indexes = c.outline[2:]
+	}
+	visit(v)
+	return true
+}
+
+func (c *checker) whole() bool {
+	end := c.value(0, maxNesting)
+	return end >= 0 && skipSpace(c.text, end) == len(c.text)
+}
+
+func skipSpace(s string, i int) int {
+	for i < len(s) && s[i] <= ' ' && (s[i] == ' ' || s[i] == '\n' || s[i] == '\t' || s[i] == '\r') {
+		i++
+	}
+	return i
+}
+
+// after returns the index after c if that is next but for space, or -1.
+func after(s string, i int, c byte) int {
+	if i = skipSpace(s, i); i < len(s) && s[i] == c {
+		return i + 1
+	}
+	return -1
+}
+
+// value returns the index after the next value, or -1 if it is not valid.
+func (c *checker) value(i, levels int) (end int) {
+	s := c.text
+	if i = skipSpace(s, i); i == len(s) {
+		return -1
+	}
+	if s[i] != '"' && s[i] != '{' && s[i] != '[' {
+		return validLiteral(s, i)
+	}
+	slot := len(c.outline)
+	if slot >= maxOutline {
+		c.outline = nil
+	} else if c.outline != nil {
+		c.outline = append(c.outline, 0, 0)
+	}
+	switch s[i] {
+	case '"':
+		end = validString(s, i)
+	case '{':
+		end = c.items(i+1, '}', levels)
+	default:
+		end = c.items(i+1, ']', levels)
+	}
+	if c.outline != nil {
+		c.outline[slot], c.outline[slot+1] = end, len(c.outline)-slot-2
+	}
+	return end
+}
+
+func (c *checker) items(i int, closing byte, levels int) int {
+	if levels == 0 {
+		return -1
+	}
+	if end := after(c.text, i, closing); end >= 0 {
+		return end
+	}
+	for {
+		if closing == '}' {
+			if i = c.key(i); i < 0 {
+				return -1
+			}
+		}
+		if i = c.value(i, levels-1); i < 0 {
+			return -1
+		}
+		next := after(c.text, i, ',')
+		if next < 0 {
+			return after(c.text, i, closing)
+		}
+		i = next
+	}
+}
+
+// key includes the colon.
+func (c *checker) key(i int) int {
+	if after(c.text, i, '"') < 0 {
+		return -1
+	}
+	if i = c.value(i, 0); i < 0 {
+		return -1
+	}
+	return after(c.text, i, ':')
+}
+
+func validLiteral(s string, start int) int {
+	end := start
+	for end < len(s) && ('0' <= s[end] && s[end] <= '9' || 'a' <= s[end] && s[end] <= 'z' || strings.IndexByte("+-.E", s[end]) >= 0) {
+		end++
+	}
+	if !gjson.Valid(s[start:end]) {
+		return -1
+	}
+	return end
+}
+
+func validString(s string, start int) int {
+	var escaped, carry uint64
+	for i := start + 1; i < len(s); i += blockSize {
+		quotes, backslashes, controls, _ := marks(s[i:])
+		escaped, carry = escapedBy(backslashes, carry)
+		ends := quotes &^ escaped
+		inside := (ends - 1) &^ ends
+		if controls&inside != 0 {
+			return -1
+		}
+		for others := escaped & inside &^ quotes; others != 0; others &= others - 1 {
+			if at := i + lowest(others); escapes[s[at]] == 0 && codeUnit(s[at-1:]) < 0 {
+				return -1
+			}
+		}
+		if ends != 0 {
+			return i + lowest(ends) + 1
+		}
+	}
+	return -1
+}
