@@ -118,5 +118,5 @@ func (a *author) requests(n, size int) [][]byte {
 
 func post(body []byte, headers string) []byte {
 	return fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nUser-Agent: bench\r\nAccept: */*\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\n%s\r\n%s", len(body), headers, body)
+		"Authorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n%s\r\n%s", apiKey, len(body), headers, body)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/bench/mock"
@@ -17,6 +16,9 @@ import (
 )
 
 var pythonGenerators = []string{vLLM, guideLLM, aiPerf}
+
+// tokenizer is that of the model which servers.sh downloads.
+const tokenizer = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 // generatorLimit bounds a load generator's start, and then its work.
 const generatorLimit = 3 * time.Minute
@@ -40,11 +42,7 @@ func (b *bench) withGenerator(program string, trace traceFile, script mock.Scrip
 	if err := os.Mkdir(g.out, 0o777); err != nil {
 		return err
 	}
-	cmd, err := b.generatorCommand(g, trace)
-	if err != nil {
-		return err
-	}
-	if g.Process, err = b.start(program, cmd); err != nil {
+	if g.Process, err = b.start(program, b.generatorCommand(g, trace)); err != nil {
 		return err
 	}
 	defer g.Kill()
@@ -56,19 +54,15 @@ func (b *bench) withGenerator(program string, trace traceFile, script mock.Scrip
 
 // generatorCommand has each peer's best settings for one core: one worker, no
 // display, no scraping, and the server's token counts in place of its own.
-func (b *bench) generatorCommand(g *generator, trace traceFile) (*exec.Cmd, error) {
+func (b *bench) generatorCommand(g *generator, trace traceFile) *exec.Cmd {
 	target := g.upstream.URL()
 	switch g.program {
 	case ours:
-		return b.command(b.binary, "replay", trace.native, "--target", target, "--model", mock.Model, "--out", filepath.Join(g.out, "run")), nil
+		return b.command(b.binary, "replay", trace.native, "--target", target, "--model", mock.Model, "--out", filepath.Join(g.out, "run"))
 	case netHTTP:
-		return b.role(netHTTP, trace.path, target, filepath.Join(g.out, resultsFile)), nil
+		return b.role(netHTTP, trace.path, target, filepath.Join(g.out, resultsFile))
 	}
-	folder, err := b.python("model").Output()
-	if err != nil {
-		return nil, fmt.Errorf("finding the tokenizer: %w", err)
-	}
-	tokenizer, blocks, requests := strings.TrimSpace(string(folder)), fmt.Sprint(blockTokens), fmt.Sprint(trace.requests)
+	blocks, requests := fmt.Sprint(blockTokens), fmt.Sprint(trace.requests)
 	var cmd *exec.Cmd
 	switch g.program {
 	case vLLM:
@@ -78,12 +72,13 @@ func (b *bench) generatorCommand(g *generator, trace traceFile) (*exec.Cmd, erro
 			"--disable-tqdm", "--ready-check-timeout-sec", "0", "--num-warmups", "0",
 			"--save-result", "--save-detailed", "--result-dir", g.out, "--result-filename", resultsFile)
 	case guideLLM:
-		cmd = b.python("guidellm", "run", "--profile", "kind=replay", "--disable-console",
-			"--backend", "kind=openai_http,request_format=/v1/completions,http2=false,model="+mock.Model+",target="+target,
+		cmd = b.python("guidellm", "run", "--profile", "kind=replay,schedule_turn=timestamp", "--disable-console",
+			"--backend", "kind=openai_http,request_format=/v1/completions,http2=false,timeout_connect=600,model="+mock.Model+",target="+target,
 			"--tokenizer", "kind=huggingface_auto,model="+tokenizer,
 			"--data", "kind=mooncake,source.kind=json_file,time_scale=0.001,hash_id_block_size="+blocks+",source.path="+trace.path,
 			"--output", "kind=json,path="+filepath.Join(g.out, resultsFile))
-		cmd.Env = append(cmd.Env, "GUIDELLM__MAX_WORKER_PROCESSES=1", "HF_DATASETS_CACHE="+filepath.Join(g.out, "datasets"))
+		cmd.Env = append(cmd.Env, "GUIDELLM__MAX_WORKER_PROCESSES=1", "HF_DATASETS_CACHE="+filepath.Join(g.out, "datasets"),
+			fmt.Sprint("GUIDELLM__SCHEDULER_START_DELAY_NON_DISTRIBUTED=", trace.headStart.Seconds()))
 	case aiPerf:
 		cmd = b.python("aiperf", "profile", "--url", target, "--model", mock.Model, "--tokenizer", tokenizer,
 			"--endpoint-type", "completions", "--streaming", "--use-server-token-count",
@@ -93,7 +88,7 @@ func (b *bench) generatorCommand(g *generator, trace traceFile) (*exec.Cmd, erro
 	}
 	// What a peer leaves when it is killed goes with the run's other files.
 	cmd.Env = append(cmd.Env, "TMPDIR="+b.dir)
-	return cmd, nil
+	return cmd
 }
 
 // finish waits for the end. When tokentape lags it calls its run invalid, with exit code 3; here that is a figure like any other.

@@ -21,13 +21,13 @@ import (
 
 // options are the command line.
 type options struct {
-	binary, out  string
-	asJSON, keep bool
-	repeats      int
-	peers        []string
-	measures     []measure
-	sizes        [2]int
-	mooncakeWait time.Duration
+	binary, out, page string
+	asJSON, keep      bool
+	repeats           int
+	peers             []string
+	measures          []measure
+	sizes             [2]int
+	patience          time.Duration
 }
 
 func main() {
@@ -58,11 +58,12 @@ func exit(code int, err error) {
 func parseOptions(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.binary, "binary", "", "measure this `FILE`, and do not build tokentape")
-	flags.StringVar(&o.out, "out", "", "keep results.md and results.json in this `FOLDER`, written again after each measure")
+	flags.StringVar(&o.out, "out", "", "add to the results.md and results.json in this `FOLDER`, after each measure")
+	flags.StringVar(&o.page, "page", "", "also write the table into this Markdown `FILE`, such as docs/performance.md")
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON, with every repeat's value")
 	flags.BoolVar(&o.keep, "keep", false, "keep the programs' logs and files")
 	flags.IntVar(&o.repeats, "repeats", 3, "take the median of `N`")
-	flags.DurationVar(&o.mooncakeWait, "start-wait", 40*time.Second, "longest `TIME` to wait for the Mooncake trace's first request")
+	flags.DurationVar(&o.patience, "patience", 45*time.Second, "do not repeat a peer's run that took this `TIME`, or wait longer for its first Mooncake request")
 	peers := flags.String("peers", "all", "`LIST` of peers: all, none, or some of "+strings.ToLower(strings.Join(allPeers, ",")))
 	sizes := flags.String("sizes", "100000,1000000", "`SMALL,LARGE`: requests in the two traces of scale; with LARGE 0, only the first")
 	flags.Usage = func() {
@@ -78,8 +79,8 @@ func parseOptions(args []string) (o options, err error) {
 		names = append(names, flags.Arg(0))
 	}
 
-	if o.repeats < 1 {
-		return o, errors.New("--repeats must be at least 1")
+	if o.repeats < 1 || o.patience <= 0 {
+		return o, errors.New("--repeats and --patience must be positive")
 	}
 	if _, err := fmt.Sscanf(*sizes, "%d,%d", &o.sizes[0], &o.sizes[1]); err != nil || o.sizes[0] < 1 || o.sizes[1] != 0 && o.sizes[1] <= o.sizes[0] {
 		return o, errors.New("--sizes takes a smaller and a larger count, such as 100000,1000000")

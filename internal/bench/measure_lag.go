@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/bench/mock"
-	"github.com/tokentape/tokentape/internal/bench/process"
 	"github.com/tokentape/tokentape/internal/bench/table"
 )
 
@@ -25,25 +24,31 @@ const (
 	lagChunks, lagMarks = 4, 256
 )
 
-// lagRates rise to the target's. The Go programs get only that one.
-var lagRates = []int{125, 250, 500, 1000, 2000}
+const targetRate = 2000
+
+// lagRates are the steps that each program climbs. GuideLLM makes its prompts while it
+// sends, so steps that it never reaches would slow it on the earlier ones.
+var lagRates = map[string][]int{
+	ours:     {targetRate},
+	netHTTP:  {targetRate},
+	vLLM:     {250, 500, 1000, 1500, targetRate},
+	aiPerf:   {125, 250, 500, 1000, targetRate},
+	guideLLM: {25, 50, 100, 200, 400},
+}
 
 func (b *bench) lag(ctx context.Context) error {
 	row := b.row("Send lag as the server sees it, p99, 2,000 requests/s", "ms", table.Target{Limit: 1}, table.Target{Limit: 0.1, Of: pythonGenerators})
 	script := mock.Script{First: 20 * time.Millisecond, Gap: 10 * time.Millisecond, Chunks: lagChunks}
 	repeats := map[string][][]float64{}
-	b.each(ctx, b.entrants(netHTTP, vLLM, guideLLM, aiPerf), b.repeats, func(program string) error {
-		rates, python := lagRates, slices.Contains(pythonGenerators, program)
-		if !python {
-			rates = rates[len(rates)-1:]
-		}
+	b.each(ctx, b.entrants(netHTTP, vLLM, guideLLM, aiPerf), func(program string) error {
+		rates := lagRates[program]
 		w := staircase(rates)
 		trace, err := b.write(ctx, w)
 		if err != nil {
 			return err
 		}
 		return b.withGenerator(program, trace, script, func(g *generator) error {
-			if err := g.climb(ctx, w, python); err != nil {
+			if err := g.climb(ctx, w); err != nil {
 				return err
 			}
 			p99s, err := stepLags(w, g.upstream.Requests())
@@ -71,19 +76,19 @@ func staircase(rates []int) (w workload) {
 	return w
 }
 
-// climb waits for a staircase to be sent. A peer may fall behind for good, so it gets little more than the trace's length.
-func (g *generator) climb(ctx context.Context, w workload, peer bool) error {
-	if _, err := g.awaitFirst(ctx, generatorLimit); err != nil {
+// climb waits until a staircase has been sent, or a peer has fallen far behind.
+func (g *generator) climb(ctx context.Context, w workload) error {
+	first, err := g.awaitFirst(ctx, generatorLimit)
+	if err != nil {
 		return err
 	}
-	if !peer {
+	if !slices.Contains(pythonGenerators, g.program) {
 		return g.finish(ctx)
 	}
-	err := g.Await(ctx, "send the trace", w[len(w)-1].due()+time.Second, func() bool { return g.upstream.Counts().Arrived >= len(w) })
-	if errors.Is(err, process.ErrLate) {
-		return nil
-	}
-	return err
+	return g.Await(ctx, "send the trace", generatorLimit, func() bool {
+		next := g.upstream.Counts().Arrived
+		return next >= len(w) || time.Since(time.Unix(0, first.Arrived)) > w[next].due()+20*heldLag
+	})
 }
 
 // stepLags gives each step's p99 in milliseconds, or infinity if some of it never came. The
@@ -130,8 +135,10 @@ func heldFigure(program string, rates []int, repeats [][]float64) (f table.Figur
 			f.Add(min(p99s[step], millis(generatorLimit))) // JSON has no infinity
 		}
 		if *f.Median <= millis(heldLag) {
-			if step < len(rates)-1 {
-				f.Note = "at " + table.Number(float64(rate)) + "/s, the most it holds"
+			if at := "at " + table.Number(float64(rate)); step < len(rates)-1 {
+				f.Note = at + "/s; it does not hold " + table.Number(float64(rates[step+1]))
+			} else if rate != targetRate {
+				f.Note = at + "/s, the most tried"
 			}
 			return f
 		}

@@ -19,10 +19,13 @@ const (
 	chunkRate   = float64(openStreams * time.Second / chunkGap)
 )
 
+const onlyLatency = "not tried at this load"
+
 func (b *bench) relay(ctx context.Context) error {
 	row := b.row("Proxy CPU per relayed chunk, 1,000 streams", "µs", table.Target{Limit: 1.3, Of: []string{nginx}})
+	b.skip(liteLLM, onlyLatency)
 	requests := newAuthor().requests(openStreams, 4*kb)
-	b.each(ctx, b.entrants(nginx, goproxy), b.repeats, func(program string) error {
+	b.each(ctx, b.entrants(nginx, goproxy), func(program string) error {
 		return b.withProxy(ctx, program, mock.Script{Gap: chunkGap}, func(p *proxy, upstream *mock.Server) error {
 			crowd, err := gather(ctx, p, upstream, requests, 10*chunkGap)
 			if err != nil {
@@ -48,8 +51,9 @@ func (b *bench) relay(ctx context.Context) error {
 func (b *bench) memory(ctx context.Context) error {
 	const streams, waves = 5000, 3
 	row := b.row("Proxy memory per open stream, after churn", "KiB", table.Target{Limit: 128})
+	b.skip(liteLLM, onlyLatency)
 	requests := newAuthor().requests(waves*streams, 4*kb)
-	b.each(ctx, b.entrants(nginx), b.repeats, func(program string) error {
+	b.each(ctx, b.entrants(nginx), func(program string) error {
 		return b.withProxy(ctx, program, mock.Script{Gap: time.Second}, func(p *proxy, upstream *mock.Server) error {
 			idle, peak := p.meter.ResidentKiB(), 0
 			for wave := range waves {

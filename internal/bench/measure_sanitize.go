@@ -27,7 +27,7 @@ const sanitizer = "sanitizer"
 
 func (b *bench) sanitize(ctx context.Context) error {
 	row := b.row("Shape sanitizing, one core, 64 KB requests", "MB/s", table.Target{Limit: 200, AtLeast: true})
-	b.each(ctx, b.entrants(), b.repeats, func(string) error {
+	b.each(ctx, b.entrants(), func(string) error {
 		var out bytes.Buffer
 		cmd := b.role(sanitizer)
 		cmd.Stdout = &out
@@ -83,7 +83,7 @@ func (b *bench) drops(ctx context.Context) error {
 	busy := b.row("The same: share of the core", "%")
 	requests := newAuthor().requests(rate*seconds, 64*kb)
 	script := mock.Script{First: 20 * time.Millisecond, Gap: 10 * time.Millisecond, Chunks: chunks}
-	b.each(ctx, b.entrants(), b.repeats, func(string) error {
+	b.each(ctx, b.entrants(), func(string) error {
 		return b.withProxy(ctx, ours, script, func(p *proxy, _ *mock.Server) error {
 			began, cpu := time.Now(), p.meter.CPU()
 			came, err := pace(ctx, p, requests, rate)

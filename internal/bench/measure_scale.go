@@ -79,7 +79,7 @@ func (b *bench) atScale(ctx context.Context, command string, run func(trace stri
 			rows[i].Ours.Add(float64(u.kib) / 1024)
 			seconds[i].Add(u.took.Seconds())
 		}
-		rows[i].Ours.Note = []string{"in ", "one run, in "}[i] + table.Number(*seconds[i].Median) + " s"
+		rows[i].Ours.Note = "in " + table.Number(*seconds[i].Median) + " s"
 	}
 	if len(sizes) == 2 {
 		growth := float64(sizes[1]) / float64(sizes[0])

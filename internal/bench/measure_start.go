@@ -22,16 +22,13 @@ func (b *bench) startUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.each(ctx, b.entrants(pythonGenerators...), b.repeats, func(program string) error {
+	b.each(ctx, b.entrants(pythonGenerators...), func(program string) error {
 		figure := row.Of(program)
-		if figure.Over {
-			return nil // waiting again would tell no more
-		}
-		return b.withGenerator(program, traceFile{path, len(w), path}, mock.Script{Chunks: 1}, func(g *generator) error {
-			first, err := g.awaitFirst(ctx, b.mooncakeWait)
+		return b.withGenerator(program, traceFile{path: path, native: path, requests: len(w)}, mock.Script{Chunks: 1}, func(g *generator) error {
+			first, err := g.awaitFirst(ctx, b.patience)
 			switch {
 			case errors.Is(err, process.ErrLate):
-				figure.Add(b.mooncakeWait.Seconds())
+				figure.Add(b.patience.Seconds())
 				figure.Over = true
 			case err != nil:
 				return err

@@ -38,7 +38,7 @@ func (b *bench) streams(ctx context.Context) error {
 	}
 	script := mock.Script{First: chunkGap, Gap: chunkGap, AsAsked: true, Numbered: true}
 	open := map[string][]float64{}
-	b.each(ctx, b.entrants(netHTTP, vLLM, guideLLM, aiPerf), b.repeats, func(program string) error {
+	b.each(ctx, b.entrants(netHTTP, vLLM, guideLLM, aiPerf), func(program string) error {
 		return b.withGenerator(program, trace, script, func(g *generator) error {
 			spent, err := g.followCPU(ctx)
 			if err != nil {

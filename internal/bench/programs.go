@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/bench/process"
 	"github.com/tokentape/tokentape/internal/bench/table"
@@ -45,25 +46,27 @@ func (b *bench) entrants(peers ...string) []string {
 			continue
 		}
 		if programs = append(programs, peer); version != "" {
-			b.Versions[peer] = version
+			b.results.Versions[peer] = version
 		}
 	}
 	return programs
 }
 
-// each runs one program after another, and leaves out of later rounds any that fails.
-func (b *bench) each(ctx context.Context, programs []string, rounds int, run func(program string) error) {
-	for range rounds {
+// each runs one program after another, and leaves out of later rounds any
+// that fails, and any peer that took longer than --patience.
+func (b *bench) each(ctx context.Context, programs []string, run func(program string) error) {
+	for range b.repeats {
 		programs = slices.DeleteFunc(slices.Clone(programs), func(program string) bool {
 			if ctx.Err() != nil {
 				return true
 			}
 			debug.FreeOSMemory()
+			began := time.Now()
 			err := run(program)
-			if err != nil {
+			if err != nil && ctx.Err() == nil {
 				b.fail(program, err)
 			}
-			return err != nil
+			return err != nil || program != ours && time.Since(began) >= b.patience
 		})
 	}
 }

@@ -44,6 +44,9 @@ http {
 }
 `
 
+// apiKey is on every request to a proxy. Only LiteLLM checks it, and it does not start without one.
+var apiKey = "sk-" + rand.Text() + rand.Text()
+
 // The provider hosted_vllm relays with LiteLLM's own HTTP client, without the OpenAI SDK.
 const liteLLMSettings = `
 model_list:
@@ -80,6 +83,7 @@ func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.S
 		err = os.WriteFile(settings, fmt.Appendf(nil, liteLLMSettings, mock.Model, upstream.URL()), 0o666)
 		host, port, _ := net.SplitHostPort(p.addr)
 		cmd = b.python("litellm", "--config", settings, "--host", host, "--port", port, "--num_workers", "1")
+		cmd.Env = append(cmd.Env, "LITELLM_MASTER_KEY="+apiKey)
 	}
 	if err != nil {
 		return nil, err

@@ -40,12 +40,13 @@ var measures = []measure{
 // bench is one run of the command.
 type bench struct {
 	options
-	results
-	core     int    // of the programs under test
-	dir      string // for their files
-	root     string // of the checkout
-	current  string // the measure
-	firstRow int    // its first
+	results  table.Results
+	build    string       // of tokentape
+	core     int          // of the programs under test
+	dir      string       // for their files
+	root     string       // of the checkout
+	current  string       // the measure
+	rows     []*table.Row // its rows
 	files    int
 	traces   map[int]string // generated ones, by their requests
 	failures []error
@@ -61,11 +62,10 @@ func run(ctx context.Context, o options) (err error) {
 	} else {
 		defer os.RemoveAll(b.dir)
 	}
-	if err := b.build(ctx); err != nil {
+	if err := b.findBinary(ctx); err != nil {
 		return err
 	}
-	b.describeMachine()
-	if err := b.save(); err != nil {
+	if err := b.openResults(); err != nil {
 		return err
 	}
 	if b.core, err = process.ShareCores(); err != nil {
@@ -79,15 +79,15 @@ func run(ctx context.Context, o options) (err error) {
 			b.take(ctx, m)
 		}
 	}
+	text := []byte(b.results.Markdown())
 	if b.asJSON {
-		fmt.Print(b.results.json())
-	} else {
-		fmt.Print(b.markdown())
+		text, err = b.json()
 	}
-	return errors.Join(append(b.failures, ctx.Err())...)
+	fmt.Printf("%s", text)
+	return errors.Join(append(b.failures, err, ctx.Err())...)
 }
 
-func (b *bench) build(ctx context.Context) error {
+func (b *bench) findBinary(ctx context.Context) error {
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tokentape/tokentape").Output()
 	if err != nil {
 		return fmt.Errorf("run this inside a checkout of tokentape: %w", err)
@@ -101,27 +101,41 @@ func (b *bench) build(ctx context.Context) error {
 	}
 	progress("building tokentape")
 	b.binary = filepath.Join(b.dir, "tokentape")
-	build := exec.CommandContext(ctx, "go", "build", "-o", b.binary, "./cmd/tokentape")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-o", b.binary, "./cmd/tokentape")
 	build.Dir, build.Env, build.Stderr = b.root, append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return build.Run()
 }
 
-// take runs a measure. Whatever becomes of it, the rows so far are kept.
+// take runs a measure and saves its rows, unless it is interrupted.
 func (b *bench) take(ctx context.Context, m measure) {
 	debug.FreeOSMemory()
-	b.current, b.firstRow = m.name, len(b.Rows)
+	b.current, b.rows = m.name, nil
 	progress("%s: %s", m.name, m.about)
-	began := time.Now()
+	busy, began := process.MachineBusy(), time.Now()
+	if busy {
+		progress("the machine is busy, so expect noise")
+	}
 	err := m.run(b, ctx)
-	rows := b.Rows[b.firstRow:]
+	if ctx.Err() != nil {
+		return
+	}
 	if err != nil {
 		b.fail(ours, err)
 	}
-	for _, row := range rows {
-		row.Judge()
+	for _, row := range b.rows {
+		for _, f := range append([]*table.Figure{&row.Ours}, row.Peers...) {
+			if n := len(f.Values); n > 0 && n < b.repeats {
+				f.Remark(fmt.Sprintf("%d of %d runs", n, b.repeats))
+			}
+		}
 	}
-	b.Seconds[m.name] = time.Since(began).Round(time.Second).Seconds()
-	progress("%s took %.0f s\n%s", m.name, b.Seconds[m.name], table.Markdown(rows))
+	var order []string
+	for _, m := range measures {
+		order = append(order, m.name)
+	}
+	seconds := time.Since(began).Round(time.Second).Seconds()
+	b.results.Put(table.Part{Measure: m.name, Build: b.build, Seconds: seconds, Busy: busy, Rows: b.rows}, order)
+	progress("%s took %.0f s\n%s", m.name, seconds, table.Markdown(b.rows))
 	if err := b.save(); err != nil {
 		b.failures = append(b.failures, err)
 	}
@@ -129,14 +143,14 @@ func (b *bench) take(ctx context.Context, m measure) {
 
 // row adds one to the current measure.
 func (b *bench) row(name, unit string, targets ...table.Target) *table.Row {
-	row := &table.Row{Measure: b.current, Name: name, Unit: unit, Ours: table.Figure{Program: ours}, Targets: targets}
-	b.Rows = append(b.Rows, row)
+	row := &table.Row{Name: name, Unit: unit, Ours: table.Figure{Program: ours}, Targets: targets}
+	b.rows = append(b.rows, row)
 	return row
 }
 
 // skip leaves a program without figures in the current measure.
 func (b *bench) skip(program, reason string) {
-	for _, row := range b.Rows[b.firstRow:] {
+	for _, row := range b.rows {
 		row.Of(program).Drop(reason)
 	}
 }

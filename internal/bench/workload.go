@@ -49,6 +49,8 @@ type traceFile struct {
 	path     string
 	requests int
 	native   string // the same for tokentape, which will not guess the unit of a time with a fraction
+	// headStart lets GuideLLM make prompts before its clock begins, as the other peers do unasked.
+	headStart time.Duration
 }
 
 func (b *bench) write(ctx context.Context, w workload) (traceFile, error) {
@@ -58,7 +60,7 @@ func (b *bench) write(ctx context.Context, w workload) (traceFile, error) {
 		fmt.Fprintf(&text, `{"timestamp": %.3f, "input_length": %d, "output_length": %d, "hash_ids": [%d]}`+"\n",
 			e.Millis, e.PromptTokens, e.MaxTokens, e.Blocks[0])
 	}
-	trace := traceFile{b.path("mooncake.jsonl"), len(w), b.path("trace.jsonl")}
+	trace := traceFile{b.path("mooncake.jsonl"), len(w), b.path("trace.jsonl"), 5 * time.Second}
 	if err := os.WriteFile(trace.path, text.Bytes(), 0o666); err != nil {
 		return trace, err
 	}

@@ -28,14 +28,21 @@ case "${1:-} ${2:-}" in
 "install all") for tool in guidellm aiperf litellm; do "$0" install "$tool"; done ;;
 "installed vllm") installed guidellm ;;
 "installed guidellm" | "installed aiperf" | "installed litellm") installed "$2" ;;
-"guidellm "* | "aiperf "*) HF_HUB_OFFLINE=1 exec "$root/$1/bin/$1" "${@:2}" ;;
+"guidellm "*) HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/guidellm" "${@:2}" ;;
+"aiperf "*)
+  # Offline, it wants every file that the cache lists for a model. This view has the files without the list.
+  for model in "$root"/hub/models--*; do
+    mkdir -p "$root/aiperf/hub/${model##*/}"
+    ln -sf "$model"/{refs,snapshots} "$root/aiperf/hub/${model##*/}/"
+  done
+  HF_HUB_CACHE=$root/aiperf/hub HF_HUB_OFFLINE=1 exec "$root/aiperf/bin/aiperf" "${@:2}"
+  ;;
 "litellm "*)
   # Left alone, it downloads these tables.
   export LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True LITELLM_LOCAL_BLOG_POSTS=True
   export LITELLM_LOCAL_AUTOROUTER_PRESETS=True LITELLM_LOCAL_POLICY_TEMPLATES=True LITELLM_TELEMETRY_DISABLED=true
   LITELLM_MODE=PRODUCTION LITELLM_LOG=ERROR HF_HUB_OFFLINE=1 exec "$root/litellm/bin/litellm" "${@:2}"
   ;;
-"model ") echo "$root/model" ;; # whose tokenizer the load generators need
 "vllm bench")
   # The vllm command fails in this build, so call what it would. GuideLLM's environment adds pandas.
   VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/python" -c '
@@ -46,7 +53,7 @@ add_cli_args(parser)
 main(parser.parse_args())' "${@:4}"
   ;;
 *)
-  echo "usage: benchmarks.sh install [guidellm|aiperf|litellm|all] | installed TOOL | model" >&2
+  echo "usage: benchmarks.sh install [guidellm|aiperf|litellm|all] | installed TOOL" >&2
   echo "       benchmarks.sh guidellm ARGS | aiperf ARGS | litellm ARGS | vllm bench serve ARGS" >&2
   exit 2
   ;;

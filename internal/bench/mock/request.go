@@ -48,11 +48,15 @@ func parse(data []byte) (r request, whole bool, err error) {
 	return r, len(body) == length, nil
 }
 
-// setting returns what follows a JSON key. It looks only at the two ends of the
-// body, where clients put their settings, so that a long prompt costs nothing.
+// setting returns what follows a JSON key. Most clients put their settings at one
+// end of the body, and then it looks no further, so that a long prompt costs nothing.
 func (r request) setting(key string) []byte {
 	const end = 512
-	for _, part := range [][]byte{r.body[max(0, len(r.body)-end):], r.body[:min(len(r.body), end)]} {
+	parts := [][]byte{r.body[max(0, len(r.body)-end):], r.body[:min(len(r.body), end)]}
+	if stream := []byte(`"stream"`); !bytes.Contains(parts[0], stream) && !bytes.Contains(parts[1], stream) {
+		parts = [][]byte{r.body}
+	}
+	for _, part := range parts {
 		if _, after, found := bytes.Cut(part, []byte(key)); found {
 			return bytes.TrimLeft(after, ": ")
 		}

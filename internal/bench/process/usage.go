@@ -84,6 +84,20 @@ func (m Meter) Settle() {
 	}
 }
 
+// MachineBusy watches for a moment, and reports whether a third of a core is in use.
+func MachineBusy() bool {
+	const ticks = 30 // of 10 ms, which is the unit of /proc/stat
+	spent := func() int {
+		var user, nice, system int
+		text, _ := os.ReadFile("/proc/stat")
+		_, _ = fmt.Sscanf(string(text), "cpu %d %d %d", &user, &nice, &system)
+		return user + nice + system
+	}
+	before := spent()
+	time.Sleep(ticks * 10 * time.Millisecond)
+	return spent()-before > ticks/3
+}
+
 // WaitForPeak is Wait that also returns the most memory that the program had resident.
 func (p *Process) WaitForPeak(ctx context.Context, limit time.Duration) (kib int, err error) {
 	err = p.Await(ctx, "end", limit, func() bool {

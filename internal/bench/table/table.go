@@ -3,6 +3,7 @@ package table
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/stats"
 )
@@ -16,6 +17,9 @@ type Figure struct {
 	Over    bool   `json:"over,omitempty"`
 	Note    string `json:"note,omitempty"`
 	Missing string `json:"missing,omitempty"` // why there is no figure
+	// Earlier means that it was kept from an earlier run, and Busy that the machine was busy then.
+	Earlier bool `json:"earlier,omitempty"`
+	Busy    bool `json:"busy,omitempty"`
 }
 
 // NotRun is why a program that was not chosen has no figure.
@@ -27,6 +31,9 @@ func (f *Figure) Add(value float64) {
 	f.Median = new(Percentile(f.Values, 50))
 }
 
+// Remark adds to the note.
+func (f *Figure) Remark(note string) { f.Note = strings.TrimPrefix(f.Note+"; "+note, "; ") }
+
 // Drop leaves the program without a figure.
 func (f *Figure) Drop(reason string) { *f = Figure{Program: f.Program, Missing: reason} }
 
@@ -37,7 +44,6 @@ func Percentile(values []float64, p float64) float64 {
 
 // Row is one thing measured.
 type Row struct {
-	Measure string    `json:"measure"`
 	Name    string    `json:"name"`
 	Unit    string    `json:"unit"`
 	Ours    Figure    `json:"ours"`
