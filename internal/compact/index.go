@@ -105,8 +105,8 @@ func (m *Map) Get(key uint64) (value int, found bool) {
 	return 0, false
 }
 
-// Set gives a key a value, and reports whether it had one.
-func (m *Map) Set(key uint64, value int) (found bool) {
+// Set gives a key a value.
+func (m *Map) Set(key uint64, value int) {
 	row, found := m.index.Find(key)
 	if !found {
 		row = m.entries.Len()
@@ -114,5 +114,4 @@ func (m *Map) Set(key uint64, value int) (found bool) {
 		m.index.Put(row)
 	}
 	m.entries.Row(row).Set(mapValue, value)
-	return found
 }

@@ -128,7 +128,7 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 			return fmt.Errorf("no traces in %s: name a trace file, or the folder given to capture --out%s", paths[i], l.firstWarning(warned))
 		}
 	}
-	l.warnings = append(l.warnings, l.importer.Notes()...)
+	l.warnings = append(l.warnings, l.importer.End()...)
 	if len(l.intake.admitted) == 0 {
 		names := make([]string, len(paths))
 		for i, path := range paths {

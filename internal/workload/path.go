@@ -3,7 +3,7 @@ package workload
 import (
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/keyset"
 	"github.com/tokentape/tokentape/internal/mix"
 )
 
@@ -113,7 +113,7 @@ func (r *Request) setReach(path Path) {
 // Reuse is the share of prompt tokens that an unlimited cache would have held,
 // not counting generated ones, or nil if the trace cannot tell.
 func (p *Plan) Reuse() *float64 {
-	seen := compact.NewMap()
+	var seen keyset.Set
 	var reused, sent int
 	for r := range p.Scan {
 		if r.last == 0 || !r.Served() || r.countsOnly() {
@@ -125,7 +125,7 @@ func (p *Plan) Reuse() *float64 {
 		}
 		for _, s := range r.Path(Variant{}) {
 			tokens := s.cost + s.words
-			if sent += tokens; seen.Set(s.Key, 0) {
+			if sent += tokens; !seen.Add(s.Key) {
 				reused += tokens
 			}
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/keyset"
 	"github.com/tokentape/tokentape/internal/mix"
 )
 
@@ -77,7 +77,7 @@ type Importer struct {
 
 	// A log continues from file to file, so all logs have one key.
 	logKey   key
-	logged   *compact.Map // by the hash of the id
+	logged   keyset.Set // the ids' hashes
 	batch    batchResults
 	sessions int // Weka's
 }
@@ -181,10 +181,7 @@ func (f *File) addLogged(r *row, id string, rec *format.Record) error {
 	}
 	digest := sha256.Sum256(fmt.Append(nil, rec.Arrival, " ", id))
 	rec.ID, f.key = newID(uint64(rec.Arrival/1000), binary.BigEndian.Uint64(digest[16:])), &f.im.logKey
-	if f.im.logged == nil {
-		f.im.logged = compact.NewMap()
-	}
-	if !f.im.logged.Set(mix.String(string(rec.ID[:])), 0) {
+	if f.im.logged.Add(mix.String(string(rec.ID[:]))) {
 		part := keyOf(digest[:])
 		f.key[0], f.key[1] = f.key[0]+part[0], f.key[1]+part[1]
 	}
@@ -233,8 +230,9 @@ func (f *File) Notes() []string {
 	return notes
 }
 
-// Notes are about the files taken together.
-func (im *Importer) Notes() []string {
+// End frees what only reading needs, and returns notes about the files taken together.
+func (im *Importer) End() []string {
+	im.logged = keyset.Set{}
 	notes := im.batch.notes()
 	if im.sessions > 1 {
 		notes = append(notes, fmt.Sprintf("Weka keeps no times between sessions, so all %d begin at once", im.sessions))
