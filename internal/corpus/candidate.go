@@ -1,7 +1,6 @@
 package corpus
 
 import (
-	"fmt"
 	"maps"
 	"math/bits"
 	"slices"
@@ -16,17 +15,37 @@ import (
 
 // candidate is what sampling needs to know of a request.
 type candidate struct {
-	*workload.Request
-	rank    uint64   // its place in the seeded order
-	stratum string   // the kind of routine request that it is
-	cases   []string // the boundary cases that it is an example of
-	tools   bool
+	*family
+	index, session int32 // in the plan
+	prompt, output int32 // tokens; output is zero if it is only estimated
+	recorded       int32 // output tokens, or -1
+
+	rank  uint64   // its place in the seeded order
+	cases []string // the boundary cases that it is an example of
 
 	identity uint64 // equal for exact duplicates
-	// Compared one by one: a long system prompt or history would otherwise make
-	// different questions look alike. All are empty in a shape record.
-	setting, conversation, question sketch
+	*sketches
 }
+
+// family is what many candidates have alike.
+type family struct {
+	stratum
+	text, constrained bool
+}
+
+// stratum is a kind of routine request.
+type stratum struct {
+	api, model, class string
+	tools             bool
+	lengthBits        int // prompt lengths are sorted by powers of two
+}
+
+// sketches are compared one by one: a long system prompt or history would otherwise
+// make different questions look alike.
+type sketches struct{ setting, conversation, question sketch }
+
+// noSketches are those of every record without text.
+var noSketches = new(sketches)
 
 // Boundary cases. Each script other than Latin is one too.
 const (
@@ -47,7 +66,10 @@ type text struct {
 	scripts []string
 }
 
-type reader struct{ texts map[uint64]text }
+type reader struct {
+	texts    map[uint64]text
+	families map[family]*family
+}
 
 // maxRemembered bounds the memory for texts, at some 100 MB.
 const maxRemembered = 100_000
@@ -66,7 +88,16 @@ func (rd *reader) text(value string) text {
 }
 
 func (rd *reader) read(r *workload.Request, record *format.Record, seed uint64) *candidate {
-	c := &candidate{Request: r, rank: mix.Of(seed, mix.String(string(r.ID[:])))}
+	c := &candidate{
+		index: int32(r.Index), session: int32(r.Session.Index), prompt: int32(r.PromptTokens), recorded: -1,
+		rank: mix.Of(seed, mix.String(string(r.ID[:]))), sketches: noSketches,
+	}
+	if !r.OutputEstimated {
+		c.output = int32(r.OutputTokens)
+	}
+	if r.Recorded.Output != nil {
+		c.recorded = int32(*r.Recorded.Output)
+	}
 	cases := map[string]bool{
 		caseLengthStop: record.FinishReason == "length",
 		caseToolCall:   record.FinishReason == "tool_calls",
@@ -78,21 +109,24 @@ func (rd *reader) read(r *workload.Request, record *format.Record, seed uint64) 
 
 	c.identity = c.rank // an imported record without a body has no duplicates that we can see
 	if body, err := r.API.Parse(record.Body); err == nil {
-		c.tools = len(body.Tools) > 0
-		cases[caseTools], cases[caseStructured] = c.tools, body.Format != ""
-		rd.readMessages(c, body, cases)
+		cases[caseTools], cases[caseStructured] = len(body.Tools) > 0, body.Format != ""
+		rd.readMessages(c, r, body, cases)
 	}
 	maps.DeleteFunc(cases, func(_ string, is bool) bool { return !is })
 	c.cases = slices.Sorted(maps.Keys(cases))
-	// Prompt lengths are sorted by powers of two.
-	c.stratum = fmt.Sprint(r.APIName(), "\x00", r.Model, "\x00", r.Class, "\x00", c.tools, bits.Len(uint(r.PromptTokens)))
+	s := family{stratum{r.APIName(), r.Model, r.Class, cases[caseTools], bits.Len(uint(r.PromptTokens))}, r.Text, r.Constrained}
+	if c.family = rd.families[s]; c.family == nil {
+		c.family = new(s)
+		rd.families[s] = c.family
+	}
 	return c
 }
 
-func (rd *reader) readMessages(c *candidate, body *api.Request, cases map[string]bool) {
-	c.identity = mix.Of(mix.String(c.Model), mix.String(body.Format+body.Schema))
+func (rd *reader) readMessages(c *candidate, r *workload.Request, body *api.Request, cases map[string]bool) {
+	c.identity = mix.Of(mix.String(r.Model), mix.String(body.Format+body.Schema))
+	var own sketches
 	take := func(into *sketch, value string) {
-		if c.identity = mix.Of(c.identity, mix.String(value)); c.Text {
+		if c.identity = mix.Of(c.identity, mix.String(value)); r.Text {
 			t := rd.text(value)
 			*into = into.with(t.sketch)
 			for _, script := range t.scripts {
@@ -100,25 +134,28 @@ func (rd *reader) readMessages(c *candidate, body *api.Request, cases map[string
 			}
 		}
 	}
-	take(&c.setting, body.Schema)
+	take(&own.setting, body.Schema)
 	for _, tool := range body.Tools {
-		take(&c.setting, tool.Name+" "+tool.Description.Value)
+		take(&own.setting, tool.Name+" "+tool.Description.Value)
 	}
 	for _, m := range body.Messages {
 		if m.Role == api.RoleSystem || m.Role == api.RoleDeveloper {
 			for _, p := range m.Parts {
-				take(&c.setting, p.Text.Value)
+				take(&own.setting, p.Text.Value)
 			}
 			continue
 		}
-		c.identity, c.question = mix.Of(c.identity, mix.String(m.Role)), nil
+		c.identity, own.question = mix.Of(c.identity, mix.String(m.Role)), nil
 		for _, p := range m.Parts {
-			take(&c.question, p.Text.Value)
+			take(&own.question, p.Text.Value)
 		}
 		for _, call := range m.Calls {
-			take(&c.question, call.Name+" "+call.Arguments.Value)
+			take(&own.question, call.Name+" "+call.Arguments.Value)
 		}
-		c.conversation = c.conversation.with(c.question)
+		own.conversation = own.conversation.with(own.question)
+	}
+	if r.Text {
+		c.sketches = new(own)
 	}
 	cases[caseEmptyMessage] = isEmpty(body.Messages[len(body.Messages)-1])
 }

@@ -49,17 +49,17 @@ func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Recor
 		return nil, nil, errors.New("no request is left: all are excluded, or cannot be replayed")
 	}
 	slices.SortFunc(all, func(a, b *candidate) int { return cmp.Compare(a.rank, b.rank) })
-	chosen, err := sample(all, m)
+	chosen, err := sample(plan, all, m)
 	if err != nil {
 		return nil, nil, err
 	}
 
-	var requests []*workload.Request
+	var requests []int
 	for _, c := range chosen {
-		requests = append(requests, c.Request)
+		requests = append(requests, int(c.index))
 	}
 	var records list
-	err = plan.Records(slices.Values(requests), func(record *format.Record) error {
+	err = plan.Records(plan.Some(requests), func(record *format.Record) error {
 		if record.Kind == trace.KindRequest {
 			record.Clock, record.Arrival = trace.ClockNone, int64(len(records))
 			records = append(records, record)
@@ -83,13 +83,13 @@ func (l list) Len() int                         { return len(l) }
 func (l list) At(i int) (*format.Record, error) { return l[i], nil }
 
 func readCandidates(ctx context.Context, plan *workload.Plan, o Options, m *Manifest) (all []*candidate, err error) {
-	for r := range plan.All() {
+	for r := range plan.Scan {
 		if !o.AllowRaw && r.Mode == trace.ModeRaw {
 			return nil, ErrRaw
 		}
 	}
-	rd, next, matched := &reader{texts: map[uint64]text{}}, 0, map[string]bool{}
-	err = plan.Records(plan.All(), func(record *format.Record) error {
+	rd, next, matched := &reader{texts: map[uint64]text{}, families: map[family]*family{}}, 0, map[string]bool{}
+	err = plan.Records(plan.Scan, func(record *format.Record) error {
 		if record.Kind != trace.KindRequest {
 			return nil
 		}

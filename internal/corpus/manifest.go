@@ -60,13 +60,14 @@ type Coverage struct {
 }
 
 func cover(candidates []*candidate) Coverage {
-	counts, sessions := map[string]int{}, map[int]bool{}
+	counts, sessions := map[string]int{}, map[int32]bool{}
 	var prompt, output stats.Sample
 	for _, c := range candidates {
-		sessions[c.Session.Index] = true
-		prompt.AddCount(&c.PromptTokens)
-		output.AddCount(c.Recorded.Output)
-		for _, kind := range [][2]string{{"api ", c.APIName()}, {"model ", c.Model}, {"class ", c.Class}} {
+		sessions[c.session] = true
+		if prompt = append(prompt, float64(c.prompt)); c.recorded >= 0 {
+			output = append(output, float64(c.recorded))
+		}
+		for _, kind := range [][2]string{{"api ", c.api}, {"model ", c.model}, {"class ", c.class}} {
 			if kind[1] != "" {
 				counts[kind[0]+kind[1]]++
 			}
@@ -87,7 +88,7 @@ func cover(candidates []*candidate) Coverage {
 func (m *Manifest) describe(sourceHash, hash string, all, chosen []*candidate) {
 	m.SourceHash, m.Hash, m.Requests, m.Source, m.Corpus = sourceHash, hash, len(chosen), cover(all), cover(chosen)
 	for _, c := range chosen {
-		if !c.Text {
+		if !c.text {
 			m.WithoutText++
 		}
 	}

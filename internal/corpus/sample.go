@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // The longest twentieth of the prompts get at least a twentieth of the corpus.
@@ -13,15 +15,16 @@ const longShare = 0.05
 
 // sampler chooses from candidates, which are in their seeded order.
 type sampler struct {
+	plan       *workload.Plan
 	manifest   *Manifest
 	all        []*candidate
 	chosen     map[*candidate]bool
-	perSession map[int]int
+	perSession map[int32]int
 	kept       *distinct
 }
 
-func sample(all []*candidate, m *Manifest) ([]*candidate, error) {
-	s := &sampler{m, all, map[*candidate]bool{}, map[int]int{}, newDistinct(m.Rules.Similarity)}
+func sample(plan *workload.Plan, all []*candidate, m *Manifest) ([]*candidate, error) {
+	s := &sampler{plan, m, all, map[*candidate]bool{}, map[int32]int{}, newDistinct(m.Rules.Similarity)}
 	s.takeBoundaries()
 	if len(s.chosen) > m.Rules.Size {
 		return nil, fmt.Errorf("the trace's boundary cases alone take %d requests; raise --size to that or more", len(s.chosen))
@@ -33,13 +36,13 @@ func sample(all []*candidate, m *Manifest) ([]*candidate, error) {
 }
 
 func (s *sampler) open(c *candidate) bool {
-	return !s.chosen[c] && s.perSession[c.Session.Index] < s.manifest.Rules.SessionCap
+	return !s.chosen[c] && s.perSession[c.session] < s.manifest.Rules.SessionCap
 }
 
 func (s *sampler) take(c *candidate) {
 	if !s.chosen[c] {
 		s.chosen[c] = true
-		s.perSession[c.Session.Index]++
+		s.perSession[c.session]++
 	}
 }
 
@@ -51,13 +54,8 @@ func (s *sampler) takeBoundaries() {
 			c.cases = append(c.cases, name)
 		}
 	}
-	longest(caseLongestPrompt, func(c *candidate) int { return c.PromptTokens })
-	longest(caseLongestReply, func(c *candidate) int {
-		if c.OutputEstimated {
-			return 0
-		}
-		return c.OutputTokens
-	})
+	longest(caseLongestPrompt, func(c *candidate) int { return int(c.prompt) })
+	longest(caseLongestReply, func(c *candidate) int { return int(c.output) })
 
 	examples := map[string][]*candidate{}
 	for _, c := range s.all {
@@ -74,7 +72,7 @@ func (s *sampler) takeBoundaries() {
 			s.take(examples[name][i])
 			s.kept.add(examples[name][i])
 		}
-		s.manifest.Boundaries[name] = examples[name][i].ID.String()
+		s.manifest.Boundaries[name] = s.plan.Request(int(examples[name][i].index)).ID.String()
 	}
 }
 
@@ -97,7 +95,7 @@ func (s *sampler) removeDuplicates() (pool []*candidate) {
 func (s *sampler) takeLong(pool []*candidate) {
 	lengths := make([]int, len(s.all))
 	for i, c := range s.all {
-		lengths[i] = c.PromptTokens
+		lengths[i] = int(c.prompt)
 	}
 	slices.Sort(lengths)
 	rules := &s.manifest.Rules
@@ -105,12 +103,12 @@ func (s *sampler) takeLong(pool []*candidate) {
 
 	wanted := int(math.Ceil(float64(rules.Size) * longShare))
 	for c := range s.chosen {
-		if c.PromptTokens >= rules.LongPromptTokens {
+		if int(c.prompt) >= rules.LongPromptTokens {
 			wanted--
 		}
 	}
 	for _, c := range pool {
-		if wanted > 0 && len(s.chosen) < rules.Size && c.PromptTokens >= rules.LongPromptTokens && s.open(c) {
+		if wanted > 0 && len(s.chosen) < rules.Size && int(c.prompt) >= rules.LongPromptTokens && s.open(c) {
 			s.take(c)
 			wanted--
 		}
@@ -120,33 +118,33 @@ func (s *sampler) takeLong(pool []*candidate) {
 // takeRoutine fills the rest, always from the stratum that is furthest below its
 // share of the source. Duplicates count towards that share: they were traffic.
 func (s *sampler) takeRoutine(pool []*candidate) {
-	type stratum struct {
+	type quota struct {
 		share   float64
 		taken   int
 		waiting []*candidate
 	}
-	byName := map[string]*stratum{}
-	var strata []*stratum
+	quotas := map[stratum]*quota{}
+	var strata []*quota
 	for _, c := range s.all {
-		if byName[c.stratum] == nil {
-			byName[c.stratum] = &stratum{}
-			strata = append(strata, byName[c.stratum])
+		if quotas[c.stratum] == nil {
+			quotas[c.stratum] = &quota{}
+			strata = append(strata, quotas[c.stratum])
 		}
-		if byName[c.stratum].share += 1 / float64(len(s.all)); s.chosen[c] {
-			byName[c.stratum].taken++
+		if quotas[c.stratum].share += 1 / float64(len(s.all)); s.chosen[c] {
+			quotas[c.stratum].taken++
 		}
 	}
 	for _, c := range pool {
-		byName[c.stratum].waiting = append(byName[c.stratum].waiting, c)
+		quotas[c.stratum].waiting = append(quotas[c.stratum].waiting, c)
 	}
 
 	size := s.manifest.Rules.Size
-	deficit := func(t *stratum) float64 { return t.share*float64(size) - float64(t.taken) }
+	deficit := func(t *quota) float64 { return t.share*float64(size) - float64(t.taken) }
 	for len(s.chosen) < size && len(strata) > 0 {
-		t := slices.MaxFunc(strata, func(a, b *stratum) int { return cmp.Compare(deficit(a), deficit(b)) })
+		t := slices.MaxFunc(strata, func(a, b *quota) int { return cmp.Compare(deficit(a), deficit(b)) })
 		next := slices.IndexFunc(t.waiting, s.open)
 		if next < 0 {
-			strata = slices.DeleteFunc(strata, func(other *stratum) bool { return other == t })
+			strata = slices.DeleteFunc(strata, func(other *quota) bool { return other == t })
 			continue
 		}
 		s.take(t.waiting[next])

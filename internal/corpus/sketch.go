@@ -29,7 +29,9 @@ func newSketch(text string) sketch {
 		// Too short for a run; what has no words at all stands for itself.
 		hashes = append(hashes, mix.Of(window[0], window[1], window[2], mix.String(strings.TrimFunc(text, isWordOrSpace))))
 	}
-	return hashes.with(nil)
+	slices.Sort(hashes)
+	hashes = slices.Compact(hashes)
+	return slices.Clone(hashes[:min(len(hashes), sketchSize)])
 }
 
 func isWord(r rune) bool        { return unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r) }
@@ -52,11 +54,23 @@ func unspaced(r rune) bool {
 	return r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 }
 
+// with merges two sketches. None is ever changed, so the result may be one of them.
 func (s sketch) with(other sketch) sketch {
-	all := slices.Concat(s, other)
-	slices.Sort(all)
-	all = slices.Compact(all)
-	return slices.Clone(all[:min(len(all), sketchSize)])
+	if len(s) == 0 {
+		return other
+	}
+	all := make(sketch, 0, min(len(s)+len(other), sketchSize))
+	for len(all) < sketchSize && len(s)+len(other) > 0 {
+		switch {
+		case len(other) == 0 || len(s) > 0 && s[0] < other[0]:
+			all, s = append(all, s[0]), s[1:]
+		case len(s) == 0 || other[0] < s[0]:
+			all, other = append(all, other[0]), other[1:]
+		default:
+			s = s[1:]
+		}
+	}
+	return all
 }
 
 // similarity estimates the Jaccard index: of the runs in either text, the share in both.

@@ -1,6 +1,7 @@
 package filler
 
 import (
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,6 +16,28 @@ func TestWordsArePlainAndDistinct(t *testing.T) {
 		}
 		seen[word] = true
 	}
+	if len(words) != wordCount || longest >= len(stamp{}) {
+		t.Errorf("%d words, of up to %d bytes with their space", len(words), longest)
+	}
+}
+
+// Shards of one run, and runs under --cache keep, must send the same text.
+func TestTheSeedDecidesEachWord(t *testing.T) {
+	random, want := rand.NewPCG(9, ^uint64(9)), []string{"before", Word(4)}
+	for range 5000 {
+		want = append(want, words[random.Uint64()%uint64(len(words))])
+	}
+	if got := Append([]byte("before"), len(want)-1, 4, 9); string(got) != strings.Join(want, " ") {
+		t.Errorf("the text begins %.60q", got)
+	}
+}
+
+func BenchmarkAppend(b *testing.B) {
+	var text []byte
+	for b.Loop() {
+		text = Append(text[:0], 10_000, 1, 1)
+	}
+	b.SetBytes(int64(len(text)))
 }
 
 func TestText(t *testing.T) {

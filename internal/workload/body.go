@@ -3,6 +3,7 @@ package workload
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tokentape/tokentape/internal/api"
@@ -54,10 +55,13 @@ func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields,
 	return p.fill(r, body, v), api.Fields{}, nil
 }
 
+var wordRoom = sync.Pool{New: func() any { return new([]byte) }}
+
 // fill puts filler in the place of each shaped text.
 func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 	passages := r.layout(v)
-	var words []byte
+	room := wordRoom.Get().(*[]byte)
+	defer wordRoom.Put(room)
 	for i, s := range outline(body) {
 		passage := &passages[i]
 		if passage.fresh != nil {
@@ -76,10 +80,11 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 			paint(s.part, passage.pieces[0].salt)
 			continue
 		}
-		words = words[:0]
+		words := (*room)[:0]
 		for _, piece := range passage.pieces {
 			words = piece.appendWords(words, &p.spans)
 		}
+		*room = words
 		if s.text.Value = string(words); s.kind.isCall() {
 			s.text.Value = arguments(s.text.Value)
 		}
