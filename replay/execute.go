@@ -68,7 +68,9 @@ func (r *replayer) fitToTarget(ctx context.Context) error {
 }
 
 func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) error {
+	stop := r.log.Follow(func() string { return "planning the requests" })
 	ro := r.survey(0)
+	stop()
 	if r.repeat == 0 {
 		if err := r.checkSkips(ro); err != nil {
 			return err
@@ -94,6 +96,7 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) erro
 	r.outlast(ctx)
 	stopWatching(r.started, int(m.completed.Load()))
 	if err == nil {
+		defer r.log.Follow(func() string { return "working out the results" })()
 		r.mark(r.fileUnsent(rosters, reason))
 		err = r.collectReplies(m.answered)
 	}

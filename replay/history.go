@@ -41,6 +41,17 @@ func (h *heritage) inherit(parent *heritage, j *job) {
 	}
 }
 
+// historyKnown reports whether waiting longer can bring the job no other reply to send back.
+func (j *job) historyKnown() bool {
+	ro, e := j.roster, j.entry()
+	if !e.liveHistory || ro.entries[e.parent].skipped {
+		return true
+	}
+	ro.mu.Lock()
+	defer ro.mu.Unlock()
+	return ro.turns[e.parent] != nil && ro.turns[e.parent].ended
+}
+
 // settleHistory fixes which replies the job sends back.
 func (j *job) settleHistory() {
 	if ro := j.roster; ro != nil && j.entry().liveHistory {

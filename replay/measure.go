@@ -20,6 +20,8 @@ import (
 const (
 	// buildAhead is how many bodies wait, ready, for their deadlines.
 	buildAhead = 256
+	// lateBuild is how long before its deadline a body is built that had to wait for a reply.
+	lateBuild = 10 * time.Millisecond
 	// interruptGrace is how long open requests get after a signal, without --grace.
 	interruptGrace = 5 * time.Second
 	// errorRateFloor is how many requests must finish before their error rate counts.
@@ -121,7 +123,7 @@ func (m *measurement) feed(ro *roster, ready chan<- *job, primed chan<- struct{}
 				continue
 			}
 			j := m.job(ro, i)
-			if !e.liveHistory && !m.prebuild(j) {
+			if j.historyKnown() && !m.prebuild(j) {
 				return rosters
 			}
 			if len(ready) == cap(ready) {
@@ -214,7 +216,15 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 func (m *measurement) dispatch(ready <-chan *job) {
 	for j := range ready {
 		due := m.started.Add(j.Due)
-		if m.cfg.Duration > 0 && j.Due > m.cfg.Duration || !m.sleepUntil(due) {
+		if m.cfg.Duration > 0 && j.Due > m.cfg.Duration {
+			return
+		}
+		if j.body == nil && time.Until(due) > 0 {
+			if alarm.Roughly(m.sending, due.Add(-lateBuild)); j.historyKnown() {
+				m.prebuild(j)
+			}
+		}
+		if !m.sleepUntil(due) {
 			return
 		}
 		m.launch(j, due)

@@ -66,6 +66,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
 	}
+	defer r.log.Follow(func() string { return "writing the results" })()
 	return record, rows, out.Publish(ctx, cmp.Or(run.WriteReplies(r.dir, r.replies), run.Write(r.dir, record, rows), report.SaveRun(r.dir, record, rows)))
 }
 
