@@ -49,6 +49,9 @@ func (b *bench) withGenerator(program string, trace traceFile, script mock.Scrip
 	if err := use(g); err != nil {
 		return err
 	}
+	if n := upstream.Counts().Unstamped; n > 0 {
+		progress("the kernel gave no time for %d arrivals, so the mock's own delay is in theirs", n)
+	}
 	return upstream.Err()
 }
 
@@ -85,6 +88,7 @@ func (b *bench) generatorCommand(g *generator, trace traceFile) *exec.Cmd {
 			"--input-file", trace.path, "--custom-dataset-type", "mooncake_trace", "--isl-block-size", blocks, "--fixed-schedule",
 			"--workers-max", "1", "--record-processors", "1", "--ui-type", "none", "--no-gpu-telemetry", "--no-server-metrics",
 			"--artifact-dir", g.out)
+		cmd.Env = append(cmd.Env, "AIPERF_DATASET_MMAP_CACHE_ENABLED=false") // every run is a first one, as it is for the others
 	}
 	// What a peer leaves when it is killed goes with the run's other files.
 	cmd.Env = append(cmd.Env, "TMPDIR="+b.dir)

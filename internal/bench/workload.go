@@ -53,15 +53,19 @@ type traceFile struct {
 	headStart time.Duration
 }
 
-func (b *bench) write(ctx context.Context, w workload) (traceFile, error) {
+func (w workload) mooncake() []byte {
 	var text bytes.Buffer
 	for _, e := range w {
 		// Always with a fraction: a reader that infers types from the first rows must see floats.
 		fmt.Fprintf(&text, `{"timestamp": %.3f, "input_length": %d, "output_length": %d, "hash_ids": [%d]}`+"\n",
 			e.Millis, e.PromptTokens, e.MaxTokens, e.Blocks[0])
 	}
+	return text.Bytes()
+}
+
+func (b *bench) write(ctx context.Context, w workload) (traceFile, error) {
 	trace := traceFile{b.path("mooncake.jsonl"), len(w), b.path("trace.jsonl"), 5 * time.Second}
-	if err := os.WriteFile(trace.path, text.Bytes(), 0o666); err != nil {
+	if err := os.WriteFile(trace.path, w.mooncake(), 0o666); err != nil {
 		return trace, err
 	}
 	_, err := b.account(ctx, "requests", len(w), "convert", trace.path, "--time-unit", "ms", "--hash-block-size", fmt.Sprint(blockTokens), "--out", trace.native)

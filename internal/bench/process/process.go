@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"syscall"
 	"time"
@@ -123,10 +124,35 @@ func (p *Process) Stop(ctx context.Context) error {
 
 // Kill ends the program and all that it started. It may have exited already.
 func (p *Process) Kill() {
-	for _, pid := range p.family() {
+	family := p.family()
+	litter := sharedMemoryOf(family)
+	for _, pid := range family {
 		_ = unix.Kill(pid, unix.SIGKILL) // it may have exited since it was listed
 	}
 	<-p.done
+	for _, path := range litter {
+		_ = os.Remove(path) // likewise
+	}
+}
+
+// sharedMemoryOf lists the files that Python and OpenMP made for some processes, and would remove at a proper exit.
+func sharedMemoryOf(pids []int) (paths []string) {
+	var mapped []byte
+	for _, pid := range pids {
+		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+		mapped = append(mapped, maps...)
+	}
+	for _, pattern := range []string{"/dev/shm/sem.mp-*", "/dev/shm/__KMP_REGISTERED_LIB_*"} {
+		found, _ := filepath.Glob(pattern)
+		for _, path := range found {
+			// By inode, since a semaphore is mapped under a temporary name.
+			var file unix.Stat_t
+			if unix.Stat(path, &file) == nil && regexp.MustCompile(fmt.Sprintf(` %d +/dev/shm/`, file.Ino)).Match(mapped) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }
 
 // Errorf makes an error that ends with the last lines of the program's log.
