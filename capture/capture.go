@@ -135,7 +135,7 @@ func New(cfg Config) (*Proxy, error) {
 	p := &Proxy{
 		upstream:      upstream,
 		limits:        transport.Limits{FirstByte: cfg.FirstByteTimeout, Idle: cfg.IdleTimeout},
-		pool:          transport.NewPoolTrusting(cfg.UpstreamRoots),
+		pool:          transport.Quicken(transport.NewPoolTrusting(cfg.UpstreamRoots)),
 		held:          budget{limit: maxHeld},
 		sampler:       sampler,
 		sessionHeader: cfg.SessionHeader,

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/sanitize"
 )
 
@@ -77,6 +78,7 @@ func newRig(t *testing.T, upstream http.HandlerFunc, options ...any) *rig {
 		}
 	}
 	g.front = httptest.NewUnstartedServer(g.proxy)
+	g.front.Listener = transport.QuickListener{Listener: g.front.Listener}
 	g.front.Config.ErrorLog = log.New(g.log, "", 0)
 	g.front.Config.Protocols = new(http.Protocols)
 	g.front.Config.Protocols.SetHTTP1(true)

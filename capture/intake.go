@@ -1,6 +1,10 @@
 package capture
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/tokentape/tokentape/internal/transport"
+)
 
 const maxIntake = 1024
 
@@ -58,6 +62,7 @@ func (in *intake) close() {
 
 // conclude counts a finished request, and passes it on if it is to be recorded.
 func (p *Proxy) conclude(o *observation) {
+	transport.AllowPreemption() // for the recorder too, which goes on from here
 	if o.skip == "" {
 		defer p.recording.open.Done()
 	}

@@ -20,7 +20,12 @@ const (
 	maxWait = 5 * time.Second
 
 	flushInterval = 250 * time.Millisecond
-	maxBatchBytes = 8 << 20
+
+	// A batch is about one zstd block, so that compressing it keeps a core from the
+	// relay for a few milliseconds at most. After a failure each batch costs a new
+	// file and compressor, so they are larger.
+	maxBatchBytes  = 128 << 10
+	maxFailedBytes = 8 << 20
 
 	// Closing gives up when nothing has been written for this long, which is less
 	// than the 30 s after which Kubernetes kills.
@@ -57,6 +62,7 @@ type recorder struct {
 	files      *fileSet
 	batch      []*format.Record
 	batchBytes int
+	failed     bool // the last batch
 }
 
 func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
@@ -169,7 +175,7 @@ func (r *recorder) take(o *observation) {
 		return
 	}
 	r.batch = append(r.batch, record)
-	if r.batchBytes += storedSize(record); r.batchBytes >= maxBatchBytes {
+	if r.batchBytes += storedSize(record); r.batchBytes >= maxBatchBytes && !r.failed || r.batchBytes >= maxFailedBytes {
 		r.flush()
 	}
 }
@@ -185,6 +191,9 @@ func (r *recorder) flush() {
 		return
 	}
 	written, lost, err := r.files.store(batch)
+	if len(batch) > 0 {
+		r.failed = len(lost) > 0
+	}
 	for _, gap := range lost {
 		r.drop(gap)
 	}

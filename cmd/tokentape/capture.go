@@ -134,7 +134,7 @@ func (j *captureJob) run(ctx context.Context, proxy *capture.Proxy) error {
 		server.TLSConfig = j.certificate.Config()
 		logging.Go(func() { j.certificate.Follow(ctx, certificateCheck, j.Logger) })
 	}
-	err := serveOn(ctx, j.traffic, server)
+	err := serveOn(ctx, transport.QuickListener{Listener: j.traffic}, server)
 	drain()
 	err = cmp.Or(proxy.Close(), err)
 	open.Wait()
