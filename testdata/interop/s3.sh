@@ -2,13 +2,26 @@
 # Installs SeaweedFS, a real S3 server, and DuckDB with its S3 reader, and runs them.
 set -euo pipefail
 
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
 [[ $root == /* ]] || root=$PWD/$root
 env=$root/s3
-pins=(seaweedfs=4.18 duckdb-cli=1.5.1 duckdb-extension-httpfs=1.5.1)
+pins=(seaweedfs=4.18 duckdb-cli=1.5.1)
+httpfs=duckdb-extension-httpfs=1.5.1
 
-installed() { [[ -f $env.installed && $(<"$env.installed") == "${pins[*]}" ]]; }
+installed() { [[ -f $env.installed && $(<"$env.installed") == "${pins[*]} $httpfs" ]]; }
 need() { installed || { echo "s3.sh: not installed; run: $0 install" >&2; exit 1; }; }
+
+duckdb=("$env/bin/duckdb" -cmd "SET autoinstall_known_extensions = false; SET extension_directory = '$env/extensions'")
+
+# DuckDB loads only what its makers signed, which conda-forge's build of httpfs is
+# not. This wheel carries their file; none of its Python is run.
+install_httpfs() {
+  [[ -x $root/uv/bin/uv ]] || "$here/servers.sh" install tools
+  "$root/uv/bin/uv" pip install --quiet --cache-dir "$root/uv-cache" --python python3 --target "$env/wheel" \
+    --no-deps --only-binary :all: "${httpfs/=/==}"
+  "${duckdb[@]}" -c "INSTALL '$(find "$env/wheel" -name httpfs.duckdb_extension)'; LOAD httpfs"
+}
 
 # serve FOLDER PORT: S3 answers on PORT, and the server's parts talk on the next seven.
 serve() {
@@ -36,7 +49,8 @@ install)
   rm -rf "$env" "$env.installed"
   MAMBA_ROOT_PREFIX=$root/mamba micromamba create --quiet --yes --prefix "$env" \
     --override-channels --channel conda-forge "${pins[@]}"
-  printf '%s\n' "${pins[*]}" >"$env.installed"
+  install_httpfs
+  printf '%s\n' "${pins[*]} $httpfs" >"$env.installed"
   ;;
 installed) installed ;;
 serve)
@@ -45,7 +59,7 @@ serve)
   ;;
 duckdb)
   need
-  exec "$env/bin/duckdb" -cmd "SET autoinstall_known_extensions = false; SET extension_directory = '$env/duckdb/extensions'" "${@:2}"
+  exec "${duckdb[@]}" "${@:2}"
   ;;
 *)
   echo "usage: s3.sh install | installed | serve FOLDER PORT | duckdb FLAGS..." >&2
