@@ -63,7 +63,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON, with every repeat's value")
 	flags.BoolVar(&o.keep, "keep", false, "keep the programs' logs and files")
 	flags.IntVar(&o.repeats, "repeats", 3, "take the median of `N`")
-	flags.DurationVar(&o.patience, "patience", 45*time.Second, "do not repeat a peer's run that took this `TIME`, or wait longer for its first Mooncake request")
+	flags.DurationVar(&o.patience, "patience", 35*time.Second, "do not repeat a peer's run that took this `TIME`, or wait longer for its first Mooncake request")
 	peers := flags.String("peers", "all", "`LIST` of peers: all, none, or some of "+strings.ToLower(strings.Join(allPeers, ",")))
 	sizes := flags.String("sizes", "100000,1000000", "`SMALL,LARGE`: requests in the two traces of scale; with LARGE 0, only the first")
 	flags.Usage = func() {

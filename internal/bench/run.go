@@ -74,11 +74,13 @@ func run(ctx context.Context, o options) (err error) {
 	// A collection would stall the mock. There is one between measures.
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(2 << 30)
+	began := time.Now()
 	for _, m := range b.measures {
 		if ctx.Err() == nil {
 			b.take(ctx, m)
 		}
 	}
+	progress("the run took %s", time.Since(began).Round(time.Second))
 	text := []byte(b.results.Markdown())
 	if b.asJSON {
 		text, err = b.json()
