@@ -20,6 +20,7 @@ type field struct {
 	name     string
 	in       func(*Record) any
 	required bool // may not be null
+	unique   bool // values do not repeat, so a dictionary would only add to them
 
 	// Set instead of in for a nested object.
 	members []field
@@ -47,8 +48,8 @@ var fields = []field{
 	{name: "key_id", in: func(r *Record) any { return &r.KeyID }},
 	{name: "session", in: func(r *Record) any { return &r.Session }},
 	{name: "parent_session", in: func(r *Record) any { return &r.ParentSession }},
-	{name: "response_id", in: func(r *Record) any { return &r.ResponseID }},
-	{name: "previous_response_id", in: func(r *Record) any { return &r.PreviousResponseID }},
+	{name: "response_id", unique: true, in: func(r *Record) any { return &r.ResponseID }},
+	{name: "previous_response_id", unique: true, in: func(r *Record) any { return &r.PreviousResponseID }},
 	{name: "cache_salt", in: func(r *Record) any { return &r.CacheSalt }},
 	{name: "class", in: func(r *Record) any { return &r.Class }},
 	{name: "status", in: func(r *Record) any { return &r.Status }},

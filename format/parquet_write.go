@@ -45,6 +45,9 @@ func nodeOf(f field) parquet.Node {
 	}
 	switch f.in(&Record{Gap: new(Gap), Prefix: new(Prefix)}).(type) {
 	case *string:
+		if f.unique {
+			return parquet.Encoded(parquet.String(), &parquet.Plain)
+		}
 		return parquet.Encoded(parquet.String(), &parquet.RLEDictionary)
 	case *json.RawMessage:
 		return parquet.Encoded(parquet.JSON(), &parquet.Plain)
@@ -91,10 +94,12 @@ func newParquetEncoder(w io.Writer) (*parquetEncoder, error) {
 		parquet.Compression(pageCodec{&parquet.Zstd, compressor}),
 		// Pages are compressed apart, so a row group's bodies share one.
 		parquet.PageBufferSize(2 * rowGroupBytes),
+		// A column has one page in each row group, whose statistics are in the footer.
+		parquet.DataPageStatistics(false),
 	}
 	// Minimum and maximum values would copy bodies into the metadata.
 	for _, name := range []string{"body", "reply"} {
-		options = append(options, parquet.SkipPageBounds(name), parquet.SkipPageStatistics(name))
+		options = append(options, parquet.SkipPageBounds(name))
 	}
 	return &parquetEncoder{out: parquet.NewGenericWriter[any](w, options...)}, nil
 }
