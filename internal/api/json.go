@@ -54,6 +54,17 @@ func member(v gjson.Result, name string) gjson.Result {
 // Members yields an object's members, faster than ForEach does.
 func Members(v gjson.Result) iter.Seq2[string, gjson.Result] { return fields(v) }
 
+// Keys yields an object's keys, without reading their values.
+func Keys(v gjson.Result) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for c := open(v, '{'); ; {
+			if name, raw := c.member(); raw == "" || !yield(name) {
+				return
+			}
+		}
+	}
+}
+
 // Elements yields an array's values.
 func Elements(v gjson.Result) iter.Seq[gjson.Result] { return elements(v) }
 
@@ -159,19 +170,27 @@ func objects[T any](o *Object, name string, items []T, fill func(*Object, *T)) {
 	o.buf = append(o.buf, ']')
 }
 
-// plain marks the bytes of keys, hashes and pseudonyms, which need no escape.
-var plain = func() (table [256]bool) {
-	for c := ' '; c <= '~'; c++ {
-		table[c] = !strings.ContainsRune(`"\<>&`, c)
+// special is zero for the bytes of keys, hashes and pseudonyms, which need no escape.
+var special = func() (table [256]uint8) {
+	for c := range table {
+		if c < ' ' || c > '~' || strings.ContainsRune(`"\<>&`, rune(c)) {
+			table[c] = 1
+		}
 	}
 	return table
 }()
 
 func appendString(dst []byte, s string) []byte {
-	for i := range len(s) {
-		if !plain[s[i]] {
-			return gjson.AppendJSONString(dst, s)
-		}
+	var found uint8
+	rest := s
+	for ; found == 0 && len(rest) >= 4; rest = rest[4:] {
+		found = special[rest[0]] | special[rest[1]] | special[rest[2]] | special[rest[3]]
+	}
+	for ; found == 0 && rest != ""; rest = rest[1:] {
+		found = special[rest[0]]
+	}
+	if found != 0 {
+		return gjson.AppendJSONString(dst, s)
 	}
 	return append(append(append(dst, '"'), s...), '"')
 }

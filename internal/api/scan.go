@@ -102,8 +102,8 @@ type cursor struct {
 	base int // of text in the whole document
 	at   int
 
-	outline []int // of what is left, if the text has one; see checker
-	inner   []int // of the value that next returned last
+	outline     []int // if the text has one; see checker
+	last, after int   // where in it the value that next returned begins and ends
 }
 
 // open returns a cursor that is at its end unless v begins with the bracket.
@@ -125,9 +125,9 @@ func (c *cursor) next() string {
 	}
 	end := start
 	switch opening := s[start]; {
-	case len(c.outline) > 0 && (opening == '"' || opening == '{' || opening == '['):
-		size := 2 + c.outline[1]
-		end, c.inner, c.outline = c.outline[0]-c.base, c.outline[2:size], c.outline[size:]
+	case c.after < len(c.outline) && (opening == '"' || opening == '{' || opening == '['):
+		c.last = c.after
+		end, c.after = c.outline[c.last]-c.base, c.last+2+c.outline[c.last+1]
 	case opening == '"':
 		if end = stringEnd(s, start); end < 0 {
 			return ""
@@ -158,7 +158,9 @@ func (c *cursor) decode(raw string) gjson.Result {
 	case '"':
 		v.Type, v.Str = gjson.String, unquote(raw)
 	case '{', '[':
-		v.Type, v.Indexes = gjson.JSON, c.inner
+		if v.Type = gjson.JSON; len(c.outline) > 0 {
+			v.Indexes = c.outline[c.last+2 : c.after]
+		}
 	case 't':
 		v.Type = gjson.True
 	case 'f':
@@ -191,7 +193,14 @@ func appendUnescaped(dst []byte, s string) []byte {
 			if at < done { // part of the last escape
 				continue
 			}
-			dst = append(dst, s[done:at]...)
+			// JSON inside a string has an escape every few bytes, and a copy of a
+			// fixed size is much cheaper than one of any size.
+			if n := len(dst); at-done <= 16 && done+16 <= len(s) && n+16 <= cap(dst) {
+				*(*[16]byte)(dst[n : n+16]) = [16]byte([]byte(s[done : done+16]))
+				dst = dst[:n+at-done]
+			} else {
+				dst = append(dst, s[done:at]...)
+			}
 			if at+1 < len(s) && escapes[s[at+1]] != 0 {
 				dst, done = append(dst, escapes[s[at+1]]), at+2
 				continue

@@ -3,6 +3,7 @@ package shape
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"sync"
 
 	"github.com/dchest/siphash"
 )
@@ -41,10 +42,18 @@ func (h Hasher) sum(kind, value string) uint64 {
 
 // chain hashes each block together with all that came before it. A copy forks it.
 type chain struct {
-	key     [2]uint64
-	state   uint64
-	scratch []byte
+	key   [2]uint64
+	state uint64
+	room  *room
 }
+
+// room is scratch space, which forks share.
+type room struct {
+	input        [1024]byte // more than nearly any block
+	hashes, text []byte
+}
+
+var rooms = sync.Pool{New: func() any { return new(room) }}
 
 // Tags keep structure from colliding with text that spells it.
 const (
@@ -59,8 +68,8 @@ const (
 )
 
 func (c *chain) mix(tag byte, value string) {
-	c.scratch = append(append(binary.BigEndian.AppendUint64(c.scratch[:0], c.state), tag), value...)
-	c.state = siphash.Hash(c.key[0], c.key[1], c.scratch)
+	input := append(binary.BigEndian.AppendUint64(c.room.input[:0], c.state), tag)
+	c.state = siphash.Hash(c.key[0], c.key[1], append(input, value...))
 }
 
 // text adds a text to the chain and returns its shape form. An empty text adds
@@ -70,10 +79,11 @@ func (c *chain) text(tag byte, value string) string {
 		return ""
 	}
 	c.mix(tag, "")
-	t := Text{Blocks: make([]uint64, 0, 128)}
-	for block, tokens := range cut(value) {
+	tokens, hashes := 0, c.room.hashes[:0]
+	for block, upTo := range cut(value) {
 		c.mix(tagBlock, block)
-		t.Tokens, t.Blocks = tokens, append(t.Blocks, c.state)
+		tokens, hashes = upTo, binary.BigEndian.AppendUint64(hashes, c.state)
 	}
-	return t.String()
+	c.room.hashes, c.room.text = hashes, appendText(c.room.text[:0], tokens, hashes)
+	return string(c.room.text)
 }

@@ -15,7 +15,8 @@ const RoleOther = "other"
 // shows later whether the client sent it back.
 func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	// A server shares no cache entry across models or salts, so nor do we.
-	root := chain{key: h.BlockKey}
+	root := chain{key: h.BlockKey, room: rooms.Get().(*room)}
+	defer rooms.Put(root.room)
 	for _, scope := range []string{r.API.Family(), r.Model, r.CacheSalt} {
 		root.mix(tagScope, scope)
 	}

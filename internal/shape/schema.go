@@ -30,11 +30,13 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 	nested := func(b []byte, v gjson.Result) []byte { return h.appendSchema(b, v, depth-1) }
 	name := func(b []byte, v gjson.Result) []byte { return h.appendQuotedName(b, v.String()) }
 
+	// Pseudonyms are strings, whatever the constants were.
+	constant := isConstant(v)
+
 	b = append(b, '{')
 	for keyword, value := range api.Members(v) {
 		switch {
-		case keyword == "type" && isConstant(v):
-			// Pseudonyms are strings, whatever the constants were.
+		case keyword == "type" && constant:
 		case keyword == "type" && value.IsArray():
 			b = appendList(appendKey(b, keyword), value, appendType)
 		case keyword == "type":
@@ -63,13 +65,9 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 }
 
 func isConstant(schema gjson.Result) bool {
-	var enums int
-	for keyword, value := range api.Members(schema) {
-		if keyword == "enum" {
-			enums++
-		}
-		if keyword == "const" || keyword == "enum" && enums == 1 && value.IsArray() {
-			return true
+	for keyword := range api.Keys(schema) {
+		if keyword == "enum" || keyword == "const" {
+			return schema.Get("enum").IsArray() || schema.Get("const").Exists()
 		}
 	}
 	return false

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -24,14 +23,15 @@ func (t Text) String() string {
 	if len(t.Blocks) == 0 {
 		return ""
 	}
-	// Room on the stack, which is enough for most texts.
-	hashes, text := make([]byte, 0, 768), make([]byte, 0, 1040)
-	hashes = slices.Grow(hashes, 8*len(t.Blocks))
+	hashes := make([]byte, 0, 8*len(t.Blocks))
 	for _, h := range t.Blocks {
 		hashes = binary.BigEndian.AppendUint64(hashes, h)
 	}
-	text = append(strconv.AppendInt(text, int64(t.Tokens), 10), ':')
-	return string(base64.RawURLEncoding.AppendEncode(text, hashes))
+	return string(appendText(nil, t.Tokens, hashes))
+}
+
+func appendText(dst []byte, tokens int, hashes []byte) []byte {
+	return base64.RawURLEncoding.AppendEncode(append(strconv.AppendInt(dst, int64(tokens), 10), ':'), hashes)
 }
 
 var errNotShaped = errors.New("a text is not in shape form")
