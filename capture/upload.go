@@ -39,7 +39,10 @@ func (cfg *Config) folder() (string, error) {
 		}
 		return cfg.Out, atomicfile.CheckLocal(cfg.Out)
 	}
-	if err := cmp.Or(bucket.CheckSettings(cfg.Out), atomicfile.CheckLocal(cfg.Spool)); err != nil {
+	if atomicfile.CheckLocal(cfg.Spool) != nil {
+		return "", errors.New("the spool must be a local folder, not a URL")
+	}
+	if err := bucket.CheckSettings(cfg.Out); err != nil {
 		return "", err
 	}
 	_, place, _ := strings.Cut(cfg.Out, "://")

@@ -98,3 +98,17 @@ func TestClosingGivesUpOnAStoreThatIsSilentOrDown(t *testing.T) {
 		notices.close()
 	}
 }
+
+func TestAPlaceThatCannotWorkIsRefusedAtTheStart(t *testing.T) {
+	buckettest.Start(t)
+	for says, cfg := range map[string]Config{
+		"holds no keys":  {Out: "s3://id:secret-1@tests/traces"},
+		"a gs:// URL":    {Out: "gs://tests/traces"},
+		"a local folder": {Out: buckettest.URL, Spool: buckettest.URL},
+		"only for":       {Out: t.TempDir(), Spool: t.TempDir()},
+	} {
+		if _, err := newFileSet(cfg); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "secret-") {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}
