@@ -124,18 +124,18 @@ type Upload struct {
 // digest, and said that it holds it.
 func (u Upload) Send(ctx context.Context) error {
 	mark, conditional := rand.Text(), !u.Replace
-	for deadline := time.Now().Add(u.Patience); ; {
+	for attempt, deadline := 1, time.Now().Add(u.Patience); ; attempt++ {
 		err := with(ctx, "write", u.URL, func(client *minio.Core, n name) error { return u.put(ctx, client, n, mark, conditional) })
 		switch {
 		case errors.Is(err, errors.ErrUnsupported) && conditional:
 			conditional = false
-		case !errors.Is(err, ErrUnavailable) || time.Now().After(deadline):
+		case !errors.Is(err, ErrUnavailable) || attempt >= attempts && time.Now().After(deadline):
 			return err
 		default:
 			select {
 			case <-ctx.Done():
 				return err
-			case <-time.After(time.Second):
+			case <-time.After(min(time.Duration(attempt)*minio.DefaultRetryUnit, time.Second)):
 			}
 		}
 	}
@@ -173,7 +173,9 @@ func (u Upload) put(ctx context.Context, client *minio.Core, n name, mark string
 
 func (u Upload) transfer(ctx context.Context, client *minio.Core, n name, options minio.PutObjectOptions) error {
 	size := u.Content.Size()
-	content := func() io.Reader { return io.NewSectionReader(u.Content, 0, size) }
+	// Without Seek, so that Send tries again and not the library, which would rewind
+	// a reader that an attempt refused in mid-body may still be reading.
+	content := func() io.Reader { return struct{ io.Reader }{io.NewSectionReader(u.Content, 0, size)} }
 	if size > maxSingleUpload {
 		options.SendContentMd5 = true
 		_, err := client.Client.PutObject(ctx, n.bucket, n.key, content(), size, options)

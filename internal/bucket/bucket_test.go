@@ -119,6 +119,22 @@ func TestAnUploadWhoseReplyWasLostIsOursAndAnothersIsNot(t *testing.T) {
 	}
 }
 
+func TestAnUploadRefusedInMidBodyIsSentAgainWhole(t *testing.T) {
+	store := buckettest.Start(t)
+	var tries atomic.Int32
+	store.Fail(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut && tries.Add(1) < attempts {
+			buckettest.Refuse(http.StatusServiceUnavailable, "SlowDown")(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	content := strings.Repeat("0123456789.", 1<<20)
+	if err := upload(content).Send(t.Context()); err != nil || string(store.Objects()["folder/file"]) != content {
+		t.Errorf("%d bytes arrived, with error %v", len(store.Objects()["folder/file"]), err)
+	}
+}
+
 func TestAnUploadAlteredOnTheWayIsNotConfirmed(t *testing.T) {
 	store := buckettest.Start(t)
 	store.Fail(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
