@@ -112,6 +112,21 @@ def bucket(store, tokentape, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def presidio(tmp_path_factory):
+    script = HERE / "presidio.sh"
+    if subprocess.run([script, "installed"]).returncode:
+        pytest.fail(f"run: {script} install")
+    path = tmp_path_factory.mktemp("presidio") / "log"
+    with path.open("w") as log, subprocess.Popen([script, "serve", "0"], stdout=subprocess.PIPE, stderr=log) as server:
+        try:
+            url = server.stdout.readline().decode().strip()
+            assert url, path.read_text()
+            yield url
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="session")
 def full(request):
     return request.config.getoption("full")
 

@@ -40,7 +40,7 @@ def rewrite(text: str, changes: dict[str, str]) -> str:
 
 @contextlib.contextmanager
 def shell(commands: str, folder: Path, env: dict[str, str]) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
-    """Starts a shell that stops at the first failure, and names the file with its output. Nothing outlives the block."""
+    """Starts a shell that stops at the first failure, and names the file with its output. Nothing outlives it."""
     output = folder.with_name(folder.name + ".output")
     with output.open("wb") as log:
         process = subprocess.Popen(

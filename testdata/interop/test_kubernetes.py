@@ -8,7 +8,6 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from cluster import SCRIPT, control_plane, until
 from engines import MODEL, direct
 from kubelet import Node

@@ -4,29 +4,13 @@ import collections
 import json
 import os
 import re
-import subprocess
 import time
 import uuid
 from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).with_name("presidio.sh")
 STAND_IN = re.compile(r"\w+_[0-9a-f]{14}(@example\.com)?|\+?999[-\d]{12,}|\b2[45]\d(\.\d+){3}")
-
-
-@pytest.fixture(scope="module")
-def presidio(tmp_path_factory):
-    if subprocess.run([SCRIPT, "installed"]).returncode:
-        pytest.fail(f"run: {SCRIPT} install")
-    path = tmp_path_factory.mktemp("presidio") / "log"
-    with path.open("w") as log, subprocess.Popen([SCRIPT, "serve", "0"], stdout=subprocess.PIPE, stderr=log) as server:
-        try:
-            url = server.stdout.readline().decode().strip()
-            assert url, path.read_text()
-            yield url
-        finally:
-            server.terminate()
 
 
 def write_trace(folder, texts):

@@ -10,8 +10,10 @@ import tarfile
 
 import pytest
 from engines import HERE
+from manual import CHECKOUT, DOCS, blocks, rewrite
 
-CHECKOUT = HERE.parents[1]
+FROM_A_CLONE, RELEASE, FROM_AN_ARCHIVE, _DOCKER = blocks(DOCS / "install.md")
+QUICK_START = blocks(CHECKOUT / "README.md")[0]
 TAG = "v1.2.3"
 # Go's own default for stamping, whatever this machine's is, and nobody's git settings.
 ENV = os.environ | {"GOFLAGS": "-buildvcs=auto", "GIT_CONFIG_GLOBAL": os.devnull}
@@ -58,7 +60,7 @@ def platform():
 def dist(origin, platform, full, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     run("git", "clone", origin, ".", cwd=folder)
-    run("go", "run", "./internal/release", *([] if full else ["-only", platform]), cwd=folder)
+    run("sh", "-ec", RELEASE.strip() + ("" if full else f" -only {platform}"), cwd=folder)
     return folder / "dist"
 
 
@@ -86,17 +88,22 @@ def check_demo(binary, folder):
     assert len(list(folder.glob("runs/*/report.html"))) == 1
 
 
-def test_the_binary_of_an_archive_runs_the_demo(unpacked, tmp_path):
-    assert version_of(unpacked / "tokentape") == TAG
-    check_demo(unpacked / "tokentape", tmp_path / "elsewhere")
+def test_the_binary_of_an_archive_runs_the_demo(dist, tmp_path):
+    run("sh", "-ec", FROM_AN_ARCHIVE, cwd=shutil.copytree(dist, tmp_path / "downloads"), HOME=str(tmp_path))
+    assert version_of(tmp_path / ".local/bin/tokentape") == TAG
+    check_demo(tmp_path / ".local/bin/tokentape", tmp_path / "elsewhere")
 
 
 def test_the_binary_installed_from_a_clone_runs_the_demo(clone, tmp_path):
-    def install():
-        # With these two settings, the packages that the release compiled serve again.
-        run("go", "install", "-trimpath", "./cmd/tokentape", cwd=clone, GOBIN=str(tmp_path / "bin"), CGO_ENABLED="0")
-        return version_of(tmp_path / "bin" / "tokentape")
+    # With these two settings, the packages that the release compiled serve again.
+    env = {"GOFLAGS": ENV["GOFLAGS"] + " -trimpath", "CGO_ENABLED": "0"}
+    env |= {"GOBIN": str(tmp_path / "bin"), "PATH": f"{tmp_path / 'bin'}:{ENV['PATH']}"}
 
+    def install():
+        return run("sh", "-ec", FROM_A_CLONE, cwd=clone, **env).removeprefix("tokentape version ")
+
+    # CI runs the Go tests as a step of its own.
+    assert "The run is valid" in run("sh", "-ec", rewrite(QUICK_START, {"go test ./...": ""}), cwd=clone, **env)
     assert install() == TAG
     head = commit(clone)
     assert re.fullmatch(rf"v1\.2\.4-0\.\d{{14}}-{head}", install())
