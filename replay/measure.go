@@ -298,9 +298,10 @@ func (m *measurement) send(j *job) {
 func (m *measurement) count(j *job) {
 	m.inFlight.Add(-1)
 	finished, failed := m.finished.Add(1), m.failed.Load()
-	if j.row.Result == run.Failed {
+	switch j.row.Result {
+	case run.Failed:
 		failed = m.failed.Add(1)
-	} else if j.row.Result == run.Completed {
+	case run.Completed:
 		m.completed.Add(1)
 	}
 	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
