@@ -7,10 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -111,26 +109,6 @@ func (s *searcher) dropEarlierSteps(ctx context.Context) error {
 
 func stepName(n int) string { return fmt.Sprintf("%02d", n) }
 
-// keepStdin copies standard input to a file, since every step reads the trace.
-func (o *Options) keepStdin() (cleanUp func(), err error) {
-	i := slices.Index(o.Replay.Traces, "-")
-	if i < 0 {
-		return func() {}, nil
-	}
-	f, err := os.CreateTemp("", "tokentape-stdin")
-	if err != nil {
-		return nil, err
-	}
-	cleanUp = func() { _ = os.Remove(f.Name()) }
-	if _, err := io.Copy(f, o.Replay.Stdin); errors.Join(err, f.Close()) != nil {
-		cleanUp()
-		return nil, errors.New("cannot keep a copy of standard input; name the trace's file instead")
-	}
-	o.Replay.Traces = slices.Clone(o.Replay.Traces)
-	o.Replay.Traces[i] = f.Name()
-	return cleanUp, nil
-}
-
 func (s *searcher) baseline(ctx context.Context) error {
 	cfg := s.asRecorded()
 	cfg.Concurrency, cfg.Limit, cfg.Repeat, cfg.Users = 1, min(baselineRequests, cmp.Or(cfg.Limit, baselineRequests)), 0, 0
@@ -184,7 +162,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	if cfg.Out != "" {
 		cfg.Out = storage.Join(cfg.Out, StepsDir, name)
 	}
-	record, err := replay.Run(ctx, cfg)
+	record, err := replay.Run(ctx, rewound(cfg))
 	if errors.Is(err, run.ErrKept) { // what was measured still counts
 		s.unsent, err = errors.Join(s.unsent, err), nil
 	}

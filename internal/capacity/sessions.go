@@ -18,7 +18,7 @@ func (o Options) selected(ctx context.Context, load float64) (selection, error) 
 	if cfg.Duration, cfg.Excerpt = 0, true; cfg.Loop {
 		cfg.Loop, cfg.Limit = false, 0
 	}
-	preview, err := replay.DryRun(ctx, cfg)
+	preview, err := replay.DryRun(ctx, rewound(cfg))
 	if errors.Is(err, schedule.ErrNothingSelected) {
 		return selection{}, nil
 	} else if err != nil {
