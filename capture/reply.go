@@ -21,9 +21,13 @@ const (
 type reply struct {
 	io.ReadCloser
 	x      *exchange
-	events bool             // the body is an event stream
-	stream bool             // the body may be slow to begin
-	filter *api.UsageFilter // set if the proxy asked for token counts
+	events bool // the body is an event stream
+	stream bool // the body may be slow to begin
+
+	// All that each piece touches lies together: with many streams, none of it is in the cache.
+	client  clientWriter
+	control http.ResponseController
+	filter  api.UsageFilter
 }
 
 func (x *exchange) newReply(resp *http.Response, asked bool) *reply {
@@ -38,16 +42,19 @@ func (x *exchange) newReply(resp *http.Response, asked bool) *reply {
 	case x.seen.replyEncoding != "":
 		x.proxy.stopAsking("it compresses streams, so the extra event cannot be removed")
 	default:
-		b.filter = new(api.UsageFilter)
+		b.client.filter = &b.filter
 		resp.Header.Del("Content-Length")
 	}
 	return b
 }
 
-// WriteTo relays the body, and leaves in the exchange how it ended.
-func (b *reply) WriteTo(w io.Writer) (int64, error) {
+// WriteTo relays the body, and leaves in the exchange how it ended. The writer that
+// goproxy offers only leads back to the client's.
+func (b *reply) WriteTo(io.Writer) (int64, error) {
 	x := b.x
-	client := &clientWriter{w: w, control: http.NewResponseController(x.ResponseWriter), filter: b.filter, guard: x.seen.guard}
+	client := &b.client
+	b.control = *http.NewResponseController(x.ResponseWriter)
+	client.w, client.control, client.guard = x.ResponseWriter, &b.control, x.seen.guard
 	if b.events {
 		x.proxy.metrics.streams.Inc()
 		defer x.proxy.metrics.streams.Dec()

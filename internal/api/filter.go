@@ -28,8 +28,11 @@ type UsageFilter struct {
 }
 
 // Filter returns the bytes to pass on. Like those of Release and Rest, they are
-// valid until the next call.
+// valid until the next call, and may be p itself.
 func (f *UsageFilter) Filter(p []byte) []byte {
+	if f.passesWhole(p) {
+		return p
+	}
 	f.out = f.out[:0]
 	for len(p) > 0 {
 		end := bytes.IndexByte(p, '\n') + 1
@@ -53,6 +56,14 @@ func (f *UsageFilter) Filter(p []byte) []byte {
 		p, f.partial, f.midLine = p[end:], f.partial[:0], false
 	}
 	return f.out
+}
+
+// passesWhole reports whether p is what nearly every piece is: one whole event in
+// mid-stream, which needs no copy.
+func (f *UsageFilter) passesWhole(p []byte) bool {
+	return len(f.partial)+len(f.finish) == 0 && !f.midLine && !f.dropped &&
+		bytes.HasSuffix(p, []byte("\n\n")) && bytes.IndexByte(p, '\n') == len(p)-2 &&
+		afterKey(p, `"prompt_tokens"`) == nil && !finishes(p)
 }
 
 // Holding reports whether a finish event is waiting for the next one.
