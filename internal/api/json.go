@@ -2,6 +2,7 @@ package api
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,17 @@ func fields(v gjson.Result) iter.Seq2[string, gjson.Result] {
 	return func(yield func(string, gjson.Result) bool) {
 		for c := open(v, '{'); ; {
 			if name, raw := c.member(); raw == "" || !yield(name, c.decode(raw)) {
+				return
+			}
+		}
+	}
+}
+
+// named is fields for a few names. It does not decode the other members, which can be long.
+func named(v gjson.Result, names ...string) iter.Seq2[string, gjson.Result] {
+	return func(yield func(string, gjson.Result) bool) {
+		for c := open(v, '{'); ; {
+			if name, raw := c.member(); raw == "" || slices.Contains(names, name) && !yield(name, c.decode(raw)) {
 				return
 			}
 		}

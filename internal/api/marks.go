@@ -16,12 +16,17 @@ const blockSize = 64
 // s. Past the end of s, every byte counts as a control. Among the brackets are the
 // few other bytes that differ from them in the same bits: Y, y, _ and DEL.
 func marks(s string) (quotes, backslashes, controls, brackets uint64) {
+	var b *block
 	if len(s) >= blockSize {
-		return markBlock((*block)(unsafe.Pointer(unsafe.StringData(s)))) //nolint:gosec // only read, and within s
+		b = (*block)(unsafe.Pointer(unsafe.StringData(s))) //nolint:gosec // only read, and within s
+	} else {
+		b = new(block)
+		copy(b[:], s)
 	}
-	var padded block
-	copy(padded[:], s)
-	return markBlock(&padded)
+	if hasVectors {
+		return markByVectors(b)
+	}
+	return markByWords(b)
 }
 
 func markByWords(b *block) (quotes, backslashes, controls, brackets uint64) {

@@ -2,12 +2,7 @@ package api
 
 import "golang.org/x/sys/cpu"
 
-func markBlock(b *block) (quotes, backslashes, controls, brackets uint64) {
-	if cpu.X86.HasAVX2 {
-		return markByVectors(b)
-	}
-	return markByWords(b)
-}
+var hasVectors = cpu.X86.HasAVX2
 
 // markByVectors is markByWords in AVX2.
 //

@@ -2,4 +2,6 @@
 
 package api
 
-func markBlock(b *block) (quotes, backslashes, controls, brackets uint64) { return markByWords(b) }
+const hasVectors = false
+
+func markByVectors(*block) (quotes, backslashes, controls, brackets uint64) { panic("unreachable") }

@@ -19,7 +19,7 @@ func TestEveryByteIsMarkedInEveryPlace(t *testing.T) {
 			}
 		}
 		words[0], words[1], words[2], words[3] = markByWords(&b)
-		native[0], native[1], native[2], native[3] = markBlock(&b)
+		native[0], native[1], native[2], native[3] = marks(string(b[:]))
 		same(t, "by words", words, want)
 		same(t, "on this processor", native, want)
 	}

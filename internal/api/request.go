@@ -275,10 +275,8 @@ func Compact(text string) string {
 // ModelOf returns the model that a body names, without parsing the rest.
 func ModelOf(body []byte) string {
 	var model string
-	for name, value := range fields(gjson.Parse(view(body))) {
-		if name == "model" {
-			model = str(value)
-		}
+	for _, value := range named(gjson.Parse(view(body)), "model") {
+		model = str(value)
 	}
 	return strings.Clone(model)
 }

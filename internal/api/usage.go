@@ -19,7 +19,7 @@ func (a *API) AskForUsage(body []byte, room func(size int) []byte) []byte {
 	var stream bool
 	var options gjson.Result
 	var seen int
-	for name, value := range fields(gjson.Parse(view(body))) {
+	for name, value := range named(gjson.Parse(view(body)), "stream", "stream_options") {
 		switch name {
 		case "stream":
 			stream = value.Type == gjson.True
