@@ -87,7 +87,7 @@ func newApp() *cli.App {
 	for _, command := range app.Commands {
 		command.HideHelpCommand = true
 		command.OnUsageError = explainUsage
-		if slices.Contains([]string{"replay", "capacity", "inspect", "report", "compare", "corpus", "convert"}, command.Name) {
+		if slices.Contains([]string{"capture", "replay", "capacity", "inspect", "report", "compare", "corpus", "convert"}, command.Name) {
 			command.Action = withHeadroom(command.Action)
 		}
 	}
