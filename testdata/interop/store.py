@@ -120,6 +120,9 @@ def running(folder: Path) -> Iterator[Store]:
     store = Store(folder)
     try:
         store.start()
+        # A new server can take over 10 s for the next bucket's first object, which is most of capture's patience.
+        store.files.create_dir("second")
+        store.write("second/second", b"ready" * 1000)
         yield store
     finally:
         store.kill()
