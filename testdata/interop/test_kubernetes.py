@@ -89,9 +89,13 @@ def converse(urls, user):
 
 
 def test_sidecars_record_and_stop_in_order_and_the_jobs_replay_their_traces(operator, cluster, tokentape, bucket):
+    # The sidecar joins a Deployment that is serving, whose Service must find both kinds of pod.
+    operator.run("kubectl apply -f capture/vllm.yaml; kubectl rollout status deployment/vllm")
+    plain = operator.node.named("vllm-")
     operator.run(CAPTURE)
-    pods = operator.node.named("vllm-")
+    pods = [pod for pod in operator.node.named("vllm-") if pod not in plain]
     (port,) = cluster.get(operator.node.api + "/services/vllm")["spec"]["ports"]
+    assert [pod.url(port["targetPort"]) for pod in plain] == [pod.url(8000) for pod in plain] != []
     urls = [pod.url(port["targetPort"]) for pod in pods]
     assert len(pods) == 2 and all(pod.probe("capture", "livenessProbe") for pod in pods)
     for user in range(USERS):
