@@ -42,7 +42,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 		r.evidence.Server = r.target.monitor.Result(0) // it saw the other shards' requests too
 	}
 	var err error
-	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.dir, r.cfg.Attach); err != nil {
+	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.out.Local, r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
 	}
 	for _, name := range contract.Output.Attachments {

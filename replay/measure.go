@@ -69,7 +69,9 @@ func (m *measurement) measure(ctx context.Context, ro *roster) (rosters []*roste
 	}
 	var helpers sync.WaitGroup
 
-	m.log.Printf("replaying %s", m.describeLoad(ro.rows))
+	if m.shared == nil || time.Now().Before(m.cfg.StartAt) {
+		m.log.Printf("replaying %s", m.describeLoad(ro.rows))
+	}
 	ready, primed := make(chan *job, max(buildAhead, m.openingBurst())), make(chan struct{})
 	helpers.Go(func() { rosters = m.feed(ro, ready, primed) })
 	if <-primed; overSockets && m.shared == nil {

@@ -58,7 +58,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 	}
 	defer r.close()
 
-	r.target, r.shared, r.dir = target, shared, out.Local
+	r.target, r.shared, r.out = target, shared, out
 	record, rows, err := r.execute(ctx)
 	if errors.Is(err, context.Canceled) {
 		return nil, nil, fmt.Errorf("stopped before anything was measured: %w", err)
@@ -67,7 +67,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 		return record, rows, err
 	}
 	defer r.log.Follow(func() string { return "writing the results" })()
-	return record, rows, out.Publish(ctx, cmp.Or(run.WriteReplies(r.dir, r.replies), run.Write(r.dir, record, rows), report.SaveRun(r.dir, record, rows)))
+	return record, rows, out.Publish(ctx, cmp.Or(run.WriteReplies(out.Local, r.replies), run.Write(out.Local, record, rows), report.SaveRun(out.Local, record, rows)))
 }
 
 // replayer holds one run from its plan to its record.
@@ -78,7 +78,7 @@ type replayer struct {
 	plan     *workload.Plan
 	schedule *schedule.Schedule
 	target   *target
-	dir      string // where the files for cfg.Out are written
+	out      *run.Staged
 	evidence run.Evidence
 	replies  []run.Reply
 	untimed  bool // the trace has no times and the user chose no load

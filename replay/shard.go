@@ -125,8 +125,12 @@ func (r *replayer) approachStart(ctx context.Context) error {
 	select {
 	case <-time.After(time.Until(start) - watchLead):
 	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return ctx.Err()
+	// Not sooner, so that a restart before the start finds no claim of its own.
+	claiming, cancel := context.WithTimeout(ctx, time.Until(start)/2)
+	defer cancel()
+	return cmp.Or(r.out.Claim(claiming, fmt.Sprintf("%s-%d", r.shared.ID, start.Unix())), ctx.Err())
 }
 
 // missedStart reports whether the start has passed. Such a shard sends nothing:

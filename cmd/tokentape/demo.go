@@ -69,6 +69,7 @@ func runDemo(c *cli.Context) error {
 				return err
 			}
 		}
+		out.Close() // the replay takes the folder over
 
 		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
 		records, plan, err := openPlan(c, []string{tracePath})

@@ -71,6 +71,9 @@ func showRun(c *cli.Context, result *replay.Result, err error) error {
 	if result == nil {
 		return err
 	}
+	if err != nil {
+		result.Contract.Output.Dir = "" // they are not there, and the error says why
+	}
 	return cmp.Or(show(c, result, report.Text), err, checkRun(result))
 }
 

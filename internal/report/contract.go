@@ -31,7 +31,7 @@ func describeShards(o run.Output) string {
 	case o.Shard != nil:
 		return fmt.Sprintf("this is %s alone; 'tokentape report' merges them and judges the objectives", o.Shard)
 	case o.Shards > 0:
-		return fmt.Sprintf("%d, merged", o.Shards)
+		return fmt.Sprintf("merged from a replay in %d", o.Shards)
 	}
 	return ""
 }

@@ -37,36 +37,6 @@ func DefaultDir(now time.Time) string {
 	}
 }
 
-// Reserve makes sure, before any load is sent, that a run can be written to a
-// directory. Call release if it never is: that removes the directory if it is new.
-func Reserve(dir string, force bool) (release func(), err error) {
-	if err := atomicfile.CheckLocal(dir); err != nil {
-		return nil, err
-	}
-	for _, name := range claims {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
-			return nil, takenError(dir)
-		}
-	}
-	var made []string // deepest first
-	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
-		if _, err := os.Lstat(d); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		made = append(made, d)
-	}
-	trial, err := atomicfile.Create(filepath.Join(dir, RecordFile), true)
-	if err != nil {
-		return nil, err
-	}
-	trial.Abort()
-	return func() {
-		for _, d := range made {
-			_ = os.Remove(d) // fails, as it should, if anything was written there
-		}
-	}, nil
-}
-
 // Write saves a run. run.json comes last, so a directory that has it is whole.
 func Write(dir string, record *Record, rows *Table) error {
 	if err := rows.Err(); err != nil {
@@ -174,6 +144,8 @@ func ReadRecord(path string) (*Record, error) {
 	dir := Dir(path)
 	if _, err := os.Stat(filepath.Join(dir, CapacityFile)); err == nil && !Exists(dir) {
 		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
+	} else if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a run directory: there is no such folder", dir)
 	} else if !Exists(dir) {
 		return nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
 	}

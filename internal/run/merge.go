@@ -9,7 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/keyset"
+	"github.com/tokentape/tokentape/internal/mix"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/words"
 )
 
 // ErrNoShards means that none of the runs to merge came from a sharded replay.
@@ -89,6 +92,10 @@ func (m *Merged) merge(ctx context.Context, dirs []string) error {
 	}
 
 	m.parts = kept
+	order, doubled := bySchedule(rows, kept)
+	if doubled > 0 {
+		problems = append(problems, fmt.Sprintf("more than one shard holds %s; each counts once", words.Some(doubled, "request")))
+	}
 	seen, seconds := Evidence{Server: first.Server, ColdStart: first.ColdStart, Scores: first.Scores, Invalid: problems}, 0.0
 	for _, p := range kept {
 		seconds = max(seconds, p.record.Summary.Duration)
@@ -98,28 +105,34 @@ func (m *Merged) merge(ctx context.Context, dirs []string) error {
 			}
 		}
 	}
-	rows.keep(bySchedule(rows, kept))
+	rows.keep(order)
 	if shard.Watched < seconds && len(seen.Server.Endpoints) > 0 {
 		seen.Server.forgetCounters("shard 0, which reads them, ended before the others")
 	}
 	m.Record = Evaluate(contract, m.Rows, objectives, seen)
-	m.Record.Partial = m.Record.Partial || len(kept) < shard.Count
+	m.Record.Partial = m.Record.Partial || len(kept) < shard.Count || doubled > 0
 	return nil
 }
 
-// bySchedule returns the indexes of some parts' rows, in the order that they were due.
-func bySchedule(rows *Table, parts []part) []int {
+// bySchedule returns the indexes of some parts' rows, in the order that they were
+// due, and how many it left out for being there already.
+func bySchedule(rows *Table, parts []part) (indexes []int, doubled int) {
+	var seen keyset.Set
 	indexes, due := make([]int, 0, rows.Len()), make([]float64, rows.Len())
 	cursor := rows.Cursor(WithoutGaps)
 	for _, p := range parts {
 		for i := p.from; i < p.to; i++ {
-			if row := cursor.Row(i); row != nil {
+			switch row := cursor.Row(i); {
+			case row == nil:
+			case seen.Add(mix.Of(mix.String(string(row.ID[:])), uint64(row.Copy), uint64(row.Pass))):
 				indexes, due[i] = append(indexes, i), row.Scheduled
+			default:
+				doubled++
 			}
 		}
 	}
 	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(due[a], due[b]) })
-	return indexes
+	return indexes, doubled
 }
 
 // sortOut keeps one run for each shard of the replay that most of them belong to.

@@ -21,7 +21,7 @@ import (
 func shardRows(index int) (rows []*Row) {
 	for i := index; i < 9; i += 3 {
 		row := completed(float64(10 + i + index/2*1000))
-		row.Scheduled, row.Sent = float64(100*i), new(float64(100*i))
+		row.ID[0], row.Scheduled, row.Sent = byte(i), float64(100*i), new(float64(100*i))
 		rows = append(rows, row)
 	}
 	return rows
@@ -97,6 +97,10 @@ func TestAShardThatIsMissingDoubledOrAstrayMakesTheMergeInvalid(t *testing.T) {
 	if err := os.Truncate(filepath.Join(cut, ParquetFile), 100); err != nil {
 		t.Fatal(err)
 	}
+	copied := middle(nil)
+	if err := errors.Join(os.Remove(filepath.Join(copied, ParquetFile)), os.Link(filepath.Join(first, ParquetFile), filepath.Join(copied, ParquetFile))); err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
 		dirs []string
 		says string
@@ -104,6 +108,8 @@ func TestAShardThatIsMissingDoubledOrAstrayMakesTheMergeInvalid(t *testing.T) {
 	}{
 		{nil, "shard 1/3 is missing", 6},
 		{[]string{t.TempDir()}, "is not a run directory", 6},
+		{[]string{filepath.Join(first, "absent")}, "there is no such folder", 6},
+		{[]string{copied}, "more than one shard holds 3 requests", 6},
 		{[]string{cut}, "reading " + cut, 6},
 		{[]string{middle(nil), last}, "shard 2/3 is there twice", 9},
 		{[]string{late}, "shard 1/3 is invalid: it was late", 9},

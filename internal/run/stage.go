@@ -27,6 +27,7 @@ type Staged struct {
 	*storage.Folder
 	force, amends bool
 	release       func()
+	claim         string // an object to remove once the run is there
 }
 
 // Stage is Reserve for a local path or an s3:// URL. For an empty name, Local
@@ -76,10 +77,16 @@ func (s *Staged) Publish(ctx context.Context, written error) error {
 		return written // it names the local folder
 	}
 	err := s.upload(context.WithoutCancel(ctx))
+	if err == nil && s.claim != "" {
+		_ = storage.Remove(context.WithoutCancel(ctx), s.claim) // one that stays harms no later run
+	}
 	if err == nil || s.amends {
 		return err
 	}
 	s.Keep()
+	if isShard, _ := IsShard(ctx, s.Local); isShard {
+		return fmt.Errorf("%w; %w in %s (give that folder to 'tokentape report' in place of this shard's URL)", err, ErrKept, s.Local)
+	}
 	return fmt.Errorf("%w; %w in %s ('tokentape report %[3]s --out URL' uploads them)", err, ErrKept, s.Local)
 }
 

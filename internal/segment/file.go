@@ -7,10 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+
+	"github.com/tokentape/tokentape/internal/filelock"
 )
 
 var (
-	errTaken = errors.New("another capture is working on the file")
+	errTaken = filelock.ErrTaken
 	errPanic = errors.New("the trace writer panicked")
 )
 
@@ -23,7 +25,7 @@ func claim(path string, flags int, owner bool) (*os.File, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	err = lock(f)
+	err = filelock.Try(f)
 	// Whoever held the lock a moment ago may have moved the file.
 	if (err == nil || owner && !errors.Is(err, errTaken)) && isAt(f, path) {
 		return f, nil

@@ -1,6 +1,6 @@
 //go:build unix
 
-package segment
+package filelock
 
 import (
 	"errors"
@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lock lasts until the file is closed or the process dies.
-func lock(f *os.File) error {
+// Try takes the lock without waiting. Some file systems have none: errors.ErrUnsupported.
+func Try(f *os.File) error {
 	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	switch {
 	case errors.Is(err, unix.EWOULDBLOCK):
-		return errTaken
+		return ErrTaken
 	case err != nil:
 		return errors.ErrUnsupported
 	}
