@@ -10,6 +10,7 @@ import (
 	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -124,6 +125,7 @@ func (r *replayer) fit(j *job) {
 }
 
 func (r *replayer) build(j *job) ([]byte, error) {
+	transport.AllowPreemption() // a large image takes long to draw
 	j.settleHistory()
 	body, fields, err := r.plan.Body(j.Request, j.variant, r.target.salting)
 	if err != nil {

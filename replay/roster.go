@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -52,6 +53,7 @@ type wait struct {
 
 // survey plans the schedule's jobs, or those of the pass of an endless one that begins at start.
 func (r *replayer) survey(start int) *roster {
+	transport.AllowPreemption() // an endless run surveys while it sends
 	ro := &roster{start: start, entries: make([]entry, r.schedule.Len()), skips: map[string]int{}, turns: map[int32]*turn{}}
 	if r.cfg.Pacing == pacingCausal {
 		ro.waits = make([]wait, len(ro.entries))

@@ -46,7 +46,7 @@ type spare struct {
 // NewPool returns a pool for a target.
 func NewPool(target *transport.Endpoint, roots *x509.CertPool) *Pool {
 	u, _ := url.Parse(target.String()) // it was made from a parsed URL
-	p := &Pool{transport: transport.NewPoolTrusting(roots), address: addressOf(u), secure: u.Scheme == "https"}
+	p := &Pool{transport: transport.Quicken(transport.NewPoolTrusting(roots)), address: addressOf(u), secure: u.Scheme == "https"}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.opened = make(chan struct{}, 1)
 	p.dial = p.transport.DialContext

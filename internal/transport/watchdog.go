@@ -3,6 +3,8 @@ package transport
 import (
 	"context"
 	"errors"
+	"math"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,45 +19,65 @@ type Limits struct {
 	Idle time.Duration
 }
 
-// Watchdog cancels a request whose server has gone silent.
+// Watchdog cancels a request whose server has gone silent. A read only moves the
+// deadline, which costs less than setting a timer; the timer finds out when it fires.
 type Watchdog struct {
-	limits Limits
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
+	idle     time.Duration
+	began    time.Time
+	deadline atomic.Int64 // from began; zero while the clock is stopped
+	heard    bool
+	timer    *time.Timer
+	cancel   context.CancelCauseFunc
 }
 
 // Watch returns the context to send a request with, and starts the wait for its
 // first byte. Call Stop when the request is over.
 func (l Limits) Watch(ctx context.Context) (context.Context, *Watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &Watchdog{limits: l, cancel: cancel}
-	w.arm(l.FirstByte)
+	w := &Watchdog{idle: l.Idle, began: time.Now(), cancel: cancel}
+	w.timer = time.AfterFunc(math.MaxInt64, func() {
+		if ctx.Err() == nil {
+			w.check()
+		}
+	})
+	if l.FirstByte > 0 {
+		w.deadline.Store(int64(l.FirstByte))
+		w.timer.Reset(l.FirstByte)
+	}
 	return ctx, w
 }
 
-func (w *Watchdog) arm(limit time.Duration) {
-	switch {
-	case limit <= 0:
-		w.Pause()
-	case w.timer == nil:
-		w.timer = time.AfterFunc(limit, func() { w.cancel(ErrSilent) })
+func (w *Watchdog) check() {
+	deadline := time.Duration(w.deadline.Load())
+	switch left := deadline - time.Since(w.began); {
+	case deadline == 0 && w.idle > 0:
+		w.timer.Reset(w.idle) // no deadline that is set from now on can be sooner
+	case deadline == 0:
+	case left > 0:
+		w.timer.Reset(left)
 	default:
-		w.timer.Reset(limit)
+		w.cancel(ErrSilent)
 	}
 }
 
 // Heard starts the wait for the next read.
-func (w *Watchdog) Heard() { w.arm(w.limits.Idle) }
-
-// Pause stops the clock until Heard, for while we are the ones who are slow.
-func (w *Watchdog) Pause() {
-	if w.timer != nil {
-		w.timer.Stop()
+func (w *Watchdog) Heard() {
+	if w.idle <= 0 {
+		w.Pause()
+		return
+	}
+	now := time.Since(w.began)
+	if w.deadline.Store(int64(now + min(w.idle, math.MaxInt64-now))); !w.heard {
+		w.heard = true
+		w.timer.Reset(w.idle) // it may be sooner than the first byte's
 	}
 }
 
+// Pause stops the clock until Heard, for while we are the ones who are slow.
+func (w *Watchdog) Pause() { w.deadline.Store(0) }
+
 // Stop releases the watchdog and cancels its context.
 func (w *Watchdog) Stop() {
-	w.Pause()
 	w.cancel(context.Canceled)
+	w.timer.Stop()
 }
