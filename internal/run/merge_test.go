@@ -176,3 +176,10 @@ func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
 		t.Error("a run that is not whole has its run.json in the bucket")
 	}
 }
+
+func TestFrozenShardsStillMerge(t *testing.T) {
+	r := mustMerge(t, "../../testdata/run/v1-shards").Record
+	if !r.Passed() || r.Contract.Output.Shards != 2 || r.Summary.Completed != 6 || len(r.Objectives.Each) != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
