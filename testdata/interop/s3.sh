@@ -3,14 +3,11 @@
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
-[[ $root == /* ]] || root=$PWD/$root
-env=$root/s3
+name=s3
 pins=(seaweedfs=4.18 duckdb-cli=1.5.1)
 httpfs=duckdb-extension-httpfs=1.5.1
-
-installed() { [[ -f $env.installed && $(<"$env.installed") == "${pins[*]} $httpfs" ]]; }
-need() { installed || { echo "s3.sh: not installed; run: $0 install" >&2; exit 1; }; }
+also_pinned=$httpfs
+source "$here/conda.sh"
 
 duckdb=("$env/bin/duckdb" -cmd "SET autoinstall_known_extensions = false; SET extension_directory = '$env/extensions'")
 
@@ -46,11 +43,9 @@ JSON
 case ${1:-} in
 install)
   installed && exit
-  rm -rf "$env" "$env.installed"
-  MAMBA_ROOT_PREFIX=$root/mamba micromamba create --quiet --yes --prefix "$env" \
-    --override-channels --channel conda-forge "${pins[@]}"
+  create_env
   install_httpfs
-  printf '%s\n' "${pins[*]} $httpfs" >"$env.installed"
+  mark_installed
   ;;
 installed) installed ;;
 serve)
