@@ -38,9 +38,11 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 	}
 
 	contract.Load.Repeats = r.rows.Repeats() // fewer than asked for, if the run was stopped
-	if r.evidence.Server = r.target.monitor.Result(r.completed); r.shared != nil {
-		r.evidence.Server = r.target.monitor.Result(0) // it saw the other shards' requests too
+	completed := r.completed
+	if r.shared != nil {
+		completed = 0 // the server saw the other shards' requests too
 	}
+	r.evidence.Server = r.target.monitor.Result(completed)
 	var err error
 	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.out.Local, r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
@@ -114,10 +116,10 @@ func (r *replayer) getReady(ctx context.Context, ro *roster) error {
 		if err := r.deal(ro); err != nil {
 			return err
 		}
-	}
-	if r.number(ro, r.rows.Len()); r.shared != nil {
+		r.number(ro, r.rows.Len())
 		return r.approachStart(ctx)
 	}
+	r.number(ro, r.rows.Len())
 	if r.repeat == 0 {
 		if err := r.warmUp(ctx); err != nil {
 			return err

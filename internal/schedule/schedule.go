@@ -131,9 +131,6 @@ func (s *Schedule) count() float64 {
 // Len is the number of items.
 func (s *Schedule) Len() int { return s.items }
 
-// PassLen is the number of items in a whole pass. Later ones repeat its requests.
-func (s *Schedule) PassLen() int { return len(s.pass) }
-
 // Due is Item(i).Due, at less cost.
 func (s *Schedule) Due(i int) time.Duration {
 	switch {

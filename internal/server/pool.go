@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,8 +44,7 @@ type spare struct {
 
 // NewPool returns a pool for a target.
 func NewPool(target *transport.Endpoint, roots *x509.CertPool) *Pool {
-	u, _ := url.Parse(target.String()) // it was made from a parsed URL
-	p := &Pool{transport: transport.Quicken(transport.NewPoolTrusting(roots)), address: addressOf(u), secure: u.Scheme == "https"}
+	p := &Pool{transport: transport.Quicken(transport.NewPoolTrusting(roots)), address: target.Address(), secure: target.Secure()}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.opened = make(chan struct{}, 1)
 	p.dial = p.transport.DialContext
@@ -55,16 +53,9 @@ func NewPool(target *transport.Endpoint, roots *x509.CertPool) *Pool {
 	return p
 }
 
-func addressOf(u *url.URL) string {
-	if u.Port() != "" {
-		return u.Host
-	}
-	return net.JoinHostPort(u.Hostname(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-}
-
 // RoundTrip sends a request. Its connection counts as busy until the body is closed.
 func (p *Pool) RoundTrip(r *http.Request) (*http.Response, error) {
-	if addressOf(r.URL) != p.address {
+	if transport.Address(r.URL) != p.address {
 		return p.transport.RoundTrip(r)
 	}
 	p.busy.Add(1)
