@@ -23,7 +23,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/sanitize"

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/bucket"
-	"github.com/tokentape/tokentape/internal/segment"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/trace/segment"
 )
 
 // At the disk limit, gap records have the last part of it to themselves, and are

@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
-	"github.com/tokentape/tokentape/internal/bucket"
-	"github.com/tokentape/tokentape/internal/segment"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/trace/segment"
 )
 
 const (

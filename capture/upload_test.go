@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/bucket/buckettest"
+	"github.com/tokentape/tokentape/internal/storage/bucket/buckettest"
 )
 
 func spooledIn(spool, place string) func(*Config) {

@@ -16,7 +16,7 @@ import (
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/capacity"
 	"github.com/tokentape/tokentape/internal/sim"
-	"github.com/tokentape/tokentape/internal/synth"
+	"github.com/tokentape/tokentape/internal/trace/synth"
 	"github.com/tokentape/tokentape/replay"
 )
 

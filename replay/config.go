@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/sanitize"
 )
 

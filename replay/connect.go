@@ -6,7 +6,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/alarm"
+	"github.com/tokentape/tokentape/internal/timed/alarm"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	wording "github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	wording "github.com/tokentape/tokentape/internal/words"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/run"
 )
 

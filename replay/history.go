@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strconv"
 
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/keyset"
+	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"

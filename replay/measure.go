@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/alarm"
+	wording "github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
-	wording "github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/timed/alarm"
 )
 
 const (

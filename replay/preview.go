@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/tokentape/tokentape/internal/keyset"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/keyset"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
-	"github.com/tokentape/tokentape/internal/stats"
 )
 
 // Preview is what a run would send. Its fields are those that

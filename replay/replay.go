@@ -11,13 +11,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
-	"github.com/tokentape/tokentape/internal/source"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // Result is a run's record. Its fields are those of run.json, which

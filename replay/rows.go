@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // newRow holds what is known of an item before it is sent.

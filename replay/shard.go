@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	wording "github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
-	wording "github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // watchLead is how long before the start the first shard reads the server's

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
 	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // ErrConfig is matched, through errors.Is, by every error that a different

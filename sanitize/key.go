@@ -12,7 +12,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 )
 
 const minKeyLength = 32

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/redact"
+	"github.com/tokentape/tokentape/internal/privacy/redact"
 )
 
 // An Option adds to what redact mode finds.

@@ -14,9 +14,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/audit"
 	"github.com/tokentape/tokentape/internal/inspect"
-	"github.com/tokentape/tokentape/internal/share"
+	"github.com/tokentape/tokentape/internal/privacy/audit"
+	"github.com/tokentape/tokentape/internal/privacy/share"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/sanitize"
 )

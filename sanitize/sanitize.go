@@ -9,7 +9,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/tokentape/tokentape/internal/filler"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 type object = map[string]any

@@ -10,11 +10,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/audit"
-	"github.com/tokentape/tokentape/internal/redact"
-	"github.com/tokentape/tokentape/internal/review"
-	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/privacy/audit"
+	"github.com/tokentape/tokentape/internal/privacy/redact"
+	"github.com/tokentape/tokentape/internal/privacy/review"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/trace/source"
 )
 
 type auditJob struct{ rules, review string }

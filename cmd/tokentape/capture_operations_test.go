@@ -26,7 +26,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/sim"
-	"github.com/tokentape/tokentape/internal/volatile"
+	"github.com/tokentape/tokentape/internal/storage/volatile"
 )
 
 func must[T any](value T, err error) T {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/filler"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // converseInTurns sends each turn of a session to the next proxy. The session is

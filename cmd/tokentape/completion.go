@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/completion"
+	"github.com/tokentape/tokentape/internal/cli/completion"
 )
 
 func completionCommand() *cli.Command {

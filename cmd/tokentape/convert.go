@@ -9,9 +9,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/export"
-	"github.com/tokentape/tokentape/internal/schedule"
-	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/trace/export"
+	"github.com/tokentape/tokentape/internal/trace/source"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 type conversion struct {

@@ -12,11 +12,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/export"
-	"github.com/tokentape/tokentape/internal/schedule"
-	"github.com/tokentape/tokentape/internal/source"
-	"github.com/tokentape/tokentape/internal/source/foreign"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/trace/export"
+	"github.com/tokentape/tokentape/internal/trace/source"
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // importSection settles what a file in another tool's format leaves open.

@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/corpus"
-	"github.com/tokentape/tokentape/internal/review"
+	"github.com/tokentape/tokentape/internal/privacy/review"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/storage"
 )

@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/source"
+	"github.com/tokentape/tokentape/internal/trace/source"
 )
 
 var killTrials = flag.Int("kill-trials", 0, "kill this many captures, with no second tries; by default 3")

@@ -15,7 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/capture"
-	"github.com/tokentape/tokentape/internal/demo"
+	"github.com/tokentape/tokentape/internal/cli/demo"
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/synth"
+	"github.com/tokentape/tokentape/internal/trace/synth"
 )
 
 const (

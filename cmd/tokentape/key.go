@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tokentape/tokentape/internal/volatile"
+	"github.com/tokentape/tokentape/internal/storage/volatile"
 	"github.com/tokentape/tokentape/sanitize"
 )
 

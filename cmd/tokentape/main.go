@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/headroom"
+	"github.com/tokentape/tokentape/internal/cli/headroom"
 	"github.com/tokentape/tokentape/replay"
 )
 

@@ -7,10 +7,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/capacity"
-	"github.com/tokentape/tokentape/internal/export"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/trace/export"
 )
 
 func reportCommand() *cli.Command {

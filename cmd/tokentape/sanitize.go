@@ -13,13 +13,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/audit"
-	"github.com/tokentape/tokentape/internal/progress"
+	"github.com/tokentape/tokentape/internal/privacy/audit"
+	"github.com/tokentape/tokentape/internal/privacy/share"
+	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/share"
-	"github.com/tokentape/tokentape/internal/source"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/sanitize"
 )
 

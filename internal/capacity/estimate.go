@@ -7,8 +7,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/document"
-	"github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay"
 )
 

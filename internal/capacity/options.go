@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
 )
 

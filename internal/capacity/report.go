@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/chart"
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/chart"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 // Save writes the result and its reports to a directory.

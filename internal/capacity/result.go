@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
 )
 
 // A step's outcomes.

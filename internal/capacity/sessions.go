@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tokentape/tokentape/internal/schedule"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
 )
 

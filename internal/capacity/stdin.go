@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/scratch"
+	"github.com/tokentape/tokentape/internal/storage/scratch"
 	"github.com/tokentape/tokentape/replay"
 )
 

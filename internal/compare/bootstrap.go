@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 const (

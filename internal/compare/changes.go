@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Figure names a statistic of a metric, over all pairs or those of one cache marker.

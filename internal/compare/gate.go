@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/stats"
-	"github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/words"
 )
 
 // Gate says how much worse a figure may get: "ttft.p95>10%", "cold:ttft.p50>50ms"

@@ -10,9 +10,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 // The ways in which a reply can change. Each is a gate too.

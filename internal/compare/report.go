@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 var metricNames = map[string]string{

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
 )
 
 // maxHeldGaps is how many of a side's gaps are sorted in memory. More are counted by value.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 

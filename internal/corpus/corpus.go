@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/review"
+	"github.com/tokentape/tokentape/internal/privacy/review"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 )

@@ -15,9 +15,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/filler"
-	"github.com/tokentape/tokentape/internal/review"
+	"github.com/tokentape/tokentape/internal/privacy/review"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 var system = filler.Text(400, 1)

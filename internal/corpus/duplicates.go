@@ -1,6 +1,6 @@
 package corpus
 
-import "github.com/tokentape/tokentape/internal/keyset"
+import "github.com/tokentape/tokentape/internal/base/keyset"
 
 // Two texts that are 85% alike nearly always share one of their four smallest
 // hashes, so only requests that do are compared.

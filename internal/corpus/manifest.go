@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/document"
-	"github.com/tokentape/tokentape/internal/stats"
-	"github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 )
 
 // Manifest says how a corpus was drawn and how well it covers its source.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/mix"
 )
 
 // sketchSize gives an estimate of similarity within about 4 points near 85%.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
-	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // Profile is what "tokentape inspect --json" prints. Token counts are the

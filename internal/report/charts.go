@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/tokentape/tokentape/internal/chart"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 

@@ -6,15 +6,15 @@ import (
 	"io"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/chart"
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/inspect"
+	"github.com/tokentape/tokentape/internal/render/chart"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/schedule"
-	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
-	"github.com/tokentape/tokentape/internal/words"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // Profile writes what a trace holds, for a terminal.

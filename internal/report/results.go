@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/trace"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 var markers = []string{trace.Cold, trace.Partial, trace.Warm, run.UnknownCache}

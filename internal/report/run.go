@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 // The reports of a run or capacity directory.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/document"
+	"github.com/tokentape/tokentape/internal/render/document"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 // Text writes a run's summary for a terminal.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 )
 
 // The files of a run directory.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/bucket"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // Fetch makes a run or a search, named by a local path or an s3:// URL, readable

@@ -3,7 +3,7 @@ package run
 import (
 	"math"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Fidelity compares the replay with the recording and the plan. Shares and

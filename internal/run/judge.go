@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Objectives is the verdict on a run's objectives.

@@ -1,6 +1,6 @@
 package run
 
-import "github.com/tokentape/tokentape/internal/stats"
+import "github.com/tokentape/tokentape/internal/base/stats"
 
 // Latency describes the timing of a set of completed requests.
 type Latency struct {

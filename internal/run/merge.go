@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/keyset"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/keyset"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/storage"
-	"github.com/tokentape/tokentape/internal/words"
 )
 
 // ErrNoShards means that none of the runs to merge came from a sharded replay.

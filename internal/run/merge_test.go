@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/tokentape/tokentape/internal/bucket"
-	"github.com/tokentape/tokentape/internal/bucket/buckettest"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/bucket/buckettest"
 )
 
 // shardRows are every third request of nine. Shard 2's are slow.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Objective is a limit such as "ttft.p95<2s", "tok_s.p5>20" or "errors<1%",

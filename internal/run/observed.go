@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Server is what the servers' own metrics showed, other clients' traffic

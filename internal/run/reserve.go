@@ -11,10 +11,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
-	"github.com/tokentape/tokentape/internal/bucket"
-	"github.com/tokentape/tokentape/internal/filelock"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/filelock"
 )
 
 // Reserve makes sure, before any load is sent, that a run can be written to a

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokentape/tokentape/internal/bucket/buckettest"
+	"github.com/tokentape/tokentape/internal/storage/bucket/buckettest"
 )
 
 func TestTwoRunsCannotShareAFolderAtOnce(t *testing.T) {

@@ -5,7 +5,7 @@ package run
 import (
 	"github.com/google/uuid"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Results. Every scheduled request has exactly one.

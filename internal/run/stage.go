@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/bucket"
 	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // ErrKept marks results that could not be uploaded, and are on this machine.

@@ -3,7 +3,7 @@ package run
 import (
 	"cmp"
 
-	"github.com/tokentape/tokentape/internal/stats"
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // UnknownCache is the marker of a request whose hits were not reported.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/words"
+	"github.com/tokentape/tokentape/internal/render/words"
 )
 
 const (

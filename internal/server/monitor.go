@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/run"
-	"github.com/tokentape/tokentape/internal/stats"
 	"github.com/tokentape/tokentape/internal/transport"
 )
 

@@ -9,9 +9,9 @@ import (
 	"net/http"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/filler"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // Prober learns how a server treats one model, with one-token requests.

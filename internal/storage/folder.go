@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // A Folder lets code that knows only local files work on a bucket. For a local

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // IsRemote reports whether a name is meant for a bucket.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // Exists reports whether there is a file of this name. A bucket that cannot be

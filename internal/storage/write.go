@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/atomicfile"
-	"github.com/tokentape/tokentape/internal/bucket"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // patience is how long finished work waits for a store that is unavailable.

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/filler"
-	"github.com/tokentape/tokentape/internal/mix"
-	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // Salting is how a text trace's requests are kept apart in the server's cache.

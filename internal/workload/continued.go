@@ -5,7 +5,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/mix"
 )
 
 // follow notes which request a record continues by previous_response_id. One

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/filler"
-	"github.com/tokentape/tokentape/internal/mix"
-	"github.com/tokentape/tokentape/internal/picture"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/picture"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // remoteSize stands in for an image that capture never saw, since it fetches nothing.

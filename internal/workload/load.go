@@ -13,8 +13,8 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/compact"
-	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/base/compact"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 

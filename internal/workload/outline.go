@@ -2,8 +2,8 @@ package workload
 
 import (
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/mix"
-	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
 )
 
 // kind sorts the places where a request holds text by what a chat template

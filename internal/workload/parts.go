@@ -3,7 +3,7 @@ package workload
 import (
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/base/compact"
 )
 
 // part is a slot as the plan remembers it. Requests share the parts of a common

@@ -3,8 +3,8 @@ package workload
 import (
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/keyset"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/keyset"
+	"github.com/tokentape/tokentape/internal/base/mix"
 )
 
 // Path is a prompt as a prefix cache sees it: a row of steps, each with a key

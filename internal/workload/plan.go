@@ -11,7 +11,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/base/compact"
 )
 
 // Records is a trace in arrival order.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/compact"
+	"github.com/tokentape/tokentape/internal/base/compact"
 )
 
 // A plan keeps a request as a row of numbers, one of which names its traits.

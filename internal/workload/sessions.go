@@ -6,8 +6,8 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/compact"
-	"github.com/tokentape/tokentape/internal/mix"
+	"github.com/tokentape/tokentape/internal/base/compact"
+	"github.com/tokentape/tokentape/internal/base/mix"
 )
 
 // Session is one conversation: the unit of salting and sampling.

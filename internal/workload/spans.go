@@ -1,6 +1,6 @@
 package workload
 
-import "github.com/tokentape/tokentape/internal/compact"
+import "github.com/tokentape/tokentape/internal/base/compact"
 
 // span is a run of blocks within one text that every request holds whole or not
 // at all. Sizing and filler work on spans, which are far fewer than blocks.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/filler"
-	"github.com/tokentape/tokentape/internal/picture"
+	"github.com/tokentape/tokentape/internal/privacy/picture"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // maxTemplates bounds the probes for a trace of many adapters or settings.

@@ -5,10 +5,10 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/compact"
-	"github.com/tokentape/tokentape/internal/mix"
-	"github.com/tokentape/tokentape/internal/scratch"
-	"github.com/tokentape/tokentape/internal/shape"
+	"github.com/tokentape/tokentape/internal/base/compact"
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
+	"github.com/tokentape/tokentape/internal/storage/scratch"
 )
 
 // nursery holds what spans need only while a trace is read. Their blocks' hashes

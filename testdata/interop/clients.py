@@ -12,7 +12,7 @@ from engines import HERE, MODEL
 from witness import Counts
 
 Message = dict[str, Any]
-WORDS = (HERE.parents[1] / "internal/filler/words.txt").read_text().split()
+WORDS = (HERE.parents[1] / "internal/workload/filler/words.txt").read_text().split()
 
 
 def connect(url: str, api_key: str = "none", **options: Any) -> openai.OpenAI:

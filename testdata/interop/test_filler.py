@@ -14,7 +14,7 @@ import tiktoken
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-WORDS = (Path(__file__).parents[2] / "internal/filler/words.txt").read_text().splitlines()
+WORDS = (Path(__file__).parents[2] / "internal/workload/filler/words.txt").read_text().splitlines()
 
 Count = Callable[[str], int]
 

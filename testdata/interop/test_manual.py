@@ -15,12 +15,12 @@ ELSEWHERE = {
     "kubectl ": "test_kubernetes.py",
     "--prepare s3://": "test_s3_fleet.py",
     "go install ./cmd/tokentape": "test_release.py",
-    "go run ./internal/release": "test_release.py",
+    "go run ./internal/tools/release": "test_release.py",
     "sha256sum --check": "test_release.py",
 }
 EXEMPT = {
     "docker build": "needs a container engine; test_release.py runs the Dockerfile's own commands",
-    "go run ./internal/bench": "installs a system package, and needs two idle cores for many minutes",
+    "go run ./internal/tools/bench": "installs a system package, and needs two idle cores for many minutes",
 }
 # A block of nothing but these is exempt too: it starts the project's own tests, which CI runs anyway.
 MEASURES = re.compile(r"(\w+=\S+ )*(go test |testdata/interop/\w+\.sh )")

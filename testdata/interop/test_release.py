@@ -144,7 +144,7 @@ def test_an_archive_has_the_scripts_that_its_binary_prints(unpacked):
 
 def test_another_folder_without_git_gives_the_same_bytes(dist, clone, platform):
     shutil.rmtree(clone / ".git")
-    release = ["go", "run", "./internal/release", "-only", platform]
+    release = ["go", "run", "./internal/tools/release", "-only", platform]
     refused = subprocess.run(release, cwd=clone, env=ENV, capture_output=True, text=True)
     assert refused.returncode and "give -version" in refused.stderr and not (clone / "dist").exists()
 

@@ -1,0 +1,101 @@
+package shape
+
+import (
+	"strconv"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/privacy/picture"
+)
+
+// RoleOther stands for a role that the client made up.
+const RoleOther = "other"
+
+// Apply replaces, in place, all the user's data in a request and its replies.
+// A reply is hashed as the next request's assistant message would be, which
+// shows later whether the client sent it back.
+func (h Hasher) Apply(r *api.Request, replies []api.Message) {
+	// A server shares no cache entry across models or salts, so nor do we.
+	root := chain{key: h.BlockKey, room: rooms.Get().(*room)}
+	defer rooms.Put(root.room)
+	for _, scope := range []string{r.API.Family(), r.Model, r.CacheSalt} {
+		root.mix(tagScope, scope)
+	}
+
+	// Templates put tools in different places, so they have a chain of their own.
+	tools := root
+	for i := range r.Tools {
+		t := &r.Tools[i]
+		t.Description.Value = tools.text(tagTool, t.Name+" "+t.Description.Value+" "+api.Compact(t.Parameters))
+		t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
+	}
+
+	messages, instructions := root, 0
+	if r.Instructed {
+		instructions = 1
+	}
+	for i := range r.Messages {
+		m := &r.Messages[i]
+		if m.Role == api.RolePrompt {
+			messages = root // each prompt of a list stands alone
+		}
+		if r.PreviousID != "" && i == instructions {
+			messages.mix(tagScope, r.PreviousID) // in place of the history that it names
+		}
+		h.message(&messages, m)
+		if !knownRole(m.Role) {
+			m.Role = RoleOther
+		}
+	}
+	api.NumberCalls(r.Messages)
+	for i := range replies {
+		fork := messages
+		replies[i].Role, replies[i].CallID = api.RoleAssistant, ""
+		h.message(&fork, &replies[i])
+		api.NumberCalls(replies[i : i+1])
+	}
+
+	r.Schema = h.skeleton(r.Schema)
+	if r.ToolChoice == "named" {
+		r.ChosenTool = h.name(r.ChosenTool)
+	}
+	if r.Seed != "" {
+		r.Seed = strconv.FormatUint(h.sum("seed", r.Seed)>>33, 10)
+	}
+	r.Model, r.CacheSalt, r.Session, r.PreviousID = "", "", "", ""
+}
+
+func knownRole(role string) bool {
+	switch role {
+	case api.RoleSystem, api.RoleDeveloper, api.RoleUser, api.RoleAssistant, api.RoleTool, api.RolePrompt, api.RoleDocument:
+		return true
+	}
+	return false
+}
+
+func (h Hasher) message(c *chain, m *api.Message) {
+	c.mix(tagRole, m.Role)
+
+	// Clients and templates drop earlier reasoning, so what follows must not depend on it.
+	aside := *c
+	m.Reasoning.Value = aside.text(tagReasoning, m.Reasoning.Value)
+
+	for i := range m.Parts {
+		p := &m.Parts[i]
+		if p.Media == "" {
+			p.Text.Value = c.text(tagPart, p.Text.Value)
+			continue
+		}
+		c.mix(tagMedia, p.Text.Value)
+		if p.Picture = (api.Picture{}); p.Media == api.MediaImage {
+			size := picture.Measure(p.URL)
+			p.Picture = api.Picture{Width: size.Width, Height: size.Height, ID: h.name(p.URL)}
+		}
+		p.URL = ""
+		p.Text.Value = Text{Tokens: 1, Blocks: []uint64{c.state}}.String()
+	}
+	for i := range m.Calls {
+		call := &m.Calls[i]
+		call.Arguments.Value = c.text(tagCall, call.Name+" "+api.Compact(call.Arguments.Value))
+		call.Name = h.name(call.Name)
+	}
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/render/words"
+	"github.com/tokentape/tokentape/internal/tools/bench/mock"
+	"github.com/tokentape/tokentape/internal/tools/bench/table"
+)
+
+const (
+	scaleLimit  = 10 * time.Minute
+	scaleChunks = 2
+	// "About as the size does" is taken as at most a quarter more for each request.
+	scaleSlack = 1.25
+)
+
+// usage is that of one command.
+type usage struct {
+	took time.Duration
+	kib  int
+}
+
+func (b *bench) inspectAtScale(ctx context.Context) error {
+	return b.atScale(ctx, "`inspect`", func(trace string, requests int) (usage, error) {
+		return b.account(ctx, "requests", requests, "inspect", trace)
+	})
+}
+
+func (b *bench) replayAtScale(ctx context.Context) error {
+	return b.atScale(ctx, "`replay`", func(trace string, requests int) (usage, error) {
+		upstream, err := mock.Start(mock.Script{Chunks: scaleChunks})
+		if err != nil {
+			return usage{}, err
+		}
+		defer upstream.Close()
+		out := b.path("run")
+		defer os.RemoveAll(out)
+		u, err := b.account(ctx, "summary.completed", requests, "replay", trace, "--target", upstream.URL(), "--model", mock.Model, "--concurrency", "64", "--out", out)
+		if err != nil {
+			return u, err
+		}
+		if served := upstream.Counts().Finished; served != requests {
+			return u, fmt.Errorf("the mock served %d of %d requests", served, requests)
+		}
+		return u, upstream.Err()
+	})
+}
+
+// atScale runs the long trace once: it is as much work as ten repeats of the short one.
+func (b *bench) atScale(ctx context.Context, command string, run func(trace string, requests int) (usage, error)) error {
+	sizes := slices.DeleteFunc(slices.Clone(b.sizes[:]), func(n int) bool { return n == 0 })
+	var rows []*table.Row
+	for _, n := range sizes {
+		rows = append(rows, b.row(fmt.Sprintf("%s of %s requests, peak memory", command, words.Count(n)), "MiB", table.Target{Limit: 512}))
+	}
+	var seconds [2]table.Figure
+	for i, n := range sizes {
+		trace, err := b.generate(ctx, n)
+		if err != nil {
+			return err
+		}
+		for range []int{b.repeats, 1}[i] {
+			u, err := run(trace, n)
+			if err != nil {
+				return err
+			}
+			progress("%s requests: %.1f s, %d MiB", words.Count(n), u.took.Seconds(), u.kib/1024)
+			rows[i].Ours.Add(float64(u.kib) / 1024)
+			seconds[i].Add(u.took.Seconds())
+		}
+		rows[i].Ours.Note = "in " + table.Number(*seconds[i].Median) + " s"
+	}
+	if len(sizes) == 2 {
+		growth := float64(sizes[1]) / float64(sizes[0])
+		row := b.row(fmt.Sprintf("%s, time for %s× the requests", command, table.Number(growth)), "×", table.Target{Limit: scaleSlack * growth})
+		row.Ours.Add(*seconds[1].Median / *seconds[0].Median)
+	}
+	return nil
+}
+
+// generate makes a shape trace of four-turn chats that share a system prompt.
+func (b *bench) generate(ctx context.Context, requests int) (string, error) {
+	if b.traces[requests] == "" {
+		path := b.path("trace.jsonl.zst")
+		flags := fmt.Sprintf("--requests %d --turns 4 --context-tokens 512 --shared-prefix-tokens 256 --max-tokens %d --rate 100", requests, scaleChunks)
+		if _, err := b.account(ctx, "requests", requests, append([]string{"generate", "--out", path}, strings.Fields(flags)...)...); err != nil {
+			return "", err
+		}
+		b.traces[requests] = path
+	}
+	return b.traces[requests], nil
+}
+
+// account runs tokentape to its end, and checks a count in the JSON that it prints.
+func (b *bench) account(ctx context.Context, key string, want int, args ...string) (u usage, err error) {
+	var out bytes.Buffer
+	cmd := b.command(b.binary, append(args, "--json")...)
+	cmd.Stdout = &out
+	p, err := b.start(ours, cmd)
+	if err != nil {
+		return u, err
+	}
+	defer p.Kill()
+	if u.kib, err = p.WaitForPeak(ctx, scaleLimit); err != nil {
+		return u, err
+	}
+	u.took = time.Since(p.Started)
+	if got := gjson.GetBytes(out.Bytes(), key).Int(); got != int64(want) {
+		return u, p.Errorf("%s gave %d as %s, not %d", args[0], got, key, want)
+	}
+	return u, nil
+}

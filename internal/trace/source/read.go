@@ -1,0 +1,178 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/storage/scratch"
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
+)
+
+const ownFormat = "tokentape"
+
+// load reads one input, and returns the name of its format.
+func (l *loader) load(ctx context.Context, in input) (string, error) {
+	content, err := in.open(ctx, l.stdin)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	start := newRewinder(content.Reader)
+	name, unknown := l.loadForeign(ctx, in, start)
+	if !errors.Is(unknown, foreign.ErrUnknown) {
+		return name, unknown
+	}
+	err = l.loadOwn(ctx, in, start)
+	var damaged foreign.DamagedError
+	switch {
+	case !isNotTrace(err):
+	case errors.As(unknown, &damaged):
+		if err = damaged; errors.As(damaged.Cause, new(foreign.RowError)) {
+			err = damaged.Cause
+		}
+	default:
+		err = fmt.Errorf("%w; %w", err, unknown)
+	}
+	return ownFormat, err
+}
+
+func isNotTrace(err error) bool {
+	var other interface{ NotTrace() }
+	return errors.As(err, &other)
+}
+
+func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
+	content := start.rewind()
+	if bytes.HasPrefix(start.seen, []byte(gzipMagic)) {
+		unpacked, _, err := decompress(content)
+		if err != nil {
+			return unreadable{fmt.Errorf("the gzip header is damaged: %w", err)}
+		}
+		content = unpacked
+	}
+	start.forget()
+	var copied scratch.File
+	defer copied.Close()
+	content, err := seekableIfParquet(content, &copied)
+	if err != nil {
+		return asUnreadable(err)
+	}
+	records, err := format.NewReader(content)
+	if err != nil {
+		return asUnreadable(err)
+	}
+	defer records.Close()
+	if l.importer.SkipBad {
+		records.SkipBad()
+		defer func() { l.reportSkipped(in, records.Skipped()) }()
+	}
+	for ctx.Err() == nil {
+		rec, err := records.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return asUnreadable(err)
+		}
+		if l.intake.has(rec.ID) {
+			continue
+		}
+		if err := l.keep(rec, in); err != nil {
+			return err
+		}
+		l.intake.admit(l.intake.entries.Len() - 1)
+	}
+	return ctx.Err()
+}
+
+// seekableIfParquet copies Parquet that comes from a pipe. The format's reader
+// would too, but to a file that is not encrypted.
+func seekableIfParquet(content io.Reader, to *scratch.File) (io.Reader, error) {
+	if _, seekable := content.(io.Seeker); seekable {
+		return content, nil
+	}
+	const magic = "PAR1"
+	head := make([]byte, len(magic))
+	n, err := io.ReadFull(content, head)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, err
+	}
+	if content = io.MultiReader(bytes.NewReader(head[:n]), content); string(head) != magic {
+		return content, nil
+	}
+	size, err := io.Copy(to, content)
+	return io.NewSectionReader(to, 0, size), err
+}
+
+func (l *loader) loadForeign(ctx context.Context, in input, start *rewinder) (string, error) {
+	content, release, err := decompress(start)
+	if err != nil {
+		return "", foreign.ErrUnknown
+	}
+	defer release()
+	// Most ids follow from the whole file, so repeats are known only at its end.
+	first := l.intake.entries.Len()
+	file, err := l.importer.Read(content, func(rec *format.Record) error {
+		start.forget()
+		return errors.Join(l.keep(rec, in), ctx.Err())
+	})
+	if file == nil {
+		return "", err
+	}
+	l.files = append(l.files, file)
+	for n := range l.intake.entries.Len() - first {
+		e := l.intake.entries.Row(first + n)
+		if idOf(e) == [2]uint64{} {
+			setID(e, file.ID(n))
+		}
+		e.Set(entryFile, len(l.files))
+		e.Set(entryNumber, n)
+		l.intake.admit(first + n)
+	}
+	l.reportSkipped(in, file.Skipped)
+	for _, note := range file.Notes() {
+		l.warn("%s: %s", in.name(), note)
+	}
+	return file.Format, err
+}
+
+// A rewinder lets a second reader try the content, even that of a pipe.
+type rewinder struct {
+	from      io.Reader
+	seen      []byte
+	forgotten bool
+	seekable  bool
+}
+
+func newRewinder(from io.Reader) *rewinder {
+	r := &rewinder{from: from}
+	if file, ok := from.(io.Seeker); ok {
+		_, err := file.Seek(0, io.SeekStart)
+		r.seekable = err == nil
+	}
+	return r
+}
+
+func (r *rewinder) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	// A file is read again from the disk, and only its first bytes are wanted here.
+	if !r.forgotten && (!r.seekable || len(r.seen) < len(gzipMagic)) {
+		r.seen = append(r.seen, p[:n]...)
+	}
+	return n, err
+}
+
+func (r *rewinder) forget() { r.seen, r.forgotten = nil, true }
+
+func (r *rewinder) rewind() io.Reader {
+	if file, ok := r.from.(io.Seeker); ok {
+		if _, err := file.Seek(0, io.SeekStart); err == nil {
+			return r.from
+		}
+	}
+	return io.MultiReader(bytes.NewReader(r.seen), r.from)
+}
