@@ -1,0 +1,239 @@
+package cachemodel
+
+import (
+	"container/list"
+	"iter"
+	"slices"
+)
+
+// Bounded is a cache of a fixed size that follows vLLM's rules:
+//
+//   - The blocks of running requests are pinned. The others form one queue, in the
+//     order of their release, and are evicted from its front.
+//   - A request releases its tail first, so the start of a prefix lasts longest.
+//   - A block that was never filled is reused before any other.
+//   - Generated tokens take room and are cached, all but the last, which the model
+//     never reads.
+//
+// It departs from vLLM in three ways. A reply's room is taken on admission, not
+// token by token. A block that two requests both compute is held once, not twice.
+// And no request is made to wait or preempted: when running requests need more
+// than the cache has, it holds theirs and nothing else, and [Bounded.Room] is
+// negative.
+//
+// Its work grows with the number of steps, not of blocks, and its memory with its
+// capacity and the running requests.
+type Bounded struct {
+	blockSize int
+	capacity  int // in blocks, as are pinned and idle
+	pinned    int
+	idle      int
+	spans     map[spanID]*span
+	queue     list.List // of unpinned spans, the next to be evicted first
+	releases  int
+}
+
+// A span is the blocks that end within one step. Requests pin all of them or none,
+// so they stay together in the queue.
+type span struct {
+	spanID
+	held   int // how many of its first blocks are not evicted
+	pins   int
+	queued *list.Element
+	last   release
+}
+
+type spanID struct {
+	key      uint64
+	from, to int // in blocks
+}
+
+func (id spanID) blocks() int { return id.to - id.from }
+
+// A release is the end of a request, as its spans remember it.
+type release struct {
+	serial       int
+	tag          int
+	promptBlocks int
+}
+
+// Request is what a cache needs to know of one.
+type Request struct {
+	Prompt Prompt
+	// OutputTokens is how many tokens it generates.
+	OutputTokens int
+	// ReplyKey is the Key of the step by which a later prompt repeats the reply.
+	// Zero means that none does: the reply then only takes room.
+	ReplyKey uint64
+	// Tag is the caller's name for the request, which [Bounded.Held] gives back.
+	Tag int
+}
+
+// Lease is a running request's hold on its blocks.
+type Lease struct {
+	spans        []*span
+	reply        spanID
+	private      int // blocks past the prompt's full ones, which no other request can hit yet
+	tag          int
+	promptBlocks int
+}
+
+// NewBounded returns an empty cache with as many whole blocks as fit in a number
+// of tokens. The block size must be positive.
+func NewBounded(tokens, blockSize int) *Bounded {
+	return &Bounded{blockSize: blockSize, capacity: tokens / blockSize, spans: map[spanID]*span{}}
+}
+
+// Room is how many tokens of the capacity running requests leave.
+func (c *Bounded) Room() int {
+	return (c.capacity - c.pinned) * c.blockSize
+}
+
+// Admit starts a request, and returns how many of its tokens were cached. Its
+// prompt can be hit from now on, and its reply once it is released.
+func (c *Bounded) Admit(r Request) (hit int, lease *Lease) {
+	promptTokens := r.Prompt.Tokens()
+	computed := promptTokens + max(0, r.OutputTokens-1)
+	promptBlocks := promptTokens / c.blockSize
+	lease = &Lease{
+		reply:        spanID{key: r.ReplyKey, from: promptBlocks, to: computed / c.blockSize},
+		private:      (computed+c.blockSize-1)/c.blockSize - promptBlocks,
+		tag:          r.Tag,
+		promptBlocks: promptBlocks,
+	}
+
+	matched := 0
+	for id := range c.spansOf(r.Prompt) {
+		s := c.find(id)
+		if matched == id.from {
+			matched += s.held
+		}
+		c.pin(s)
+		lease.spans = append(lease.spans, s)
+	}
+	c.pinned += lease.private
+	c.evict()
+	return Hit(matched*c.blockSize, promptTokens, c.blockSize), lease
+}
+
+// Release ends a request. Releasing it again does nothing.
+func (c *Bounded) Release(lease *Lease) {
+	c.pinned -= lease.private
+	if lease.reply.blocks() > 0 {
+		reply := &span{spanID: lease.reply}
+		if lease.reply.key != 0 {
+			reply = c.find(lease.reply)
+		}
+		c.pin(reply)
+		lease.spans = append(lease.spans, reply)
+	}
+
+	c.releases++
+	for _, s := range slices.Backward(lease.spans) {
+		s.last = release{serial: c.releases, tag: lease.tag, promptBlocks: lease.promptBlocks}
+		c.unpin(s)
+	}
+	*lease = Lease{}
+	c.evict()
+}
+
+// Stretch is what a cache still holds of the blocks that one request was the last
+// to release.
+type Stretch struct {
+	Tag int
+	// Tokens is the room that the stretch takes, generated tokens included.
+	Tokens int
+	// PromptTokens is how many of the first tokens of the request's prompt are
+	// held, in this stretch or in later ones.
+	PromptTokens int
+}
+
+// Held lists what the cache holds, the next to be evicted first. Sending each
+// request's first PromptTokens in this order gives an empty cache the same prompts
+// in the same order. Pinned blocks have no place in the order yet, and are left
+// out: release the running requests first to see them.
+func (c *Bounded) Held() []Stretch {
+	var held []Stretch
+	serial := 0
+	for e := c.queue.Front(); e != nil; e = e.Next() {
+		s := e.Value.(*span)
+		if s.last.serial != serial {
+			serial = s.last.serial
+			promptBlocks := min(s.from+s.held, s.last.promptBlocks)
+			held = append(held, Stretch{Tag: s.last.tag, PromptTokens: promptBlocks * c.blockSize})
+		}
+		held[len(held)-1].Tokens += s.held * c.blockSize
+	}
+	return held
+}
+
+// spansOf divides a prompt's full blocks among its steps. A block that ends with
+// a step's last token is a span of its own, because a request that generated the
+// step never filled that block.
+func (c *Bounded) spansOf(prompt Prompt) iter.Seq[spanID] {
+	return func(yield func(spanID) bool) {
+		from := 0
+		for _, step := range prompt {
+			for _, end := range [...]int{step.End - 1, step.End} {
+				to := end / c.blockSize
+				if to <= from {
+					continue
+				}
+				if !yield(spanID{key: step.Key, from: from, to: to}) {
+					return
+				}
+				from = to
+			}
+		}
+	}
+}
+
+// find returns a span, which holds nothing if it is new.
+func (c *Bounded) find(id spanID) *span {
+	s := c.spans[id]
+	if s == nil {
+		s = &span{spanID: id}
+		c.spans[id] = s
+	}
+	return s
+}
+
+// pin fills a span, and keeps it from being evicted.
+func (c *Bounded) pin(s *span) {
+	s.pins++
+	if s.pins > 1 {
+		return
+	}
+	if s.queued != nil {
+		c.queue.Remove(s.queued)
+		s.queued = nil
+		c.idle -= s.held
+	}
+	s.held = s.blocks()
+	c.pinned += s.held
+}
+
+func (c *Bounded) unpin(s *span) {
+	s.pins--
+	if s.pins > 0 {
+		return
+	}
+	c.pinned -= s.held
+	c.idle += s.held
+	s.queued = c.queue.PushBack(s)
+}
+
+// evict drops idle blocks until the rest fit beside the pinned ones.
+func (c *Bounded) evict() {
+	room := max(0, c.capacity-c.pinned)
+	for c.idle > room {
+		s := c.queue.Front().Value.(*span)
+		evicted := min(s.held, c.idle-room)
+		s.held -= evicted
+		c.idle -= evicted
+		if s.held == 0 {
+			c.queue.Remove(s.queued)
+			delete(c.spans, s.spanID)
+		}
+	}
+}
