@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestTTFTIsSplitByTheServersMetrics(t *testing.T) {
@@ -32,11 +32,11 @@ func TestRepeats(t *testing.T) {
 		s := newSite(t, sim.Config{})
 		r := s.replay(Config{Traces: newTape(t).support(1, 1).shape(), Repeat: 3})
 		equal(t, "hits", s.hits(), []int{0, 0, 0})
-		equal(t, "repeats", column(r, func(r *run.Row) int { return r.Repeat }), []int{0, 1, 2})
+		equal(t, "repeats", column(r, func(r *result.Row) int { return r.Repeat }), []int{0, 1, 2})
 
 		s = scripted(t, func(n int, s stream) { s.text(time.Duration(n+1)*100*ms).finish(time.Second, 1) })
 		r = s.replay(Config{Traces: newTape(t).arrivals(0).shape(), Repeat: 3})
-		equal(t, "spread", r.Spread[0], run.Spread{Figure: "ttft_ms.p50", Values: []float64{100, 200, 300}, Min: 100, Mean: 200, Max: 300, Spread: new(1.0)})
+		equal(t, "spread", r.Spread[0], result.Spread{Figure: "ttft_ms.p50", Values: []float64{100, 200, 300}, Min: 100, Mean: 200, Max: 300, Spread: new(1.0)})
 		equal(t, "requests a second", *r.Summary.RequestThroughput, 1)
 	})
 	timed(t, "a run that stops counts only those that began", func(t *testing.T) {

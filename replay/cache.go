@@ -14,11 +14,12 @@ import (
 	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	wording "github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 const (
@@ -41,7 +42,7 @@ func (r *replayer) warmUp(ctx context.Context) error {
 	var later stats.Sample
 	for i, w := range warmups {
 		switch latency := cmp.Or(w.row.TTFT, w.row.E2E); {
-		case w.row.Result != run.Completed:
+		case w.row.Result != result.Completed:
 		case i == 0:
 			r.evidence.ColdStart.First = latency
 		default:
@@ -187,4 +188,4 @@ func (r *replayer) sendUnmeasured(ctx context.Context, phase string, jobs iter.S
 	return failures, cmp.Or(senders.Wait(), ctx.Err())
 }
 
-func (r *replayer) blockSize() int { return cmp.Or(r.target.block, run.DefaultBlockSize) }
+func (r *replayer) blockSize() int { return cmp.Or(r.target.block, evaluate.DefaultBlockSize) }

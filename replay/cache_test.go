@@ -13,9 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // eachSalting runs a test for every way in which a salt reaches the cache.
@@ -61,7 +61,7 @@ func TestColdRunsRepeatAndHotSeesAll(t *testing.T) {
 		equal(t, "hits of the first run", site.hundreds(), []int{0, 3, 5, 5, 0})
 		hits, second := site.hits(), site.honest(cfg)
 		equal(t, "hits of the second run", site.hits(), hits)
-		equal(t, "markers", column(second, func(r *run.Row) string { return r.ExpectedCache + " " + r.ObservedCache }),
+		equal(t, "markers", column(second, func(r *result.Row) string { return r.ExpectedCache + " " + r.ObservedCache }),
 			[]string{"cold cold", "warm warm", "warm warm", "warm warm", "cold cold"})
 		if salt := first.Contract.Load.Salt; salt == second.Contract.Load.Salt {
 			t.Errorf("both runs have the salt %q", salt)
@@ -192,7 +192,7 @@ func TestEachPassHasAFreshSalt(t *testing.T) {
 	eachSalting(t, func(t *testing.T, site *site, save func(*tape) []string) {
 		traces := save(newTape(t).support(2, 1))
 		r := site.honest(Config{Traces: traces, Loop: true, Limit: 5})
-		equal(t, "passes", column(r, func(r *run.Row) int { return r.Pass }), []int{0, 0, 1, 1, 2})
+		equal(t, "passes", column(r, func(r *result.Row) int { return r.Pass }), []int{0, 0, 1, 1, 2})
 		equal(t, "hits", site.hundreds(), []int{0, 3, 0, 3, 0})
 
 		site.intercept = func(http.ResponseWriter, *http.Request) bool { time.Sleep(time.Second); return false }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/mix"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // calibration is the target's answers to the probes of its chat templates. Many
@@ -69,7 +69,7 @@ func (r *replayer) calibrate(ctx context.Context, templates []*workload.Template
 			if err != nil {
 				return err
 			}
-			r.evidence.ColdStart = cmp.Or(r.evidence.ColdStart, &run.ColdStart{Probe: new(millis(time.Since(began)))})
+			r.evidence.ColdStart = cmp.Or(r.evidence.ColdStart, &result.ColdStart{Probe: new(millis(time.Since(began)))})
 			t.forcing = min(t.forcing, forcing)
 		}
 		if err := r.fitTemplate(template, func(probe *api.Request) (int, error) { return prober.Count(ctx, probe) }); err != nil {

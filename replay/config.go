@@ -6,8 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 	"github.com/tokentape/tokentape/sanitize"
 )
 
@@ -127,7 +128,7 @@ const (
 // withDefaults fills in what was left out. Validate first: it tells a default
 // from a choice by the zero value.
 func (c Config) withDefaults() Config {
-	c.Question, _ = run.ParseQuestion(cmp.Or(c.Question, run.QuestionDemand))
+	c.Question, _ = rundir.ParseQuestion(cmp.Or(c.Question, result.QuestionDemand))
 	c.Repeat = cmp.Or(c.Repeat, 1)
 	c.Cache = cmp.Or(c.Cache, cacheCold)
 	c.SessionMode = cmp.Or(c.SessionMode, asRecorded)

@@ -9,26 +9,28 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	wording "github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
-func (r *replayer) contract() run.Contract {
-	return run.Contract{
+func (r *replayer) contract() result.Contract {
+	return result.Contract{
 		Question:   r.cfg.Question,
 		Workload:   r.workloadContract(),
 		Deployment: r.deploymentContract(),
 		Load:       r.loadContract(),
-		Output:     run.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.command()},
+		Output:     result.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.command()},
 	}
 }
 
-func (r *replayer) workloadContract() run.Workload {
+func (r *replayer) workloadContract() result.Workload {
 	c := &r.cfg
-	w := run.Workload{
+	w := result.Workload{
 		Hash: r.plan.Hash, Records: r.plan.Len(), Dropped: r.plan.Dropped,
-		Selection: run.Selection{
+		Selection: result.Selection{
 			Models: c.OnlyModels, APIs: c.OnlyAPIs, Classes: c.OnlyClasses, Sources: c.OnlySources,
 			From: r.schedule.From.Seconds(), To: r.schedule.To.Seconds(), Peak: c.Peak.Seconds(), PeakBy: c.PeakBy,
 			Sample: c.Sample, Replicas: c.Replicas, MaxGap: c.MaxGap.Seconds(),
@@ -52,9 +54,9 @@ func include(set []string, value string) []string {
 	return set
 }
 
-func (r *replayer) deploymentContract() run.Deployment {
+func (r *replayer) deploymentContract() result.Deployment {
 	t := r.target
-	d := run.Deployment{
+	d := result.Deployment{
 		Target: t.client.Endpoint.String(), Simulated: t.info.Simulated,
 		Engine: known(t.info.Engine), Version: known(t.info.Version),
 		ContextLength: known(r.contextLength()), BlockSize: known(t.block),
@@ -62,12 +64,12 @@ func (r *replayer) deploymentContract() run.Deployment {
 	d.CacheSettings, _ = t.monitor.CacheSettings()
 	d.Labels = map[string]string{}
 	for name, value := range r.cfg.Labels {
-		if run.IsSecretLabel(name) {
-			value = run.Redacted
+		if rundir.IsSecretLabel(name) {
+			value = rundir.Redacted
 		}
-		d.Labels[run.LabelKey(name)] = r.scrub(value)
+		d.Labels[rundir.LabelKey(name)] = r.scrub(value)
 	}
-	d.MissingLabels = run.MissingLabels(d.Labels)
+	d.MissingLabels = rundir.MissingLabels(d.Labels)
 	for _, model := range t.models {
 		d.Models = include(d.Models, model.Name)
 	}
@@ -75,14 +77,14 @@ func (r *replayer) deploymentContract() run.Deployment {
 }
 
 // scrub takes credentials out of a label, which is often a pasted command line.
-func (r *replayer) scrub(label string) string { return run.Scrub(r.scrubKey(label)) }
+func (r *replayer) scrub(label string) string { return rundir.Scrub(r.scrubKey(label)) }
 
 // command leaves out the value of a label such as hf_token, however it was quoted.
 func (r *replayer) command() string {
 	command := r.cfg.Command
 	for name, value := range r.cfg.Labels {
-		if run.IsSecretLabel(name) {
-			command = strings.ReplaceAll(command, "="+strings.ReplaceAll(run.Scrub(value), "'", `'\''`), "="+run.Redacted)
+		if rundir.IsSecretLabel(name) {
+			command = strings.ReplaceAll(command, "="+strings.ReplaceAll(rundir.Scrub(value), "'", `'\''`), "="+rundir.Redacted)
 		}
 	}
 	return r.scrubKey(command)
@@ -100,7 +102,7 @@ func (r *replayer) scrubKey(text string) string {
 	}
 	for _, secret := range secrets {
 		if len(secret) >= minSecretLength {
-			text = strings.ReplaceAll(text, secret, run.Redacted)
+			text = strings.ReplaceAll(text, secret, rundir.Redacted)
 		}
 	}
 	return text
@@ -124,10 +126,10 @@ func (r *replayer) contextLength() (shortest int) {
 	return shortest
 }
 
-func (r *replayer) loadContract() run.Load {
+func (r *replayer) loadContract() result.Load {
 	c := &r.cfg
-	l := run.Load{
-		Arrivals: run.ArrivalsRecorded, Speed: c.Speed, Pacing: c.Pacing,
+	l := result.Load{
+		Arrivals: result.ArrivalsRecorded, Speed: c.Speed, Pacing: c.Pacing,
 		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
 		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
 		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: r.primed,
@@ -135,15 +137,15 @@ func (r *replayer) loadContract() run.Load {
 	}
 	switch {
 	case c.Concurrency > 0:
-		l.Arrivals = run.ArrivalsClosed
+		l.Arrivals = result.ArrivalsClosed
 	case math.IsInf(c.Rate, 1):
-		l.Arrivals = run.ArrivalsAtOnce
+		l.Arrivals = result.ArrivalsAtOnce
 	case c.Rate > 0:
-		l.Arrivals, l.Rate = run.ArrivalsRate, c.Rate
+		l.Arrivals, l.Rate = result.ArrivalsRate, c.Rate
 	case c.RampUpStrategy != "":
-		l.Arrivals = run.ArrivalsRamp
+		l.Arrivals = result.ArrivalsRamp
 	}
-	if l.Arrivals == run.ArrivalsRate || l.Arrivals == run.ArrivalsRamp {
+	if l.Arrivals == result.ArrivalsRate || l.Arrivals == result.ArrivalsRamp {
 		if l.Burstiness = "inf"; !math.IsInf(c.Burstiness, 1) {
 			l.Burstiness = strconv.FormatFloat(cmp.Or(c.Burstiness, 1), 'g', -1, 64)
 		}
@@ -175,5 +177,5 @@ func (r *replayer) describeLoad(requests int) string {
 	if r.untimed {
 		count += " that have no arrival times (--concurrency or --rate sends more at once)"
 	}
-	return count + ": " + run.DescribeLoad(r.loadContract(), r.workloadContract())
+	return count + ": " + evaluate.DescribeLoad(r.loadContract(), r.workloadContract())
 }

@@ -7,17 +7,20 @@ import (
 	"path"
 
 	"github.com/tokentape/tokentape/internal/base/mix"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // execute probes the target, measures each repeat, and judges the rows.
-func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error) {
+func (r *replayer) execute(ctx context.Context) (*result.Record, *rowtable.Table, error) {
 	if err := r.fitToTarget(ctx); err != nil {
 		return nil, nil, err
 	}
 	objectives, _ := r.cfg.objectives() // validated
-	var contract run.Contract
-	r.rows = run.NewTable()
+	var contract result.Contract
+	r.rows = rowtable.New()
 	for salt := r.salt; r.repeat < r.cfg.Repeat && r.stopped == ""; r.repeat++ {
 		if r.repeat > 0 {
 			r.salt = mix.Of(salt, uint64(r.repeat), 0)
@@ -42,9 +45,9 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 	if r.shared != nil {
 		completed = 0 // the server saw the other shards' requests too
 	}
-	r.evidence.Server = r.target.monitor.Result(completed)
+	r.evidence.Server = evaluate.ServerFigures(r.target.monitor.Result(completed))
 	var err error
-	if contract.Output.Attachments, r.evidence.Scores, err = run.Attach(r.out.Local, r.cfg.Attach); err != nil {
+	if contract.Output.Attachments, r.evidence.Scores, err = rundir.Attach(r.out.Local, r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
 	}
 	for _, name := range contract.Output.Attachments {
@@ -55,7 +58,7 @@ func (r *replayer) execute(ctx context.Context) (*run.Record, *run.Table, error)
 	if r.shared != nil {
 		contract, objectives = r.shardContract(contract), nil
 	}
-	return run.Evaluate(contract, r.rows, objectives, r.evidence), r.rows, r.rows.Err()
+	return evaluate.Run(contract, r.rows, objectives, r.evidence), r.rows, r.rows.Err()
 }
 
 func (r *replayer) fitToTarget(ctx context.Context) error {
@@ -69,7 +72,7 @@ func (r *replayer) fitToTarget(ctx context.Context) error {
 	return cmp.Or(r.checkScopes(), r.forgoMarkers())
 }
 
-func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) error {
+func (r *replayer) runOnce(ctx context.Context, objectives []evaluate.Objective) error {
 	stop := r.log.Follow(func() string { return "planning the requests" })
 	ro := r.survey(0)
 	stop()
@@ -78,7 +81,7 @@ func (r *replayer) runOnce(ctx context.Context, objectives []run.Objective) erro
 			return err
 		}
 		if r.cfg.FailFast && !r.schedule.Endless {
-			r.budget = run.NewBudget(objectives, r.plannedRows, r.cfg.Repeat)
+			r.budget = evaluate.NewBudget(objectives, r.plannedRows, r.cfg.Repeat)
 		}
 	}
 	if err := r.getReady(ctx, ro); err != nil {
@@ -128,7 +131,7 @@ func (r *replayer) getReady(ctx context.Context, ro *roster) error {
 	return r.prepareCache(ctx)
 }
 
-func (r *replayer) plannedRows(yield func(*run.Row) bool) {
+func (r *replayer) plannedRows(yield func(*result.Row) bool) {
 	for j := range r.planned {
 		if !yield(&j.row) {
 			return

@@ -6,12 +6,12 @@ import (
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/mix"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // job is one request of this run: a scheduled item, how it is sent, and what came of it.
@@ -21,7 +21,7 @@ type job struct {
 	roster  *roster // nil unless it is measured
 	variant workload.Variant
 	output  int // tokens asked of each reply; zero lets the model stop
-	row     run.Row
+	row     result.Row
 	answer  []api.Message // under --save-replies
 	greedy  bool
 	body    []byte // built ahead of the deadline where that is possible
@@ -37,7 +37,7 @@ func (r *replayer) newJob(index int) *job {
 	if item.Skip != "" {
 		j.skip(item.Skip)
 	} else if j.greedy = r.cfg.SaveReplies != nil; j.greedy && !item.Text {
-		j.skip(run.ReasonNoText)
+		j.skip(result.ReasonNoText)
 	} else {
 		j.row.Model = r.target.models[item.Model].Name
 		r.fit(j)
@@ -51,8 +51,8 @@ func (r *replayer) planned(yield func(*job) bool) {
 	}
 }
 
-func (j *job) skip(reason string) { j.row.Result, j.row.Error = run.Skipped, reason }
-func (j *job) skipped() bool      { return j.row.Result == run.Skipped }
+func (j *job) skip(reason string) { j.row.Result, j.row.Error = result.Skipped, reason }
+func (j *job) skipped() bool      { return j.row.Result == result.Skipped }
 
 // replies is how many the job asks for: greedy sampling has no use for n.
 func (j *job) replies() int {
@@ -96,7 +96,7 @@ func (r *replayer) fit(j *job) {
 	room := r.target.models[j.Model].Context
 	if r.marked(j.Request, j.variant) {
 		if !j.Markable {
-			j.skip(run.ReasonUnsaltable)
+			j.skip(result.ReasonUnsaltable)
 			return
 		}
 		prompt += workload.MarkerTokens
@@ -110,7 +110,7 @@ func (r *replayer) fit(j *job) {
 		return
 	}
 	if r.cfg.TooLong == tooLongSkip {
-		j.skip(run.ReasonTooLong)
+		j.skip(result.ReasonTooLong)
 		return
 	}
 	// The reply gives way first, but keeps up to half the context.
@@ -119,7 +119,7 @@ func (r *replayer) fit(j *job) {
 	if prompt+output > room {
 		var fits bool
 		if j.variant, fits = j.Clip(j.variant, room-output-max(0, prompt-j.PromptTokens)); !fits {
-			j.skip(run.ReasonTooLong)
+			j.skip(result.ReasonTooLong)
 		}
 	}
 }

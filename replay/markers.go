@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/keyset"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // cacheModel is an unlimited prefix cache. It is shown the requests in the order
@@ -49,7 +51,7 @@ func (r *replayer) mark(rosters []*roster) {
 	for _, ro := range rosters {
 		c.addOtherShards(ro)
 	}
-	rows, size := r.rows.Cursor(run.WithoutGaps), r.schedule.Len()
+	rows, size := r.rows.Cursor(rowtable.WithoutGaps), r.schedule.Len()
 	for _, index := range inSentOrder(rosters, size) {
 		j := r.job(rosters[int(index)/size], int(index)%size)
 		c.advance(j.entry().sent)
@@ -109,7 +111,7 @@ func (c *cacheModel) serve(path workload.Path) {
 	}
 }
 
-func (c *cacheModel) add(j *job, row *run.Row) {
+func (c *cacheModel) add(j *job, row *result.Row) {
 	e := j.entry()
 	p := &prefill{row: int(e.row), until: e.sent + *cmp.Or(row.TTFT, row.E2E), replies: j.replies()}
 	if e.after != workload.None && j.roster.entries[e.after].wasSent {
@@ -126,7 +128,7 @@ func (c *cacheModel) add(j *job, row *run.Row) {
 		reply.Reach = wholePrompt // whoever matched this far matched the whole prompt
 		path = append(path, reply)
 	}
-	if row.Result == run.Completed || row.TTFT != nil {
+	if row.Result == result.Completed || row.TTFT != nil {
 		c.serve(path)
 	}
 	for _, step := range path {
@@ -170,7 +172,7 @@ func (c *cacheModel) finish(p *prefill) {
 	for _, step := range p.novel {
 		delete(c.twinned, step.Loose)
 	}
-	c.rows.Amend(p.row, func(row *run.Row) {
+	c.rows.Amend(p.row, func(row *result.Row) {
 		row.Overlapped, row.PlannedPrompt = p.overlapped, cmp.Or(p.prompt, row.PlannedPrompt)
 		// Under --cache keep, the server may hold anything unless it was just flushed.
 		if p.prompt == 0 || c.cfg.Cache == cacheKeep && !c.cfg.ResetCache {
@@ -183,7 +185,7 @@ func (c *cacheModel) finish(p *prefill) {
 
 		// If the prompt is longer than planned, we cannot tell where the extra tokens stand.
 		prompt := *cmp.Or(row.PromptTokens, &p.prompt)
-		slack := max(block, run.DefaultBlockSize) + max(0, prompt-p.prompt)
+		slack := max(block, evaluate.DefaultBlockSize) + max(0, prompt-p.prompt)
 		if row.AllowedCached = new(min(allowed+slack, prompt)); p.replies > 1 {
 			row.AllowedCached = &prompt // its replies hit each other's blocks, and vLLM reports the last one's
 		}

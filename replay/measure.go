@@ -12,9 +12,9 @@ import (
 	"time"
 
 	wording "github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/timed/alarm"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 const (
@@ -88,13 +88,13 @@ func (m *measurement) measure(ctx context.Context, ro *roster) (rosters []*roste
 	stopProgress()
 
 	// If nothing else stopped the run, whatever is left lay beyond its duration.
-	m.stop(stopReason(run.ReasonDuration))
+	m.stop(stopReason(result.ReasonDuration))
 	abandon()
 	helpers.Wait()
 	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
 		return nil, "", cause
 	}
-	if reason != run.ReasonDuration {
+	if reason != result.ReasonDuration {
 		m.stopped = reason
 	}
 	return rosters, reason, nil
@@ -166,7 +166,7 @@ func (m *measurement) begin() {
 		}
 	}
 	if m.missedStart() {
-		m.stop(stopReason(run.ReasonLate))
+		m.stop(stopReason(result.ReasonLate))
 	}
 	if m.started = time.Now(); m.shared != nil {
 		m.started = m.started.Add(m.cfg.StartAt.Sub(m.started)) // on the monotonic clock
@@ -189,12 +189,12 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 				dispatched = m.dispatched // a request that was due in time is late, not skipped
 				continue
 			}
-			m.stop(stopReason(run.ReasonDuration))
+			m.stop(stopReason(result.ReasonDuration))
 		case <-dispatched:
 			dispatched = nil
-			m.stop(stopReason(run.ReasonDuration))
+			m.stop(stopReason(result.ReasonDuration))
 		case <-stopped:
-			if stopped = nil; errors.Is(context.Cause(m.sending), stopReason(run.ReasonHopeless)) {
+			if stopped = nil; errors.Is(context.Cause(m.sending), stopReason(result.ReasonHopeless)) {
 				abandon()
 			} else if m.cfg.Grace > 0 {
 				graceOver = time.After(m.cfg.Grace)
@@ -202,7 +202,7 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 		case <-interrupted:
 			grace := cmp.Or(m.cfg.Grace, interruptGrace)
 			m.log.Printf("interrupted; waiting up to %s for %s", grace, wording.Some(int(m.inFlight.Load()), "open request"))
-			m.stop(stopReason(run.ReasonInterrupt))
+			m.stop(stopReason(result.ReasonInterrupt))
 			m.wasInterrupted.Store(true)
 			interrupted, stopped, graceOver = nil, nil, time.After(grace)
 		case <-graceOver:
@@ -256,7 +256,7 @@ func (m *measurement) launch(j *job, due time.Time) {
 			due = free // in a closed loop a request is due when a slot is
 		}
 	} else if m.inFlight.Load() >= int64(m.cfg.maxOpen) {
-		j.skip(run.ReasonOverload)
+		j.skip(result.ReasonOverload)
 		m.file(j)
 		m.release(j, due)
 		return
@@ -277,10 +277,10 @@ func (m *measurement) send(j *job) {
 	ended := answer.Sent.Add(answer.Elapsed)
 
 	j.record(&answer, m.started)
-	if j.row.Result == run.Cancelled && m.open.Err() != nil {
+	if j.row.Result == result.Cancelled && m.open.Err() != nil {
 		j.row.Error = context.Cause(m.sending).Error()
 		if m.wasInterrupted.Load() {
-			j.row.Error = run.ReasonInterrupt
+			j.row.Error = result.ReasonInterrupt
 		}
 	}
 	j.keepReply(&answer)
@@ -290,7 +290,7 @@ func (m *measurement) send(j *job) {
 	}
 	m.release(j, ended)
 	m.file(j)
-	if j.greedy && j.row.Result == run.Completed {
+	if j.greedy && j.row.Result == result.Completed {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		j.answer, m.answered = answer.Choices, append(m.answered, j)
@@ -301,16 +301,16 @@ func (m *measurement) count(j *job) {
 	m.inFlight.Add(-1)
 	finished, failed := m.finished.Add(1), m.failed.Load()
 	switch j.row.Result {
-	case run.Failed:
+	case result.Failed:
 		failed = m.failed.Add(1)
-	case run.Completed:
+	case result.Completed:
 		m.completed.Add(1)
 	}
 	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
-		m.stop(stopReason(run.ReasonErrorRate))
+		m.stop(stopReason(result.ReasonErrorRate))
 	}
 	if m.budget != nil && m.budget.Spend(&j.row) {
-		m.stop(stopReason(run.ReasonHopeless))
+		m.stop(stopReason(result.ReasonHopeless))
 	}
 }
 

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestTheServerSeesTheScheduledArrivals(t *testing.T) {
@@ -71,7 +73,7 @@ func TestWaitingUnderTheCapIsReportedAndJudged(t *testing.T) {
 		r := taking(t, 500*ms).replay(Config{
 			Traces: newTape(t).arrivals(millisOf(0, 100, 200)...).shape(), MaxConcurrency: 1, SLO: []string{"e2e.max<1s"},
 		})
-		equal(t, "sent, lag, wait, latency, latency from schedule", column(r, func(r *run.Row) []float64 {
+		equal(t, "sent, lag, wait, latency, latency from schedule", column(r, func(r *result.Row) []float64 {
 			return []float64{*r.Sent, *r.Lag(), *r.Wait, *r.E2E, *r.FromSchedule(r.E2E)}
 		}), [][]float64{{0, 0, 0, 500, 500}, {500, 400, 400, 500, 900}, {1000, 800, 800, 500, 1300}})
 		equal(t, "the judged latency", r.Objectives.Each[0].Value, new(1300.0))
@@ -107,7 +109,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 			t.Fatal(err)
 		}
 		ro, ready := r.survey(0), make(chan *job)
-		r.rows = run.NewTable()
+		r.rows = rowtable.New()
 		defer r.rows.Close()
 		r.number(ro, 0)
 		m := &measurement{replayer: r, sending: t.Context(), open: t.Context()}
@@ -125,7 +127,7 @@ func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 		m.dispatch(ready)
 		m.requests.Wait()
 
-		record := run.Evaluate(r.contract(), r.rows, nil, r.evidence)
+		record := evaluate.Run(r.contract(), r.rows, nil, r.evidence)
 		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *r.rows.Row(99).Sent}, []float64{300, 990})
 		mentions(t, record.InvalidReasons, "the load generator fell behind")
 	})

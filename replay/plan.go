@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 const planVersion = 1
@@ -37,17 +38,17 @@ type sharedPlan struct {
 	Secrets  []string                   `json:"not_stored"`
 	Metrics  []string                   `json:"metrics"`
 
-	Deployment  run.Deployment          `json:"deployment"`
+	Deployment  result.Deployment       `json:"deployment"`
 	Models      map[string]server.Model `json:"models"`
 	Forcing     api.Forcing             `json:"forcing"`
 	Salting     workload.Salting        `json:"salting"`
 	Calibration calibration             `json:"calibration"`
 
-	Salt      hexNumber      `json:"salt"`
-	Reset     string         `json:"reset"`
-	Primed    int            `json:"primed"`
-	ColdStart *run.ColdStart `json:"cold_start"`
-	Warnings  []string       `json:"warnings"`
+	Salt      hexNumber         `json:"salt"`
+	Reset     string            `json:"reset"`
+	Primed    int               `json:"primed"`
+	ColdStart *result.ColdStart `json:"cold_start"`
+	Warnings  []string          `json:"warnings"`
 }
 
 // hexNumber is text in JSON, since tools such as jq round a 64-bit number.
@@ -71,14 +72,14 @@ func reservePlan(_ context.Context, path string, force bool) error {
 }
 
 func (p *sharedPlan) write(ctx context.Context, path string, force bool) error {
-	return storage.WriteFile(ctx, path, force, func(w io.Writer) error { return run.WriteJSON(w, p) })
+	return storage.WriteFile(ctx, path, force, func(w io.Writer) error { return rundir.WriteJSON(w, p) })
 }
 
 func readPlan(ctx context.Context, path string) (*sharedPlan, error) {
 	var p sharedPlan
 	text, err := storage.ReadFile(ctx, path)
 	if err == nil {
-		err = run.DecodeJSON(path, text, &p)
+		err = rundir.DecodeJSON(path, text, &p)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--plan: %w", err)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Prepare does the part of a sharded replay that must happen once: it probes the
@@ -52,7 +52,7 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 		return nil, errors.New("--start-at passed while the cache was prepared; a time such as +2m counts from when that is done")
 	}
 	plan.keep(r)
-	preview.Plan = &run.Prepared{File: cfg.Plan, ID: plan.ID, StartAt: known(plan.StartAt)}
+	preview.Plan = &result.Prepared{File: cfg.Plan, ID: plan.ID, StartAt: known(plan.StartAt)}
 	return preview, plan.write(ctx, cfg.Plan, cfg.Force)
 }
 

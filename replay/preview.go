@@ -7,13 +7,14 @@ import (
 	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Preview is what a run would send. Its fields are those that
 // "tokentape replay --dry-run --json" prints.
-type Preview = run.Preview
+type Preview = result.Preview
 
 // DryRun plans a replay and contacts no server, so Config.Target may be empty.
 // Requests too long for the target are found only if Config.ContextLength is set.
@@ -30,7 +31,7 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 			return nil, err
 		}
 	}
-	if err := run.CheckAttachments(cfg.Attach); err != nil {
+	if err := rundir.CheckAttachments(cfg.Attach); err != nil {
 		return nil, err
 	}
 	cfg.Log, cfg.LogWarning = nil, nil // the warnings are in the preview
@@ -48,12 +49,12 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 	return r.preview(workload, load), nil
 }
 
-func (r *replayer) preview(workload run.Workload, load run.Load) *Preview {
+func (r *replayer) preview(workload result.Workload, load result.Load) *Preview {
 	cfg, p := &r.cfg, &Preview{Workload: workload, Load: load, Skips: map[string]int{}, Endless: r.schedule.Endless}
 	var sessions keyset.Set
 	for j := range r.planned {
 		if !j.skipped() && cfg.Duration > 0 && j.Due > cfg.Duration {
-			j.skip(run.ReasonDuration)
+			j.skip(result.ReasonDuration)
 		}
 		if p.Scheduled++; j.skipped() {
 			p.Skipped++

@@ -11,18 +11,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Result is a run's record. Its fields are those of run.json, which
 // docs/results.md describes.
-type Result = run.Record
+type Result = result.Record
 
 // Run replays a trace. A run that was carried out returns no error even if it
 // is invalid: see Result.Valid. Cancelling the context while requests are being
@@ -33,7 +36,7 @@ func Run(ctx context.Context, cfg Config) (*Result, error) {
 	return record, err
 }
 
-func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
+func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, error) {
 	shared, err := cfg.complete(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -44,10 +47,10 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 		return nil, nil, err
 	}
 	defer target.pool.Close()
-	if err := run.CheckAttachments(cfg.Attach); err != nil {
+	if err := rundir.CheckAttachments(cfg.Attach); err != nil {
 		return nil, nil, err
 	}
-	out, err := run.Stage(ctx, cfg.Out, cfg.Force)
+	out, err := rundir.Stage(ctx, cfg.Out, cfg.Force)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,7 +70,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *run.Table, error) {
 		return record, rows, err
 	}
 	defer r.log.Follow(func() string { return "writing the results" })()
-	return record, rows, out.Publish(ctx, cmp.Or(run.WriteReplies(out.Local, r.replies), run.Write(out.Local, record, rows), report.SaveRun(out.Local, record, rows)))
+	return record, rows, out.Publish(ctx, cmp.Or(rundir.WriteReplies(out.Local, r.replies), rundir.Write(out.Local, record, rows), report.SaveRun(out.Local, record, rows)))
 }
 
 // replayer holds one run from its plan to its record.
@@ -78,19 +81,19 @@ type replayer struct {
 	plan     *workload.Plan
 	schedule *schedule.Schedule
 	target   *target
-	out      *run.Staged
-	evidence run.Evidence
-	replies  []run.Reply
+	out      *rundir.Staged
+	evidence evaluate.Evidence
+	replies  []rundir.Reply
 	untimed  bool // the trace has no times and the user chose no load
 
 	// Of a shard.
 	shared *sharedPlan
 	owns   func(*schedule.Item) bool
 
-	rows      *run.Table
+	rows      *rowtable.Table
 	completed int
-	budget    *run.Budget // under --fail-fast
-	stopped   stopReason  // why no further repeat may start
+	budget    *evaluate.Budget // under --fail-fast
+	stopped   stopReason       // why no further repeat may start
 
 	// Of the repeat under way.
 	repeat  int

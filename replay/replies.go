@@ -8,7 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -72,7 +72,7 @@ func (r *replayer) collectReplies(jobs []*job) error {
 		}
 		plain := api.EncodeReply(j.answer)
 		redacted := r.cfg.redact(plain)
-		saved := run.Reply{
+		saved := rundir.Reply{
 			ID: j.ID, Copy: j.Copy, Pass: j.Pass, Repeat: j.row.Repeat, FinishReason: j.row.FinishReason, Reply: redacted.Reply,
 			InvalidJSON: slices.ContainsFunc(j.answer, func(m api.Message) bool { return invalidJSON(m, request.WantsJSON()) }),
 		}

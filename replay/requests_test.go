@@ -12,10 +12,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestSettingsReachTheServerOnBothEndpoints(t *testing.T) {
@@ -121,7 +121,7 @@ func TestRecordedEndingsAreReplayedInKind(t *testing.T) {
 		unanswered(p.records[4], trace.HTTPError, http.StatusBadRequest)
 		site := scripted(t, func(_ int, s stream) { s.text(100*ms, 200*ms, 300*ms).finish(300*ms, 9) })
 		r := site.replay(Config{Traces: p.shape(), SLO: []string{"errors<1%"}})
-		equal(t, "rows", column(r, func(r *run.Row) string { return fmt.Sprint(r.Result, " ", r.Error, " ", r.OutputEstimated) }), []string{
+		equal(t, "rows", column(r, func(r *result.Row) string { return fmt.Sprint(r.Result, " ", r.Error, " ", r.OutputEstimated) }), []string{
 			"completed  false", "cancelled as_recorded true", "cancelled as_recorded true", "completed  true", "skipped rejected true",
 		})
 		equal(t, "when the cancelled ones ended", []float64{*r.rows[1].E2E, *r.rows[2].E2E}, []float64{200, 50})
@@ -144,15 +144,15 @@ func TestSelectionKeepsWholeSessionsAndIsListed(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg      Config
 		sessions int
-		listed   run.Selection
+		listed   result.Selection
 	}{
-		"sample":     {Config{Filter: chats, Sample: 0.25}, 3, run.Selection{APIs: chats.OnlyAPIs, Sample: 0.25}},
-		"replicas":   {Config{Filter: chats, Replicas: "6:1"}, 2, run.Selection{APIs: chats.OnlyAPIs, Replicas: "6:1"}},
-		"half users": {Config{Filter: chats, Users: 0.5}, 6, run.Selection{APIs: chats.OnlyAPIs}},
-		"more users": {Config{Filter: chats, Users: 1.25}, 15, run.Selection{APIs: chats.OnlyAPIs}},
-		"class":      {Config{Filter: Filter{OnlyClasses: []string{"chat"}}}, 4, run.Selection{Classes: []string{"chat"}}},
-		"source":     {Config{Filter: Filter{OnlySources: []string{"pod1"}}}, 6, run.Selection{Sources: []string{"pod1"}}},
-		"model":      {Config{Filter: Filter{OnlyModels: []string{sim.DefaultModel}}}, 12, run.Selection{Models: []string{sim.DefaultModel}}},
+		"sample":     {Config{Filter: chats, Sample: 0.25}, 3, result.Selection{APIs: chats.OnlyAPIs, Sample: 0.25}},
+		"replicas":   {Config{Filter: chats, Replicas: "6:1"}, 2, result.Selection{APIs: chats.OnlyAPIs, Replicas: "6:1"}},
+		"half users": {Config{Filter: chats, Users: 0.5}, 6, result.Selection{APIs: chats.OnlyAPIs}},
+		"more users": {Config{Filter: chats, Users: 1.25}, 15, result.Selection{APIs: chats.OnlyAPIs}},
+		"class":      {Config{Filter: Filter{OnlyClasses: []string{"chat"}}}, 4, result.Selection{Classes: []string{"chat"}}},
+		"source":     {Config{Filter: Filter{OnlySources: []string{"pod1"}}}, 6, result.Selection{Sources: []string{"pod1"}}},
+		"model":      {Config{Filter: Filter{OnlyModels: []string{sim.DefaultModel}}}, 12, result.Selection{Models: []string{sim.DefaultModel}}},
 	} {
 		timed(t, name, func(t *testing.T) {
 			site := taking(t, ms)

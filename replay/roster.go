@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // roster is the little that is kept of every scheduled request; a job is made
@@ -157,7 +157,7 @@ var skipReasons = map[string]string{
 	workload.SkipUnknownAPI: "using an API that cannot be replayed, such as audio",
 	workload.SkipMedia:      "with audio, video, a file or an unreadable image, which shape mode does not keep",
 	workload.SkipRemote:     "that would make the server fetch a URL (see --remote-media)",
-	run.ReasonNoText:        "with no text, so --save-replies has no answer to save",
-	run.ReasonTooLong:       "too long for the target's context (see --too-long)",
-	run.ReasonUnsaltable:    "of token ids, which cannot be salted on this target (see --cache keep)",
+	result.ReasonNoText:     "with no text, so --save-replies has no answer to save",
+	result.ReasonTooLong:    "too long for the target's context (see --too-long)",
+	result.ReasonUnsaltable: "of token ids, which cannot be salted on this target (see --cache keep)",
 }

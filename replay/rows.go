@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // newRow holds what is known of an item before it is sent.
-func newRow(item *schedule.Item) run.Row {
+func newRow(item *schedule.Item) result.Row {
 	recorded := item.Recorded
-	return run.Row{
+	return result.Row{
 		ID: item.ID, Copy: item.Copy, Pass: item.Pass, Session: item.Session.Index,
 		API: item.APIName(), Class: item.Class, Stream: item.Stream, Scheduled: millis(item.Due),
 		PlannedPrompt: item.PromptTokens, PlannedOutput: item.OutputTokens * item.Replies,
@@ -33,13 +33,13 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	}
 	switch a.Outcome {
 	case trace.OK:
-		row.Result = run.Completed
+		row.Result = result.Completed
 	case trace.Cancelled:
-		row.Result, row.Error = run.Cancelled, run.ReasonAsRecorded
+		row.Result, row.Error = result.Cancelled, result.ReasonAsRecorded
 	case trace.HTTPError:
-		row.Result, row.Error = run.Failed, cmp.Or(a.ErrorClass, fmt.Sprintf("http_%d", a.Status))
+		row.Result, row.Error = result.Failed, cmp.Or(a.ErrorClass, fmt.Sprintf("http_%d", a.Status))
 	default:
-		row.Result, row.Error = run.Failed, a.Outcome
+		row.Result, row.Error = result.Failed, a.Outcome
 	}
 	row.FinishReason = a.FinishReason
 	row.PromptTokens, row.OutputTokens, row.CachedTokens = a.Usage.Prompt, a.Usage.Output, a.Usage.Cached
@@ -73,9 +73,9 @@ func (r *replayer) file(j *job) {
 	if e.done, e.wasSent = true, j.row.Sent != nil; e.wasSent {
 		e.sent, e.ended = *j.row.Sent, *j.row.Sent+*j.row.E2E
 		if _, fresh := j.variant.Fresh[j.ReplyAt]; fresh {
-			j.row.History = run.HistoryFresh
+			j.row.History = result.HistoryFresh
 		} else if j.ReplyAt > 0 {
-			j.row.History = run.HistoryRecorded
+			j.row.History = result.HistoryRecorded
 		}
 	}
 	r.rows.Put(int(e.row), &j.row)
@@ -95,7 +95,7 @@ func (r *replayer) fileUnsent(rosters []*roster, reason stopReason) []*roster {
 			if !j.skipped() {
 				// An endless run that lasted its time fell short of nothing; one that
 				// was stopped, of the pass under way.
-				if r.schedule.Endless && reason == run.ReasonDuration {
+				if r.schedule.Endless && reason == result.ReasonDuration {
 					r.rows.Truncate(int(e.row))
 					return rosters[:n+1]
 				}

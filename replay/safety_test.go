@@ -15,9 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 const secret = "s3cr3t"
@@ -61,7 +61,7 @@ func TestNoSecretReachesARunOrItsLog(t *testing.T) {
 	var log bytes.Buffer
 	cfg := withSecrets(t, site.url, &log)
 	r := site.replay(cfg)
-	equal(t, "errors", column(r, func(r *run.Row) string { return r.Error }), []string{"", "http_400", "stream_error", "unreachable"})
+	equal(t, "errors", column(r, func(r *result.Row) string { return r.Error }), []string{"", "http_400", "stream_error", "unreachable"})
 	sent := site.got(server.PhaseMeasure)[0]
 	equal(t, "what the server got", []string{sent.Header.Get("Authorization"), sent.Header.Get("Cookie"), sent.URL.RawQuery, promptOf(sent.body)},
 		[]string{"Bearer " + secret + "-key", secret + "-cookie", "key=" + secret + "-query", secret + "-prompt"})
@@ -109,7 +109,7 @@ func TestNeitherATraceNorARedirectChoosesWhereRequestsGo(t *testing.T) {
 	site.measure = func(_ int, s stream) { http.Redirect(s, s.request, elsewhere.url, http.StatusTemporaryRedirect) }
 
 	r := site.replay(Config{Traces: p.raw()})
-	equal(t, "errors", column(r, func(r *run.Row) string { return r.Error }), []string{"http_307", "remote_media", "unknown_api"})
+	equal(t, "errors", column(r, func(r *result.Row) string { return r.Error }), []string{"http_307", "remote_media", "unknown_api"})
 	equal(t, "requests elsewhere", len(elsewhere.received), 0)
 	for _, request := range site.received {
 		seen := fmt.Sprint(request.URL, request.Header, string(request.body))

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	wording "github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // watchLead is how long before the start the first shard reads the server's
@@ -158,10 +158,10 @@ func (r *replayer) outlast(ctx context.Context) {
 }
 
 // shardContract puts the preparation's view of the run in place of this process's.
-func (r *replayer) shardContract(c run.Contract) run.Contract {
+func (r *replayer) shardContract(c result.Contract) result.Contract {
 	p := r.shared
 	c.Deployment, c.Output.Started = p.Deployment, r.cfg.StartAt.UTC()
-	c.Output.Shard = &run.Shard{
+	c.Output.Shard = &result.Shard{
 		Plan: p.ID, Index: r.cfg.Shard, Count: r.cfg.Shards, Prepared: p.Command,
 		SLO: r.cfg.SLO, Warnings: r.evidence.Warnings, Watched: time.Since(r.started).Seconds(),
 	}

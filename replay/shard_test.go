@@ -20,9 +20,12 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 const threeShards = 3
@@ -79,11 +82,11 @@ func merged(t *testing.T, shards []outcome) *Result {
 	var dirs []string
 	for _, o := range shards {
 		dirs = append(dirs, t.TempDir())
-		if err := run.Write(dirs[len(dirs)-1], o.Result, run.NewTable(o.rows...)); err != nil {
+		if err := rundir.Write(dirs[len(dirs)-1], o.Result, rowtable.New(o.rows...)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	m := must(run.Merge(t.Context(), dirs))
+	m := must(rundir.Merge(t.Context(), dirs))
 	defer m.Close()
 	return m.Record
 }
@@ -152,14 +155,14 @@ func TestThreeShardsSendWhatOneRunWouldAndMergeIntoItsSummary(t *testing.T) {
 					equal(t, "shards that sent session "+session, len(senders), 1)
 				}
 			})
-			var rows []*run.Row
+			var rows []*result.Row
 			for _, o := range shards {
 				rows = append(rows, o.rows...)
 				equal(t, "a shard's objectives", o.Objectives, nil)
 			}
 			got := merged(t, shards)
 			equal(t, "invalid reasons", got.InvalidReasons, nil)
-			equal(t, "summary, against all the rows", got.Summary, run.Summarize(run.NewTable(rows...)))
+			equal(t, "summary, against all the rows", got.Summary, evaluate.Summarize(rowtable.New(rows...)))
 			equal(t, "summary, against one run", got.Summary, whole.Summary)
 			equal(t, "objectives", got.Objectives, whole.Objectives)
 		})
@@ -240,7 +243,7 @@ func TestALateOrRestartedShardSendsNothingAndSpoilsTheRun(t *testing.T) {
 			})
 			got := merged(t, shards)
 			if equal(t, "valid", []bool{shards[1].Valid, got.Valid}, []bool{c.valid, c.valid}); !c.valid {
-				equal(t, "skips", got.Summary.Skips, map[string]int{run.ReasonLate: 2})
+				equal(t, "skips", got.Summary.Skips, map[string]int{result.ReasonLate: 2})
 				mentions(t, got.InvalidReasons, "shard 1/3 is invalid: it was ready")
 			}
 		})

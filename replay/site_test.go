@@ -18,9 +18,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -215,7 +217,7 @@ func (s stream) hang() { <-s.request.Context().Done() }
 // outcome is a run's record and rows.
 type outcome struct {
 	*Result
-	rows []*run.Row
+	rows []*result.Row
 }
 
 // aim points a configuration at the site, and forgets earlier runs.
@@ -247,7 +249,7 @@ func (s *site) replayUntil(ctx context.Context, cfg Config) outcome {
 	record, rows, err := runWithRows(ctx, s.aim(cfg))
 	if s.handlers.Wait(); err == nil && cfg.Out != "" {
 		rows.Close()
-		record, rows, err = run.Read(cfg.Out)
+		record, rows, err = rundir.Read(cfg.Out)
 	}
 	if err != nil {
 		s.t.Fatal(err)
@@ -255,7 +257,7 @@ func (s *site) replayUntil(ctx context.Context, cfg Config) outcome {
 	defer rows.Close()
 	sum := record.Summary
 	equal(s.t, "results", sum.Completed+sum.Failed+sum.Cancelled+sum.Skipped, sum.Scheduled)
-	equal(s.t, "summary of the saved rows", run.Summarize(rows), sum)
+	equal(s.t, "summary of the saved rows", evaluate.Summarize(rows), sum)
 	o := outcome{Result: record}
 	for _, row := range rows.All() {
 		o.rows = append(o.rows, row)
@@ -279,7 +281,7 @@ func (o outcome) counts() [4]int {
 	return [4]int{o.Summary.Completed, o.Summary.Failed, o.Summary.Cancelled, o.Summary.Skipped}
 }
 
-func column[T any](o outcome, cell func(*run.Row) T) (values []T) {
+func column[T any](o outcome, cell func(*result.Row) T) (values []T) {
 	for _, r := range o.rows {
 		values = append(values, cell(r))
 	}

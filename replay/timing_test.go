@@ -8,11 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // one replays a single request against a script.
-func one(t *testing.T, script func(stream)) (outcome, *run.Row) {
+func one(t *testing.T, script func(stream)) (outcome, *result.Row) {
 	r := scripted(t, func(_ int, s stream) { script(s) }).replay(Config{Traces: newTape(t).arrivals(0).shape()})
 	return r, r.rows[0]
 }
@@ -140,8 +140,8 @@ func TestTimeoutsBoundSilenceNotLength(t *testing.T) {
 			}
 		})
 		r := site.replay(Config{Traces: newTape(t).arrivals(millisOf(0, 1, 2, 3)...).shape(), IdleTimeout: 300 * ms, FirstByteTimeout: time.Second})
-		equal(t, "errors", column(r, func(r *run.Row) string { return r.Error }), []string{"", "timeout", "", "timeout"})
-		equal(t, "ends", column(r, func(r *run.Row) float64 { return *r.E2E }), []float64{2000, 350, 900, 1000})
+		equal(t, "errors", column(r, func(r *result.Row) string { return r.Error }), []string{"", "timeout", "", "timeout"})
+		equal(t, "ends", column(r, func(r *result.Row) float64 { return *r.E2E }), []float64{2000, 350, 900, 1000})
 	})
 }
 
@@ -151,7 +151,7 @@ func TestUnreportedHitsAreUnknownNotCold(t *testing.T) {
 		r := scripted(t, func(n int, s stream) {
 			s.text(0).stop(0).usage(0, `"prompt_tokens":100,"completion_tokens":4`+details[n])
 		}).replay(Config{Traces: newTape(t).arrivals(millisOf(0, 1, 2, 3)...).shape(), Cache: "keep"})
-		equal(t, "markers", column(r, func(r *run.Row) string { return r.ObservedCache }), []string{"warm", "cold", "", ""})
+		equal(t, "markers", column(r, func(r *result.Row) string { return r.ObservedCache }), []string{"warm", "cold", "", ""})
 		equal(t, "hit share", r.Fidelity.Cache.ObservedShare, new(0.48))
 		equal(t, "coverage", r.Fidelity.Cache.Observed, 2)
 		by := r.Summary.ByCache

@@ -12,7 +12,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
@@ -98,10 +99,10 @@ func (c *Config) checkDivisible() error {
 	return nil
 }
 
-func (c *Config) objectives() ([]run.Objective, error) {
-	var objectives []run.Objective
+func (c *Config) objectives() ([]evaluate.Objective, error) {
+	var objectives []evaluate.Objective
 	for _, text := range c.SLO {
-		o, err := run.ParseObjective(text)
+		o, err := evaluate.ParseObjective(text)
 		if err != nil {
 			return nil, configErrorf("--slo %v", err)
 		}
@@ -140,7 +141,7 @@ func (c *Config) checkNumbers() error {
 		{"rate", c.Rate, math.Inf(1)}, {"burstiness", c.Burstiness, math.Inf(1)},
 		{"ramp-up-start-rps", c.RampUpStartRPS, finite}, {"ramp-up-end-rps", c.RampUpEndRPS, finite},
 		{"concurrency", float64(c.Concurrency), 1e6}, {"max-concurrency", float64(c.MaxConcurrency), 1e6},
-		{"limit", float64(c.Limit), finite}, {"repeat", float64(c.Repeat), run.MaxRepeats}, {"wait-ready", float64(c.WaitReady), finite}, {"warmup", float64(c.Warmup), 1e6},
+		{"limit", float64(c.Limit), finite}, {"repeat", float64(c.Repeat), rundir.MaxRepeats}, {"wait-ready", float64(c.WaitReady), finite}, {"warmup", float64(c.Warmup), 1e6},
 		{"context-length", float64(c.ContextLength), finite}, {"block-size", float64(c.BlockSize), finite},
 		{"duration", float64(c.Duration), finite}, {"max-gap", float64(c.MaxGap), finite}, {"grace", float64(c.Grace), finite},
 		{"first-byte-timeout", float64(c.FirstByteTimeout), finite}, {"idle-timeout", float64(c.IdleTimeout), finite},
@@ -182,12 +183,12 @@ func (c *Config) checkHeaders() error {
 
 // checkRecord covers what only describes the run.
 func (c *Config) checkRecord() error {
-	if _, known := run.ParseQuestion(c.Question); !known && c.Question != "" {
+	if _, known := rundir.ParseQuestion(c.Question); !known && c.Question != "" {
 		return configErrorf("--question cannot be %q; choose from expected-demand, capacity, regression, overhead", c.Question)
 	}
 	for name := range c.Labels {
 		// Not quoted: this is a command line pasted without a name, and can hold a key.
-		if strings.Contains(run.LabelKey(name), "__") {
+		if strings.Contains(rundir.LabelKey(name), "__") {
 			return configErrorf("a --label has no name; write it like server_command='vllm serve ...'")
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 )
 
 // flagsFirst moves a command's flags ahead of its arguments, because urfave/cli
@@ -81,7 +81,7 @@ func explainUsage(c *cli.Context, err error, _ bool) error {
 // show prints a command's result: as one JSON object under --json, else for people.
 func show[T any](c *cli.Context, result T, text func(io.Writer, T) error) error {
 	if c.Bool("json") {
-		return run.WriteJSON(c.App.Writer, result)
+		return rundir.WriteJSON(c.App.Writer, result)
 	}
 	return text(c.App.Writer, result)
 }

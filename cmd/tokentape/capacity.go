@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/capacity"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func capacitySections(o *capacity.Options) []section {
@@ -37,7 +37,7 @@ func capacitySections(o *capacity.Options) []section {
 		})
 		for j := range sections[i].options {
 			o := &sections[i].options[j]
-			o.fallback = cmp.Or(map[string]string{"cache": "warm", "question": run.QuestionCapacity}[o.name], o.fallback)
+			o.fallback = cmp.Or(map[string]string{"cache": "warm", "question": result.QuestionCapacity}[o.name], o.fallback)
 		}
 	}
 	return append([]section{{"0. Search", []option{

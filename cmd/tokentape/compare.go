@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/compare"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 )
 
@@ -25,7 +25,7 @@ func compareSections(o *compare.Options) []section {
 	}
 	toQuestion := func(text string) error {
 		var known bool
-		if o.Question, known = run.ParseQuestion(text); !known {
+		if o.Question, known = rundir.ParseQuestion(text); !known {
 			return errors.New("choose from expected-demand, capacity, regression, overhead")
 		}
 		return nil
@@ -86,7 +86,7 @@ func runCompare(c *cli.Context) error {
 }
 
 func readRun(c *cli.Context, path string) (*compare.Side, error) {
-	dir, err := run.Fetch(c.Context, path)
+	dir, err := rundir.Fetch(c.Context, path)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func readRun(c *cli.Context, path string) (*compare.Side, error) {
 
 func readBase(c *cli.Context, path string) (*compare.Side, error) {
 	// A bucket that cannot be asked is reported in opening the trace.
-	if isRun, _ := storage.Exists(c.Context, storage.Join(run.Dir(path), run.RecordFile)); isRun {
+	if isRun, _ := storage.Exists(c.Context, storage.Join(rundir.Dir(path), rundir.RecordFile)); isRun {
 		return readRun(c, path)
 	}
 	records, plan, err := openPlan(c, []string{path})

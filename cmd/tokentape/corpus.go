@@ -8,7 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/corpus"
 	"github.com/tokentape/tokentape/internal/privacy/review"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 )
 
@@ -85,7 +85,7 @@ func runCorpus(c *cli.Context) error {
 			return err
 		}
 	}
-	for _, finish := range []func() error{func() error { return run.WriteJSON(manifestFile, manifest) }, out.Commit, manifestFile.Commit} {
+	for _, finish := range []func() error{func() error { return rundir.WriteJSON(manifestFile, manifest) }, out.Commit, manifestFile.Commit} {
 		if err := finish(); err != nil {
 			return err
 		}

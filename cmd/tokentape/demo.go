@@ -18,7 +18,7 @@ import (
 	"github.com/tokentape/tokentape/internal/cli/demo"
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay"
@@ -44,13 +44,13 @@ func runDemo(c *cli.Context) error {
 	if err := noArgs(c); err != nil {
 		return err
 	}
-	dir := cmp.Or(c.String("out"), run.DefaultDir(time.Now()))
+	dir := cmp.Or(c.String("out"), rundir.DefaultDir(time.Now()))
 	tracePath := storage.Join(dir, demoTrace)
 	// A bucket that cannot be asked is reported in staging.
 	if taken, _ := storage.Exists(c.Context, tracePath); taken && !c.Bool("force") {
 		return fmt.Errorf("%s exists; choose another --out, or pass --force to replace it", tracePath)
 	}
-	out, err := run.Stage(c.Context, dir, c.Bool("force"))
+	out, err := rundir.Stage(c.Context, dir, c.Bool("force"))
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/replay"
 )
 
@@ -79,7 +79,7 @@ func showRun(c *cli.Context, result *replay.Result, err error) error {
 
 func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (err error) {
 	cfg.Stdin, cfg.Log = c.App.Reader, c.App.ErrWriter
-	cfg.Out, cfg.Force = cmp.Or(c.String("out"), run.DefaultDir(time.Now())), c.Bool("force")
+	cfg.Out, cfg.Force = cmp.Or(c.String("out"), rundir.DefaultDir(time.Now())), c.Bool("force")
 	cfg.APIKey = cmp.Or(os.Getenv("TOKENTAPE_API_KEY"), os.Getenv("VLLM_API_KEY"))
 	if err := readOptions(c, sections); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/replay"
 )
@@ -112,7 +112,7 @@ func toHeader(into *http.Header) func(string) error {
 func toLabel(into *map[string]string) func(string) error {
 	return func(s string) error {
 		name, value, _ := strings.Cut(s, "=")
-		if name = run.LabelKey(name); name == "" || value == "" {
+		if name = rundir.LabelKey(name); name == "" || value == "" {
 			return errors.New("write it like gpu=H100")
 		}
 		if (*into)[name] != "" {
@@ -144,7 +144,7 @@ func repeatCommand(c *cli.Context, sections []section) string {
 					words = append(words, "--"+o.name)
 				case o.name == "label":
 					name, text, _ := strings.Cut(value, "=")
-					words = append(words, "--label", shellQuote(name+"="+run.Scrub(text)))
+					words = append(words, "--label", shellQuote(name+"="+rundir.Scrub(text)))
 				case o.name == "target", o.name == "metrics":
 					if endpoint, err := transport.ParseEndpoint(value); err == nil {
 						words = append(words, "--"+o.name, shellQuote(endpoint.String()))

@@ -7,10 +7,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace/export"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func reportCommand() *cli.Command {
@@ -34,25 +36,25 @@ func runReport(c *cli.Context) error {
 	if err := checkStdout(c, "vllm-bench"); err != nil {
 		return err
 	}
-	runs, err := run.Expand(c.Context, c.Args().Slice())
+	runs, err := rundir.Expand(c.Context, c.Args().Slice())
 	if err != nil {
 		return err
 	}
-	if isShard, err := run.IsShard(c.Context, runs[0]); err != nil {
+	if isShard, err := rundir.IsShard(c.Context, runs[0]); err != nil {
 		return err
 	} else if len(runs) > 1 || isShard && c.IsSet("out") {
 		return mergeShards(c, runs)
 	}
-	from, err := run.Fetch(c.Context, runs[0])
+	from, err := rundir.Fetch(c.Context, runs[0])
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	var to *run.Staged
+	var to *rundir.Staged
 	if out := c.String("out"); out == "" || storage.Same(out, from.Name) {
-		to, err = run.Amend(from.Name)
+		to, err = rundir.Amend(from.Name)
 	} else {
-		to, err = run.Stage(c.Context, out, c.Bool("force"))
+		to, err = rundir.Stage(c.Context, out, c.Bool("force"))
 	}
 	if err != nil {
 		return err
@@ -62,14 +64,14 @@ func runReport(c *cli.Context) error {
 		return from.Explain(reportCapacity(c, from.Local, to))
 	}
 
-	record, rows, err := run.Read(from.Local)
+	record, rows, err := rundir.Read(from.Local)
 	if err != nil {
 		return from.Explain(err)
 	}
 	defer rows.Close()
 	copied := to.Name != from.Name
 	if record.Contract.Output.Dir = to.Name; copied {
-		err = from.Explain(run.Copy(from.Local, to.Local, record, rows))
+		err = from.Explain(rundir.Copy(from.Local, to.Local, record, rows))
 	}
 	if err == nil && (copied || !c.IsSet("vllm-bench")) {
 		err = to.Publish(c.Context, report.SaveRun(to.Local, record, rows))
@@ -77,7 +79,7 @@ func runReport(c *cli.Context) error {
 	return finishReport(c, record, rows, err)
 }
 
-func finishReport(c *cli.Context, record *run.Record, rows *run.Table, err error) error {
+func finishReport(c *cli.Context, record *result.Record, rows *rowtable.Table, err error) error {
 	if err == nil {
 		err = writeFlagFile(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) })
 	}
@@ -87,7 +89,7 @@ func finishReport(c *cli.Context, record *run.Record, rows *run.Table, err error
 	return showRun(c, record, nil)
 }
 
-func reportCapacity(c *cli.Context, from string, to *run.Staged) error {
+func reportCapacity(c *cli.Context, from string, to *rundir.Staged) error {
 	if c.IsSet("vllm-bench") {
 		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from, capacity.StepsDir)
 	}

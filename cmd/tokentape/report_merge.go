@@ -7,8 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 )
 
@@ -20,13 +21,13 @@ func mergeShards(c *cli.Context, dirs []string) error {
 	if slices.ContainsFunc(dirs, func(dir string) bool { return storage.Same(dir, out) }) {
 		return usageErrorf("--out is one of the shards; choose another folder")
 	}
-	to, err := run.Stage(c.Context, out, c.Bool("force"))
+	to, err := rundir.Stage(c.Context, out, c.Bool("force"))
 	if err != nil {
 		return err
 	}
 	defer to.Close()
-	merged, err := run.Merge(c.Context, dirs)
-	if errors.Is(err, run.ErrNoShards) {
+	merged, err := rundir.Merge(c.Context, dirs)
+	if errors.Is(err, evaluate.ErrNoShards) {
 		return exitError{err, exitUsage}
 	} else if err != nil {
 		return err

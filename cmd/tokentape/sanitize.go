@@ -16,7 +16,7 @@ import (
 	"github.com/tokentape/tokentape/internal/privacy/audit"
 	"github.com/tokentape/tokentape/internal/privacy/share"
 	"github.com/tokentape/tokentape/internal/render/progress"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/trace/source"
@@ -178,7 +178,7 @@ func (j *sanitizeJob) writeManifest(file storage.File) error {
 	if err != nil {
 		return err
 	}
-	if err := run.WriteJSON(file, manifest); err != nil {
+	if err := rundir.WriteJSON(file, manifest); err != nil {
 		return err
 	}
 	return file.Commit()

@@ -13,17 +13,18 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/render/progress"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // baselineRequests are sent one at a time, to show the latency with no load.
 const baselineRequests = 10
 
 // StepsDir holds each step's run directory.
-const StepsDir = run.StepsDir
+const StepsDir = rundir.StepsDir
 
 type searcher struct {
 	Options
@@ -40,7 +41,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	out, err := run.Stage(ctx, o.Replay.Out, o.Replay.Force)
+	out, err := rundir.Stage(ctx, o.Replay.Out, o.Replay.Force)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	defer cleanUp()
 
 	s := &searcher{Options: o, log: progress.New(o.Replay.Log), result: &Result{
-		V: run.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
+		V: result.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
 		WhatFailed: []string{}, Warnings: []string{}, Steps: []Step{},
 	}}
 	estimate, err := o.estimate(ctx)
@@ -90,14 +91,14 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 // dropEarlierSteps removes what a longer search, replaced under --force, left behind.
 func (s *searcher) dropEarlierSteps(ctx context.Context) error {
 	if storage.IsRemote(s.Replay.Out) && s.Replay.Force {
-		return run.RemoveRemoteSteps(context.WithoutCancel(ctx), s.Replay.Out, func(step string) bool {
+		return rundir.RemoveRemoteSteps(context.WithoutCancel(ctx), s.Replay.Out, func(step string) bool {
 			n, _ := strconv.Atoi(step)
 			return n > s.tried
 		})
 	}
 	for n := len(s.result.Steps) + 1; s.Replay.Force; n++ {
 		dir := filepath.Join(s.Replay.Out, StepsDir, stepName(n))
-		if record, _ := run.ReadRecord(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
+		if record, _ := rundir.ReadRecord(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
 			break
 		}
 		if err := os.RemoveAll(dir); err != nil {
@@ -163,7 +164,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 		cfg.Out = storage.Join(cfg.Out, StepsDir, name)
 	}
 	record, err := replay.Run(ctx, rewound(cfg))
-	if errors.Is(err, run.ErrKept) { // what was measured still counts
+	if errors.Is(err, rundir.ErrKept) { // what was measured still counts
 		s.unsent, err = errors.Join(s.unsent, err), nil
 	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {

@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Whole searches are tested in package replay, on a fake clock.
@@ -26,18 +28,18 @@ func TestEightStepsCloseTheBracketOverAWideRange(t *testing.T) {
 
 // measured is a step of 10 requests a second for each unit of load, with 90 prompt and 10 output tokens each.
 func measured(o Options, load float64, requests int, ttft, lag float64) Step {
-	var rows []*run.Row
+	var rows []*result.Row
 	for i := range requests {
 		at := float64(i) * 100 / load
-		rows = append(rows, &run.Row{
-			Result: run.Completed, Stream: true, Scheduled: at, Sent: new(at + lag), TTFT: &ttft, E2E: &ttft,
+		rows = append(rows, &result.Row{
+			Result: result.Completed, Stream: true, Scheduled: at, Sent: new(at + lag), TTFT: &ttft, E2E: &ttft,
 			PromptTokens: new(90), OutputTokens: new(10), CachedTokens: new(0),
 		})
 	}
-	objective, _ := run.ParseObjective("ttft.p95<1s")
-	contract := run.Contract{Load: run.Load{Repeats: 1, Speed: o.Replay.Speed}}
-	contract.Workload.Selection = run.Selection{Sample: o.Replay.Sample, Replicas: o.Replay.Replicas}
-	return newStep(load, run.Evaluate(contract, run.NewTable(rows...), []run.Objective{objective}, run.Evidence{}))
+	objective, _ := evaluate.ParseObjective("ttft.p95<1s")
+	contract := result.Contract{Load: result.Load{Repeats: 1, Speed: o.Replay.Speed}}
+	contract.Workload.Selection = result.Selection{Sample: o.Replay.Sample, Replicas: o.Replay.Replicas}
+	return newStep(load, evaluate.Run(contract, rowtable.New(rows...), []evaluate.Objective{objective}, evaluate.Evidence{}))
 }
 
 func concluded(o Options, steps ...Step) *Result {

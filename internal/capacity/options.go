@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // What a search can vary.
@@ -71,7 +71,7 @@ func (o Options) Check() error {
 func (o Options) withDefaults() Options {
 	o.By, o.MaxSteps = cmp.Or(o.By, ByUsers), cmp.Or(o.MaxSteps, DefaultMaxSteps)
 	o.Replay.Cache = cmp.Or(o.Replay.Cache, "warm")
-	o.Replay.Question = cmp.Or(o.Replay.Question, run.QuestionCapacity)
+	o.Replay.Question = cmp.Or(o.Replay.Question, result.QuestionCapacity)
 	return o
 }
 

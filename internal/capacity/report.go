@@ -9,29 +9,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/report"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Save writes the result and its reports to a directory.
 func Save(dir string, r *Result) error {
-	return cmp.Or(report.Save(dir, r.document()), run.WriteCapacity(dir, r))
+	return cmp.Or(report.Save(dir, r.document()), rundir.WriteCapacity(dir, r))
 }
 
 // Exists reports whether a directory holds a search.
 func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, run.CapacityFile))
+	_, err := os.Stat(filepath.Join(dir, rundir.CapacityFile))
 	return err == nil
 }
 
 // Read opens what Save wrote.
 func Read(dir string) (*Result, error) {
 	var r Result
-	if err := run.ReadJSON(filepath.Join(dir, run.CapacityFile), &r); err != nil {
+	if err := rundir.ReadJSON(filepath.Join(dir, rundir.CapacityFile), &r); err != nil {
 		return nil, err
 	}
 	return &r, nil
@@ -104,7 +104,7 @@ func (r *Result) byLoad() []Step {
 
 func (r *Result) stepsBlock() document.Block {
 	block := document.Block{Table: [][]string{{"Load", "requests/s", "output tokens/s", "open", "TTFT p95", "TPOT p95", "end to end p95", ""}}}
-	p95 := func(d stats.Distribution) string {
+	p95 := func(d result.Distribution) string {
 		if slices.Contains(d.Thin, "p95") {
 			block.Note = report.ThinNote
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // A step's outcomes.
@@ -44,10 +44,10 @@ type Result struct {
 	Interrupted      bool     `json:"interrupted"`
 	Warnings         []string `json:"warnings"`
 
-	Objectives []string     `json:"objectives"`
-	Contract   run.Contract `json:"contract"` // of the step that the answer rests on
-	Baseline   *Step        `json:"baseline"` // one request at a time
-	Steps      []Step       `json:"steps"`    // in the order run
+	Objectives []string        `json:"objectives"`
+	Contract   result.Contract `json:"contract"` // of the step that the answer rests on
+	Baseline   *Step           `json:"baseline"` // one request at a time
+	Steps      []Step          `json:"steps"`    // in the order run
 
 	closed bool // no load within the bracket sends other sessions than its ends do
 }
@@ -69,11 +69,11 @@ type Step struct {
 	Concurrency *float64 `json:"concurrency"`
 	Attainment  *float64 `json:"attainment"`
 
-	TTFT stats.Distribution `json:"ttft_ms"` // with the lag, as objectives are judged
-	TPOT stats.Distribution `json:"tpot_ms"`
-	E2E  stats.Distribution `json:"e2e_ms"` // likewise
+	TTFT result.Distribution `json:"ttft_ms"` // with the lag, as objectives are judged
+	TPOT result.Distribution `json:"tpot_ms"`
+	E2E  result.Distribution `json:"e2e_ms"` // likewise
 
-	record *run.Record
+	record *result.Record
 }
 
 // Knee is the step with the most throughput for its latency. Beyond it, more
@@ -83,11 +83,11 @@ type Knee struct {
 	Concurrency float64 `json:"concurrency"`
 }
 
-func newStep(load float64, r *run.Record) Step {
+func newStep(load float64, r *result.Record) Step {
 	s := r.Summary
 	step := Step{
 		Load: load, Outcome: Passed, WhatFailed: []string{}, Dir: r.Contract.Output.Dir, record: r,
-		StoppedEarly: r.StoppedBy(run.ReasonHopeless) || r.StoppedBy(run.ReasonErrorRate),
+		StoppedEarly: r.StoppedBy(result.ReasonHopeless) || r.StoppedBy(result.ReasonErrorRate),
 		Completed:    s.Completed, Duration: s.Duration, Attainment: r.Objectives.Attainment,
 		RequestThroughput: s.RequestThroughput, OutputThroughput: s.OutputThroughput, TotalTokenThroughput: s.TotalTokenThroughput,
 		TTFT: s.TTFTFromSchedule, TPOT: s.TPOT, E2E: s.E2EFromSchedule,
@@ -104,10 +104,10 @@ func newStep(load float64, r *run.Record) Step {
 	if s.QueueGrows {
 		step.WhatFailed = append(step.WhatFailed, "the queue grew")
 	}
-	if r.StoppedBy(run.ReasonErrorRate) {
+	if r.StoppedBy(result.ReasonErrorRate) {
 		step.WhatFailed = append(step.WhatFailed, "--max-error-rate")
 	}
-	if s.Cancels[run.ReasonDuration] > 0 {
+	if s.Cancels[result.ReasonDuration] > 0 {
 		step.WhatFailed = append(step.WhatFailed, "requests outlasted --grace")
 	}
 	switch {
@@ -135,7 +135,7 @@ func (s Step) slack() bool {
 	if s.Outcome != Passed {
 		return s.Attainment != nil && *s.Attainment < 0.5
 	}
-	return !slices.ContainsFunc(s.record.Objectives.Each, func(v run.Verdict) bool {
+	return !slices.ContainsFunc(s.record.Objectives.Each, func(v result.Verdict) bool {
 		if v.Metric == "tok_s" {
 			return *v.Value < 1.25*v.Limit
 		}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Verdicts.
@@ -55,13 +55,13 @@ type Result struct {
 
 // Overview is one side's totals.
 type Overview struct {
-	Name              string           `json:"name"`
-	Repeats           int              `json:"repeats"`
-	RequestThroughput *float64         `json:"request_throughput"`
-	OutputThroughput  *float64         `json:"output_throughput"`
-	CachedShare       *float64         `json:"cached_share"`
-	Attribution       *run.Attribution `json:"attribution"`
-	Scores            []run.Score      `json:"scores"`
+	Name              string              `json:"name"`
+	Repeats           int                 `json:"repeats"`
+	RequestThroughput *float64            `json:"request_throughput"`
+	OutputThroughput  *float64            `json:"output_throughput"`
+	CachedShare       *float64            `json:"cached_share"`
+	Attribution       *result.Attribution `json:"attribution"`
+	Scores            []result.Score      `json:"scores"`
 }
 
 // Compare pairs the two sides' requests and judges the new one.

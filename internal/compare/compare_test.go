@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 var light = queue{requests: 120, utilization: 0.1, noise: 0.1}
@@ -24,19 +26,19 @@ func gates(t *testing.T, texts ...string) (all []Gate) {
 	return all
 }
 
-func side(rows []*run.Row, changes ...func(*run.Contract)) *Side {
-	c := run.Contract{
-		Workload: run.Workload{Hash: "h", APIs: []string{"chat"}},
-		Load:     run.Load{Arrivals: run.ArrivalsRecorded, Speed: 1, Users: 1, Cache: "cold"},
-		Deployment: run.Deployment{
+func side(rows []*result.Row, changes ...func(*result.Contract)) *Side {
+	c := result.Contract{
+		Workload: result.Workload{Hash: "h", APIs: []string{"chat"}},
+		Load:     result.Load{Arrivals: result.ArrivalsRecorded, Speed: 1, Users: 1, Cache: "cold"},
+		Deployment: result.Deployment{
 			Models: []string{"m"}, Version: new("1"), Labels: map[string]string{"gpu": "H100"}, CacheSettings: map[string]string{"num_gpu_blocks": "1000"},
 		},
 	}
 	for _, change := range changes {
 		change(&c)
 	}
-	table := run.NewTable(rows...)
-	return &Side{Name: "run", Rows: table, Record: run.Evaluate(c, table, nil, run.Evidence{})}
+	table := rowtable.New(rows...)
+	return &Side{Name: "run", Rows: table, Record: evaluate.Run(c, table, nil, evaluate.Evidence{})}
 }
 
 func judged(t *testing.T, base, next *Side, o Options, verdict, headline string) *Result {
@@ -101,33 +103,33 @@ func TestNewFailuresAndSkipsFailUnlessAllowed(t *testing.T) {
 		rows[7].Result, rows[7].Error = result, reason
 		return side(rows)
 	}
-	sound, failing, skipping := with(run.Completed, ""), with(run.Failed, "http_500"), with(run.Skipped, run.ReasonTooLong)
+	sound, failing, skipping := with(result.Completed, ""), with(result.Failed, "http_500"), with(result.Skipped, result.ReasonTooLong)
 	judged(t, sound, failing, Options{}, Fail, "1 now fail")
 	judged(t, sound, skipping, Options{Gates: gates(t, "errors>1%")}, Fail, "1 are skipped")
 	judged(t, sound, failing, Options{Gates: gates(t, "errors>1%")}, Pass, "")
 	judged(t, failing, failing, Options{}, Pass, "")
-	judged(t, sound, with(run.Cancelled, run.ReasonAsRecorded), Options{}, Pass, "")
+	judged(t, sound, with(result.Cancelled, result.ReasonAsRecorded), Options{}, Pass, "")
 }
 
 func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {
 	rows := light.rows(1, 1)[:12]
-	for name, change := range map[string]func(*run.Contract){
-		"workload":       func(c *run.Contract) { c.Workload.Hash = "other" },
-		"api":            func(c *run.Contract) { c.Workload.APIs = []string{"completions"} },
-		"from":           func(c *run.Contract) { c.Workload.Selection.From = 60 },
-		"speed":          func(c *run.Contract) { c.Load.Speed = 2 },
-		"cache":          func(c *run.Contract) { c.Load.Cache = "warm" },
-		"version":        func(c *run.Contract) { c.Deployment.Version = new("2") },
-		"model":          func(c *run.Contract) { c.Deployment.Models = []string{"other"} },
-		"gpu":            func(c *run.Contract) { c.Deployment.Labels = nil },
-		"max_num_seqs":   func(c *run.Contract) { c.Deployment.Labels["max_num_seqs"] = "8" },
-		"num_gpu_blocks": func(c *run.Contract) { c.Deployment.CacheSettings["num_gpu_blocks"] = "500" },
+	for name, change := range map[string]func(*result.Contract){
+		"workload":       func(c *result.Contract) { c.Workload.Hash = "other" },
+		"api":            func(c *result.Contract) { c.Workload.APIs = []string{"completions"} },
+		"from":           func(c *result.Contract) { c.Workload.Selection.From = 60 },
+		"speed":          func(c *result.Contract) { c.Load.Speed = 2 },
+		"cache":          func(c *result.Contract) { c.Load.Cache = "warm" },
+		"version":        func(c *result.Contract) { c.Deployment.Version = new("2") },
+		"model":          func(c *result.Contract) { c.Deployment.Models = []string{"other"} },
+		"gpu":            func(c *result.Contract) { c.Deployment.Labels = nil },
+		"max_num_seqs":   func(c *result.Contract) { c.Deployment.Labels["max_num_seqs"] = "8" },
+		"num_gpu_blocks": func(c *result.Contract) { c.Deployment.CacheSettings["num_gpu_blocks"] = "500" },
 	} {
 		judged(t, side(rows), side(rows, change), Options{}, Inconclusive, "(exploratory: "+name+")")
 		judged(t, side(rows), side(rows, change), Options{Expected: []string{strings.ReplaceAll(name, "_", "-")}}, Pass, "Pass, but")
 	}
 
-	judged(t, side(rows), side(rows, func(c *run.Contract) {
+	judged(t, side(rows), side(rows, func(c *result.Contract) {
 		c.Load.Salt, c.Deployment.Target, c.Deployment.Version, c.Deployment.CacheSettings["num_gpu_blocks"] = "2", "gateway", nil, "1003"
 	}), Options{}, Pass, "Pass, but")
 
@@ -137,7 +139,7 @@ func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {
 }
 
 func TestRepeatsThatDisagreeWidenTheInterval(t *testing.T) {
-	repeats := func(seed uint64, factors ...float64) (rows []*run.Row) {
+	repeats := func(seed uint64, factors ...float64) (rows []*result.Row) {
 		for n, factor := range factors {
 			for _, r := range light.rows(seed+uint64(n), factor) {
 				r.Repeat, rows = n, append(rows, r)
@@ -157,7 +159,7 @@ func TestAGatewaysCostIsInMilliseconds(t *testing.T) {
 	for _, r := range rows {
 		*r.TTFT += 200
 	}
-	judged(t, side(light.rows(1, 1)), side(rows), Options{Question: run.QuestionOverhead}, Pass, "adds 200 ms to median TTFT (200 ms to 200 ms)")
+	judged(t, side(light.rows(1, 1)), side(rows), Options{Question: result.QuestionOverhead}, Pass, "adds 200 ms to median TTFT (200 ms to 200 ms)")
 }
 
 func TestRunsOfDifferentTracesAreRefused(t *testing.T) {
@@ -180,7 +182,7 @@ func TestAGateThatCannotMeanWhatItSaysIsRefused(t *testing.T) {
 
 func TestOutsideTextStaysTextInEveryForm(t *testing.T) {
 	const hostile = "<img src=x>]]>[a](b)|\x1b[2J\n# x"
-	next := side(light.rows(2, 1.25), func(c *run.Contract) { c.Deployment.Labels[hostile], c.Deployment.Version = hostile, new(hostile) })
+	next := side(light.rows(2, 1.25), func(c *result.Contract) { c.Deployment.Labels[hostile], c.Deployment.Version = hostile, new(hostile) })
 	next.Name = hostile
 	r := judged(t, side(light.rows(1, 1)), next, Options{Gates: gates(t, "ttft.mean>10%")}, Fail, "exploratory")
 	var text, markdown, junit strings.Builder

@@ -12,7 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Difference is something other than the results in which the two sides differ.
@@ -43,7 +44,7 @@ func (r *Result) findDifferences(base, next *Side, expected []string) {
 	}
 
 	for _, name := range expected {
-		name, changed := run.LabelKey(name), false
+		name, changed := rundir.LabelKey(name), false
 		for i := range r.Differences {
 			if r.Differences[i].Name == name {
 				r.Differences[i].Expected, changed = true, true
@@ -61,7 +62,7 @@ func (r *Result) findDifferences(base, next *Side, expected []string) {
 }
 
 // declared is what the user chose: there, absence is a value too.
-func declared(c run.Contract) map[string]string {
+func declared(c result.Contract) map[string]string {
 	facts := map[string]string{"workload": c.Workload.Hash, "api": strings.Join(c.Workload.APIs, ", ")}
 	for _, part := range []any{c.Workload.Selection, c.Load} {
 		text, _ := json.Marshal(part) // of plain fields
@@ -84,7 +85,7 @@ func declared(c run.Contract) map[string]string {
 }
 
 // told is what the server said. A gateway hides most of it, so absence is no value.
-func told(d run.Deployment) map[string]string {
+func told(d result.Deployment) map[string]string {
 	facts := map[string]string{"model": strings.Join(d.Models, ", "), "simulated": strconv.FormatBool(d.Simulated)}
 	maps.Copy(facts, d.CacheSettings)
 	for name, value := range map[string]*string{"engine": d.Engine, "version": d.Version} {
@@ -139,7 +140,7 @@ func (r *Result) differWhereKnown(base, next map[string]string) {
 func (r *Result) differFromRecording(base, next *Side) {
 	replayed := declared(next.Record.Contract)
 	recorded := map[string]string{
-		"workload": base.Record.Contract.Workload.Hash, "arrivals": run.ArrivalsRecorded, "speed": "1", "users": "1",
+		"workload": base.Record.Contract.Workload.Hash, "arrivals": result.ArrivalsRecorded, "speed": "1", "users": "1",
 		"session_mode": "recorded", "output_length": "recorded",
 		"sample": "", "replicas": "", "max_gap": "", "max_concurrency": "", "models": "", "apis": "", "classes": "", "sources": "",
 	}

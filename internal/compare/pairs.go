@@ -8,8 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // key identifies a request in both runs.
@@ -33,7 +34,7 @@ var markers = []string{trace.Cold, trace.Partial, trace.Warm}
 // only the indexes of their rows. Its arrays have the base first.
 type pairing struct {
 	pairs  []pair
-	tables [2]*run.Table
+	tables [2]*rowtable.Table
 	// later leads from a completed row to the request's next one, in another repeat.
 	later [2][]link
 }
@@ -59,21 +60,21 @@ const (
 )
 
 // outcome counts a request that the run itself abandoned as failed.
-func outcome(r *run.Row) outcomes {
+func outcome(r *result.Row) outcomes {
 	switch {
-	case r.Result == run.Completed:
+	case r.Result == result.Completed:
 		return completed
-	case r.Result == run.Failed, r.Result == run.Cancelled && r.Error != run.ReasonAsRecorded:
+	case r.Result == result.Failed, r.Result == result.Cancelled && r.Error != result.ReasonAsRecorded:
 		return failed
-	case r.Result == run.Skipped:
+	case r.Result == result.Skipped:
 		return skipped
 	}
 	return other
 }
 
 // rows yields a pair's completed rows on one side, through a cursor of that side.
-func (p *pairing) rows(side int, c *run.Cursor, request pair) iter.Seq[*run.Row] {
-	return func(yield func(*run.Row) bool) {
+func (p *pairing) rows(side int, c *rowtable.Cursor, request pair) iter.Seq[*result.Row] {
+	return func(yield func(*result.Row) bool) {
 		for at := request.first[side]; at != 0; at = p.later[side][at-1] {
 			if row := c.Row(int(at - 1)); row == nil || !yield(row) {
 				return
@@ -108,7 +109,7 @@ func (r *Result) pairUp(base, next *Side) (p *pairing, shared int) {
 // match gives each of the base's requests a pair, at the place in time of its
 // first row, and leaves the other places empty.
 func match(base, next *Side) *pairing {
-	p := &pairing{tables: [2]*run.Table{base.Rows, next.Rows}}
+	p := &pairing{tables: [2]*rowtable.Table{base.Rows, next.Rows}}
 	orders := [2][]int32{inTime(base.Rows), inTime(next.Rows)}
 
 	// Sorted, because a map would take three times the memory.
@@ -116,7 +117,7 @@ func match(base, next *Side) *pairing {
 		key
 		place int32
 	}
-	keys, cursor := make([]keyed, 0, len(orders[0])), base.Rows.Cursor(run.WithoutGaps)
+	keys, cursor := make([]keyed, 0, len(orders[0])), base.Rows.Cursor(rowtable.WithoutGaps)
 	for place, i := range orders[0] {
 		if row := cursor.Row(int(i)); row != nil {
 			keys = append(keys, keyed{newKey(row.ID, row.Copy, row.Pass), int32(place)})
@@ -126,7 +127,7 @@ func match(base, next *Side) *pairing {
 
 	p.pairs = make([]pair, len(orders[0]))
 	for side, table := range p.tables {
-		p.later[side], cursor = make([]link, table.Len()), table.Cursor(run.WithoutGaps)
+		p.later[side], cursor = make([]link, table.Len()), table.Cursor(rowtable.WithoutGaps)
 		for _, i := range slices.Backward(orders[side]) {
 			row := cursor.Row(int(i))
 			if row == nil {
@@ -137,7 +138,7 @@ func match(base, next *Side) *pairing {
 				continue
 			}
 			request := &p.pairs[keys[k].place]
-			if request.had[side] |= outcome(row); row.Result != run.Completed {
+			if request.had[side] |= outcome(row); row.Result != result.Completed {
 				continue
 			}
 			if p.later[side][i], request.first[side] = request.first[side], link(i+1); side == 0 {
@@ -149,12 +150,12 @@ func match(base, next *Side) *pairing {
 }
 
 // inTime returns the indexes of a table's rows by repeat and then by schedule.
-func inTime(rows *run.Table) []int32 {
+func inTime(rows *rowtable.Table) []int32 {
 	type timed struct {
 		scheduled     float64
 		repeat, index int32
 	}
-	all, cursor := make([]timed, 0, rows.Len()), rows.Cursor(run.WithoutGaps)
+	all, cursor := make([]timed, 0, rows.Len()), rows.Cursor(rowtable.WithoutGaps)
 	for i := range rows.Len() {
 		if row := cursor.Row(i); row != nil {
 			all = append(all, timed{row.Scheduled, int32(row.Repeat), int32(i)})

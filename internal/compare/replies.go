@@ -12,7 +12,7 @@ import (
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 )
 
 // The ways in which a reply can change. Each is a gate too.
@@ -59,7 +59,7 @@ type aspects map[string]string
 
 const invalid = "invalid"
 
-func aspectsOf(saved run.Reply) aspects {
+func aspectsOf(saved rundir.Reply) aspects {
 	var answer, calls []string
 	for _, m := range api.ParseReply(saved.Reply) {
 		for _, p := range m.Parts {
@@ -121,7 +121,7 @@ func (r *Result) compareReplies(base, next *Side) {
 }
 
 // redactionKey is empty if nothing was redacted.
-func redactionKey(replies []run.Reply) string {
+func redactionKey(replies []rundir.Reply) string {
 	for _, saved := range replies {
 		if saved.KeyID != "" {
 			return saved.KeyID

@@ -8,22 +8,25 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // answering makes a side of 100 requests whose replies come from a function.
-func answering(repeats int, answer func(request, repeat int, reply *run.Reply) string) *Side {
-	s := &Side{Rows: run.NewTable()}
+func answering(repeats int, answer func(request, repeat int, reply *rundir.Reply) string) *Side {
+	s := &Side{Rows: rowtable.New()}
 	for repeat := range repeats {
 		for n := range 100 {
 			id := uuid.UUID{15: byte(n + 1)}
-			s.Rows.Append(&run.Row{ID: id, Repeat: repeat, Result: run.Completed, Sent: new(0.0), E2E: new(10.0)})
-			reply := run.Reply{ID: id, Repeat: repeat, FinishReason: "stop"}
+			s.Rows.Append(&result.Row{ID: id, Repeat: repeat, Result: result.Completed, Sent: new(0.0), E2E: new(10.0)})
+			reply := rundir.Reply{ID: id, Repeat: repeat, FinishReason: "stop"}
 			reply.Reply = []byte(`{"choices":[` + answer(n, repeat, &reply) + `]}`)
 			s.Replies = append(s.Replies, reply)
 		}
 	}
-	s.Record = run.Evaluate(run.Contract{}, s.Rows, nil, run.Evidence{})
+	s.Record = evaluate.Run(result.Contract{}, s.Rows, nil, evaluate.Evidence{})
 	return s
 }
 
@@ -47,13 +50,13 @@ func gated(t *testing.T, base, next *Side, gate string) *Result {
 }
 
 func TestEachKindOfChangedReplyIsCountedAndCanFailAGate(t *testing.T) {
-	base := answering(2, func(n, _ int, _ *run.Reply) string {
+	base := answering(2, func(n, _ int, _ *rundir.Reply) string {
 		if n < 20 {
 			return calling(`{"a": 1, "b": 2}`)
 		}
 		return saying(fmt.Sprint("the answer is ", n))
 	})
-	next := answering(1, func(n, _ int, reply *run.Reply) string {
+	next := answering(1, func(n, _ int, reply *rundir.Reply) string {
 		switch {
 		case n < 3:
 			reply.InvalidJSON, reply.FinishReason = n < 2, "length"
@@ -87,8 +90,8 @@ func TestEachKindOfChangedReplyIsCountedAndCanFailAGate(t *testing.T) {
 }
 
 func TestRepliesThatVaryBetweenTheBasesOwnRepeatsAreNoRegression(t *testing.T) {
-	unsteady := func(offset int) func(int, int, *run.Reply) string {
-		return func(n, repeat int, _ *run.Reply) string {
+	unsteady := func(offset int) func(int, int, *rundir.Reply) string {
+		return func(n, repeat int, _ *rundir.Reply) string {
 			if n < 30 {
 				return saying(fmt.Sprint("attempt ", offset+repeat))
 			}
@@ -107,7 +110,7 @@ func TestRepliesThatVaryBetweenTheBasesOwnRepeatsAreNoRegression(t *testing.T) {
 }
 
 func TestAGateOnRepliesNeedsSavedOnes(t *testing.T) {
-	side := answering(1, func(int, int, *run.Reply) string { return saying("x") })
+	side := answering(1, func(int, int, *rundir.Reply) string { return saying("x") })
 	side.Replies = nil
 	if r := gated(t, side, side, "answers>5%"); r.Verdict != Inconclusive || !strings.Contains(r.Gates[0].Reason, "--save-replies") {
 		t.Errorf("%+v", r.Gates)

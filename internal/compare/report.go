@@ -11,7 +11,7 @@ import (
 	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 var metricNames = map[string]string{
@@ -57,7 +57,7 @@ func (r *Result) Headline() string {
 const noticeable = 0.05
 
 func (r *Result) finding() string {
-	if i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == Figure{"ttft", "p50", ""} }); i >= 0 && r.Question == run.QuestionOverhead {
+	if i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == Figure{"ttft", "p50", ""} }); i >= 0 && r.Question == result.QuestionOverhead {
 		c := r.Changes[i]
 		return fmt.Sprintf("The new path adds %s to median TTFT%s.", words.Millis(&c.Difference), between(c.DifferenceLow, c.DifferenceHigh, words.Millis))
 	}

@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/metric"
 )
 
 // maxHeldGaps is how many of a side's gaps are sorted in memory. More are counted by value.
@@ -31,7 +32,7 @@ type observations struct {
 	thinned values
 }
 
-// series is a metric's observations on both sides, in the pairs that have it on both.
+// series is a name's observations on both sides, in the pairs that have it on both.
 type series struct {
 	base, next observations
 	pairs      int
@@ -41,10 +42,10 @@ type series struct {
 }
 
 // observe yields each pair's values on both sides, which are good until the next.
-func (p *pairing) observe(metric, marker string) iter.Seq[*[2]values] {
+func (p *pairing) observe(name, marker string) iter.Seq[*[2]values] {
 	return func(yield func(*[2]values) bool) {
-		detail := run.DetailFor(metric)
-		cursors := [2]*run.Cursor{p.tables[0].Cursor(detail), p.tables[1].Cursor(detail)}
+		detail := rowtable.DetailFor(name)
+		cursors := [2]*rowtable.Cursor{p.tables[0].Cursor(detail), p.tables[1].Cursor(detail)}
 		var both [2]values
 		var own stats.Sample
 		var number int32
@@ -55,7 +56,7 @@ func (p *pairing) observe(metric, marker string) iter.Seq[*[2]values] {
 			for side, cursor := range cursors {
 				both[side] = both[side][:0]
 				for row := range p.rows(side, cursor, request) {
-					own = row.Samples(own[:0], metric)
+					own = metric.Samples(row, own[:0], name)
 					for _, x := range own {
 						both[side] = append(both[side], value{x, number, int32(row.Repeat)})
 					}
@@ -71,19 +72,19 @@ func (p *pairing) observe(metric, marker string) iter.Seq[*[2]values] {
 	}
 }
 
-func collect(p *pairing, metric, marker string) *series {
+func collect(p *pairing, name, marker string) *series {
 	s := &series{base: observations{held: make(values, 0, len(p.pairs))}, next: observations{held: make(values, 0, len(p.pairs))}}
 	differences := make([]float64, 0, len(p.pairs))
-	for both := range p.observe(metric, marker) {
-		s.base.add(both[0], metric)
-		s.next.add(both[1], metric)
+	for both := range p.observe(name, marker) {
+		s.base.add(both[0], name)
+		s.next.add(both[1], name)
 		differences = append(differences, math.Log1p(both[1].mean())-math.Log1p(both[0].mean()))
 	}
 	s.pairs, s.block = len(differences), blockLength(differences)
 
 	// Gaps that were only counted are read again, now that their ranks are known.
 	if pickers := [2]*picker{s.base.thin(), s.next.thin()}; pickers != [2]*picker{} {
-		for both := range p.observe(metric, marker) {
+		for both := range p.observe(name, marker) {
 			pickers[0].offer(both[0])
 			pickers[1].offer(both[1])
 		}
@@ -114,8 +115,8 @@ func (v values) mean() (sum float64) {
 	return sum / float64(len(v))
 }
 
-func (o *observations) add(own values, metric string) {
-	if o.n += len(own); metric != "itl" || o.n <= maxHeldGaps {
+func (o *observations) add(own values, name string) {
+	if o.n += len(own); name != "itl" || o.n <= maxHeldGaps {
 		o.held = append(o.held, own...)
 		return
 	}

@@ -7,28 +7,31 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Side is a run, or a recording seen as one. Its maker closes Rows.
 type Side struct {
 	Name    string
-	Record  *run.Record
-	Rows    *run.Table
-	Replies []run.Reply
+	Record  *result.Record
+	Rows    *rowtable.Table
+	Replies []rundir.Reply
 
 	recorded bool
 }
 
 // ReadRun opens a run directory.
 func ReadRun(path string) (*Side, error) {
-	record, rows, err := run.Read(path)
+	record, rows, err := rundir.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	replies, err := run.ReadReplies(path)
+	replies, err := rundir.ReadReplies(path)
 	if err != nil {
 		rows.Close()
 		return nil, err
@@ -39,8 +42,8 @@ func ReadRun(path string) (*Side, error) {
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between
 // events, so it has TTFT and total latency only.
 func FromTrace(name string, plan *workload.Plan) (*Side, error) {
-	side := &Side{Name: name, Rows: run.NewTable(), recorded: true}
-	contract := run.Contract{Workload: run.Workload{Hash: plan.Hash}}
+	side := &Side{Name: name, Rows: rowtable.New(), recorded: true}
+	contract := result.Contract{Workload: result.Workload{Hash: plan.Hash}}
 	models := map[string]bool{}
 	var origin time.Duration
 	for r := range plan.All() {
@@ -49,25 +52,25 @@ func FromTrace(name string, plan *workload.Plan) (*Side, error) {
 		}
 		seen := r.Recorded
 		at := float64(r.Arrival-origin) / float64(time.Millisecond)
-		row := &run.Row{
-			ID: r.ID, Stream: r.Stream, Result: run.Failed, Error: seen.Outcome,
+		row := &result.Row{
+			ID: r.ID, Stream: r.Stream, Result: result.Failed, Error: seen.Outcome,
 			Scheduled: at, Sent: &at, TTFT: seen.TTFTMillis, E2E: seen.E2EMillis,
 			PromptTokens: seen.Prompt, OutputTokens: seen.Output, CachedTokens: seen.Cached,
 			ObservedCache: trace.Marker(seen.Prompt, seen.Cached),
 		}
 		switch {
 		case seen.E2EMillis == nil:
-			row.Result, row.Sent = run.Skipped, nil
+			row.Result, row.Sent = result.Skipped, nil
 		case seen.Outcome == trace.OK:
-			row.Result, row.Error = run.Completed, ""
+			row.Result, row.Error = result.Completed, ""
 			models[r.Model] = true
 		case seen.Outcome == trace.Cancelled:
-			row.Result, row.Error = run.Cancelled, run.ReasonAsRecorded
+			row.Result, row.Error = result.Cancelled, result.ReasonAsRecorded
 		}
 		side.Rows.Append(row)
 	}
 	contract.Deployment.Models = slices.Sorted(maps.Keys(models))
-	if side.Record = run.Evaluate(contract, side.Rows, nil, run.Evidence{}); side.Record.Summary.Completed == 0 {
+	if side.Record = evaluate.Run(contract, side.Rows, nil, evaluate.Evidence{}); side.Record.Summary.Completed == 0 {
 		defer side.Rows.Close()
 		return nil, cmp.Or(side.Rows.Err(), fmt.Errorf("%s holds no latencies, so it cannot be BASE; name a captured trace or a run", name))
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // queue models a server that prefills one prompt at a time. Neighbours are slow
@@ -20,19 +21,19 @@ type queue struct {
 }
 
 // rows is one run, in which every latency is stretched by a factor.
-func (q queue) rows(seed uint64, factor float64) []*run.Row {
+func (q queue) rows(seed uint64, factor float64) []*result.Row {
 	const meanPrefill, memory = 100.0, 0.9
 	jitter, drift := q.noise, q.noise/3
 	work, noise := rand.New(rand.NewPCG(q.workload, 0)), rand.New(rand.NewPCG(q.workload, seed))
-	rows := make([]*run.Row, q.requests)
+	rows := make([]*result.Row, q.requests)
 	at, free, pace := 0.0, 0.0, drift*noise.NormFloat64()
 	for i := range rows {
 		at += work.ExpFloat64() * meanPrefill / q.utilization
 		pace = memory*pace + drift*math.Sqrt(1-memory*memory)*noise.NormFloat64()
 		free = max(free, at) + meanPrefill*math.Exp(0.6*work.NormFloat64()-0.18+pace+jitter*noise.NormFloat64())
 		ttft := factor * (free - at)
-		rows[i] = &run.Row{
-			ID: uuid.UUID{byte(i), byte(i >> 8)}, Result: run.Completed, Stream: true,
+		rows[i] = &result.Row{
+			ID: uuid.UUID{byte(i), byte(i >> 8)}, Result: result.Completed, Stream: true,
 			Scheduled: at, Sent: new(at), TTFT: &ttft, E2E: new(ttft + 50),
 		}
 	}
@@ -40,9 +41,9 @@ func (q queue) rows(seed uint64, factor float64) []*run.Row {
 }
 
 // trial judges one figure as Compare does, without paying for the others.
-func trial(gate Gate, base, next []*run.Row) (string, Change) {
+func trial(gate Gate, base, next []*result.Row) (string, Change) {
 	r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}}
-	pairs, _ := r.pairUp(&Side{Record: &run.Record{}, Rows: run.NewTable(base...)}, &Side{Rows: run.NewTable(next...)})
+	pairs, _ := r.pairUp(&Side{Record: &result.Record{}, Rows: rowtable.New(base...)}, &Side{Rows: rowtable.New(next...)})
 	r.Changes = []Change{r.change(gate.Figure, collect(pairs, gate.Metric, ""))}
 	r.judge([]Gate{gate})
 	return r.Verdict, r.Changes[0]

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Profile is what "tokentape inspect --json" prints. Token counts are the
@@ -86,7 +86,7 @@ func (p *Profile) countKinds(plan *workload.Plan) {
 	// A trace has few mixes of these, so one count a request serves for all.
 	mixes := map[[8]string]int{}
 	for r := range plan.Scan {
-		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), run.UnknownCache)
+		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), result.UnknownCache)
 		mixes[[...]string{r.Mode, r.APIName(), r.Model, r.Class, r.Source, r.Recorded.Outcome, r.Skip, marker}]++
 	}
 	for i, tally := range []*map[string]int{&p.Modes, &p.APIs, &p.Models, &p.Classes, &p.Sources, &p.Outcomes, &p.Skips, &p.Cache} {

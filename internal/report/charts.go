@@ -5,9 +5,10 @@ import (
 	"sort"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/render/chart"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 var markerLooks = map[string]struct {
@@ -15,7 +16,7 @@ var markerLooks = map[string]struct {
 	style chart.Style
 }{
 	trace.Cold: {chart.Blue, chart.Solid}, trace.Partial: {chart.Purple, chart.Dotted},
-	trace.Warm: {chart.Orange, chart.Dashed}, run.UnknownCache: {chart.Muted, chart.Solid},
+	trace.Warm: {chart.Orange, chart.Dashed}, result.UnknownCache: {chart.Muted, chart.Solid},
 }
 
 // drawn leaves out the charts that have nothing to show.
@@ -65,10 +66,10 @@ func (t *timeline) percentile(p float64) (points []chart.Point) {
 }
 
 // timeCharts show the first repeat.
-func timeCharts(r *run.Record, rows *run.Table) []chart.Chart {
-	shown := func(row *run.Row) bool { return row.Repeat == 0 && row.Sent != nil }
+func timeCharts(r *result.Record, rows *rowtable.Table) []chart.Chart {
+	shown := func(row *result.Row) bool { return row.Repeat == 0 && row.Sent != nil }
 	events, seconds, x := 0, 0.0, "seconds"
-	for row := range rows.Scan(run.WithoutGaps) {
+	for row := range rows.Scan(rowtable.WithoutGaps) {
 		if shown(row) {
 			events, seconds = events+1, max(seconds, (*row.Sent+*row.E2E)/1000)
 		}
@@ -81,20 +82,20 @@ func timeCharts(r *run.Record, rows *run.Table) []chart.Chart {
 	}
 	line := func() *timeline { return newTimeline(seconds, events) }
 	sent, completed, failed, waits := line(), line(), line(), line()
-	title, wait := "TTFT, by time of sending", func(row *run.Row) *float64 { return row.TTFT }
+	title, wait := "TTFT, by time of sending", func(row *result.Row) *float64 { return row.TTFT }
 	if r.Summary.TTFT.Count == 0 {
-		title, wait = "End to end, by time of sending", func(row *run.Row) *float64 { return row.E2E }
+		title, wait = "End to end, by time of sending", func(row *result.Row) *float64 { return row.E2E }
 	}
-	for row := range rows.Scan(run.WithoutGaps) {
+	for row := range rows.Scan(rowtable.WithoutGaps) {
 		if !shown(row) {
 			continue
 		}
 		start, end := *row.Sent/1000, (*row.Sent+*row.E2E)/1000
 		sent.count(start, 1)
 		switch row.Result {
-		case run.Failed:
+		case result.Failed:
 			failed.count(end, 1)
-		case run.Completed:
+		case result.Completed:
 			completed.count(end, 1)
 			if ms := wait(row); ms != nil {
 				waits.add(start, *ms)
@@ -112,7 +113,7 @@ func timeCharts(r *run.Record, rows *run.Table) []chart.Chart {
 	latency.Add("p50", chart.Blue, chart.Solid, waits.percentile(50))
 	latency.Add("p95", chart.Orange, chart.Dashed, waits.percentile(95))
 
-	gauge := func(scale float64, of func(run.Sample) *float64) (points []chart.Point) {
+	gauge := func(scale float64, of func(result.Sample) *float64) (points []chart.Point) {
 		for _, s := range r.Server.Samples {
 			if v := of(s); v != nil && s.Repeat == 0 {
 				points = append(points, chart.Point{X: s.At, Y: *v * scale})
@@ -121,10 +122,10 @@ func timeCharts(r *run.Record, rows *run.Table) []chart.Chart {
 		return points
 	}
 	queue := chart.Chart{Title: "In the server", X: x, Y: "requests", MaxX: seconds}
-	queue.Add("running", chart.Blue, chart.Solid, gauge(1, func(s run.Sample) *float64 { return s.Running }))
-	queue.Add("queued", chart.Orange, chart.Dashed, gauge(1, func(s run.Sample) *float64 { return s.Waiting }))
+	queue.Add("running", chart.Blue, chart.Solid, gauge(1, func(s result.Sample) *float64 { return s.Running }))
+	queue.Add("queued", chart.Orange, chart.Dashed, gauge(1, func(s result.Sample) *float64 { return s.Waiting }))
 	cache := chart.Chart{Title: "KV cache", X: x, Y: "% in use", MaxX: seconds}
-	cache.Add("held by running requests", chart.Purple, chart.Solid, gauge(100, func(s run.Sample) *float64 { return s.KVUse }))
+	cache.Add("held by running requests", chart.Purple, chart.Solid, gauge(100, func(s result.Sample) *float64 { return s.KVUse }))
 	return drawn(load, latency, queue, cache)
 }
 
@@ -143,7 +144,7 @@ func distribution(title, unit string) chart.Chart {
 }
 
 // uncachedWork places a request by its uncached tokens and its TTFT, if both are known.
-func uncachedWork(s *run.Summary, row *run.Row) (dot chart.Point, known bool) {
+func uncachedWork(s *result.Summary, row *result.Row) (dot chart.Point, known bool) {
 	hits := row.CachedTokens
 	if s.ByCacheMarker == "expected" {
 		hits = row.ExpectedCached
@@ -154,7 +155,7 @@ func uncachedWork(s *run.Summary, row *run.Row) (dot chart.Point, known bool) {
 	return chart.Point{X: float64(max(0, *row.PromptTokens-*hits)), Y: *row.TTFT}, true
 }
 
-func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
+func cacheCharts(s *result.Summary, rows *rowtable.Table) []chart.Chart {
 	type group struct {
 		first, whole, each stats.Sample
 		placed, passed     int
@@ -162,9 +163,9 @@ func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
 		dots               []chart.Point
 	}
 	groups := make([]group, len(markers))
-	each := func(add func(*group, *run.Row)) {
-		for row := range rows.Scan(run.WithoutGaps) {
-			if i := slices.Index(markers, s.Marker(row)); i >= 0 && row.Result == run.Completed {
+	each := func(add func(*group, *result.Row)) {
+		for row := range rows.Scan(rowtable.WithoutGaps) {
+			if i := slices.Index(markers, s.Marker(row)); i >= 0 && row.Result == result.Completed {
 				add(&groups[i], row)
 			}
 		}
@@ -173,7 +174,7 @@ func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
 		size := min(max(0, s.ByCache[marker].E2E.Count), rows.Len())
 		groups[i] = group{first: make(stats.Sample, 0, size), whole: make(stats.Sample, 0, size), each: make(stats.Sample, 0, size)}
 	}
-	each(func(g *group, row *run.Row) {
+	each(func(g *group, row *result.Row) {
 		g.first.Add(row.TTFT)
 		g.whole.Add(row.E2E)
 		g.each.Add(row.TPOT)
@@ -184,7 +185,7 @@ func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
 	for i := range groups {
 		groups[i].kept = chart.Kept(groups[i].placed)
 	}
-	each(func(g *group, row *run.Row) {
+	each(func(g *group, row *result.Row) {
 		if dot, known := uncachedWork(s, row); known {
 			if g.passed == g.kept[len(g.dots)] {
 				g.dots = append(g.dots, dot)
@@ -206,9 +207,9 @@ func cacheCharts(s *run.Summary, rows *run.Table) []chart.Chart {
 }
 
 // recordedAndReplayed takes two samples for their room.
-func recordedAndReplayed[T int | float64](c chart.Chart, rows *run.Table, before, after stats.Sample, of func(*run.Row) (recorded, replayed *T)) chart.Chart {
-	for row := range rows.Scan(run.WithoutGaps) {
-		if a, b := of(row); a != nil && b != nil && row.Result == run.Completed {
+func recordedAndReplayed[T int | float64](c chart.Chart, rows *rowtable.Table, before, after stats.Sample, of func(*result.Row) (recorded, replayed *T)) chart.Chart {
+	for row := range rows.Scan(rowtable.WithoutGaps) {
+		if a, b := of(row); a != nil && b != nil && row.Result == result.Completed {
 			before, after = append(before, float64(*a)), append(after, float64(*b))
 		}
 	}
@@ -217,18 +218,18 @@ func recordedAndReplayed[T int | float64](c chart.Chart, rows *run.Table, before
 	return c
 }
 
-func fidelityCharts(rows *run.Table) []chart.Chart {
+func fidelityCharts(rows *rowtable.Table) []chart.Chart {
 	before, after := make(stats.Sample, 0, rows.Len()), make(stats.Sample, 0, rows.Len())
-	tokens := func(title string, of func(*run.Row) (a, b *int)) chart.Chart {
+	tokens := func(title string, of func(*result.Row) (a, b *int)) chart.Chart {
 		return recordedAndReplayed(distribution(title, "tokens"), rows, before, after, of)
 	}
-	millis := func(title string, of func(*run.Row) (a, b *float64)) chart.Chart {
+	millis := func(title string, of func(*result.Row) (a, b *float64)) chart.Chart {
 		return recordedAndReplayed(distribution(title, "ms"), rows, before, after, of)
 	}
 	return drawn(
-		tokens("Prompt length", func(r *run.Row) (a, b *int) { return r.RecordedPrompt, r.PromptTokens }),
-		tokens("Reply length", func(r *run.Row) (a, b *int) { return r.RecordedOutput, r.OutputTokens }),
-		millis("TTFT", func(r *run.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
-		millis("End to end", func(r *run.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
+		tokens("Prompt length", func(r *result.Row) (a, b *int) { return r.RecordedPrompt, r.PromptTokens }),
+		tokens("Reply length", func(r *result.Row) (a, b *int) { return r.RecordedOutput, r.OutputTokens }),
+		millis("TTFT", func(r *result.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
+		millis("End to end", func(r *result.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
 	)
 }

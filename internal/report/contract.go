@@ -10,12 +10,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
-func describeTarget(d run.Deployment) string {
+func describeTarget(d result.Deployment) string {
 	details := slices.Clone(d.Models)
 	switch {
 	case d.Simulated:
@@ -26,7 +27,7 @@ func describeTarget(d run.Deployment) string {
 	return fmt.Sprintf("%s (%s)", d.Target, strings.Join(details, ", "))
 }
 
-func describeShards(o run.Output) string {
+func describeShards(o result.Output) string {
 	switch {
 	case o.Shard != nil:
 		return fmt.Sprintf("this is %s alone; 'tokentape report' merges them and judges the objectives", o.Shard)
@@ -37,7 +38,7 @@ func describeShards(o run.Output) string {
 }
 
 // Environment is the section on the deployment that was measured.
-func Environment(c run.Contract, notes []string) document.Section {
+func Environment(c result.Contract, notes []string) document.Section {
 	d := c.Deployment
 	var facts document.Facts
 	facts.Add("Target", "%s", describeTarget(d))
@@ -66,7 +67,7 @@ func Environment(c run.Contract, notes []string) document.Section {
 }
 
 // Configuration is the section on what was sent, and how.
-func Configuration(c run.Contract) document.Section {
+func Configuration(c result.Contract) document.Section {
 	w, l := c.Workload, c.Load
 	var facts document.Facts
 	facts.Add("Question", "%s", c.Question)
@@ -80,7 +81,7 @@ func Configuration(c run.Contract) document.Section {
 		return true
 	})
 	facts.Add("Selection", "%s", strings.Join(selection, ", "))
-	facts.Add("Load", "%s", run.DescribeLoad(l, w))
+	facts.Add("Load", "%s", evaluate.DescribeLoad(l, w))
 
 	facts.Add("Shards", "%s", describeShards(c.Output))
 
@@ -98,7 +99,7 @@ func Configuration(c run.Contract) document.Section {
 }
 
 // Reproduce is the section with the command that repeats a run.
-func Reproduce(c run.Contract) document.Section {
+func Reproduce(c result.Contract) document.Section {
 	block := document.Block{Code: c.Output.Command, Note: "API keys and header values are not stored. A new run draws a new salt."}
 	if block.Code == "" {
 		block.Note = "This run was started from a program. run.json holds its contract."

@@ -8,17 +8,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/rundir"
 )
 
 // The directory is never regenerated: it stands for the runs that users have kept.
 func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
-	record, rows, err := run.Read(filepath.Join("..", "..", "testdata", "run", "v1"))
+	record, rows, err := rundir.Read(filepath.Join("..", "..", "testdata", "run", "v1"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer rows.Close()
-	if diff := cmp.Diff(record.Summary, run.Summarize(rows), cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(record.Summary, evaluate.Summarize(rows), cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the rows no longer give the summary (-saved +computed):\n%s", diff)
 	}
 	var text, markdown, page strings.Builder

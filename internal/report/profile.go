@@ -11,10 +11,10 @@ import (
 	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Profile writes what a trace holds, for a terminal.
@@ -74,7 +74,7 @@ func profileFacts(t *inspect.Profile) (facts document.Facts) {
 	}
 	if t.CachedShare != nil {
 		reuse += "; the server had " + words.Percent(t.CachedShare) + " cached"
-		if t.Cache[run.UnknownCache] > 0 {
+		if t.Cache[result.UnknownCache] > 0 {
 			reuse += ", in the requests where it told"
 		}
 	}
@@ -96,12 +96,12 @@ func profileFacts(t *inspect.Profile) (facts document.Facts) {
 
 func lengthsBlock(t *inspect.Profile) document.Block {
 	var table distributions
-	table.add("Prompt tokens", t.Prompt)
-	table.add("Output tokens", t.Output)
-	table.add("Requests a session", t.Turns)
+	table.add("Prompt tokens", result.Distribution(t.Prompt))
+	table.add("Output tokens", result.Distribution(t.Output))
+	table.add("Requests a session", result.Distribution(t.Turns))
 	if t.E2E.Count > 0 {
-		table.add("TTFT, ms", t.TTFT)
-		table.add("End to end, ms", t.E2E)
+		table.add("TTFT, ms", result.Distribution(t.TTFT))
+		table.add("End to end, ms", result.Distribution(t.E2E))
 	}
 	return table.block()
 }
@@ -163,7 +163,7 @@ func lengthCharts(plan *workload.Plan) []chart.Chart {
 		prompts.AddCount(seen.Prompt)
 		outputs.AddCount(seen.Output)
 		if seen.TTFTMillis != nil && seen.Outcome == trace.OK {
-			marker := cmp.Or(trace.Marker(seen.Prompt, seen.Cached), run.UnknownCache)
+			marker := cmp.Or(trace.Marker(seen.Prompt, seen.Cached), result.UnknownCache)
 			ttft[marker] = append(ttft[marker], *seen.TTFTMillis)
 		}
 	}

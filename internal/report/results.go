@@ -8,13 +8,13 @@ import (
 	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
-var markers = []string{trace.Cold, trace.Partial, trace.Warm, run.UnknownCache}
+var markers = []string{trace.Cold, trace.Partial, trace.Warm, result.UnknownCache}
 
-func totals(s *run.Summary) (facts document.Facts) {
+func totals(s *result.Summary) (facts document.Facts) {
 	counts := fmt.Sprintf("%s scheduled: %s completed", words.Count(s.Scheduled), words.Count(s.Completed))
 	for _, group := range []struct {
 		name    string
@@ -35,7 +35,7 @@ func totals(s *run.Summary) (facts document.Facts) {
 const ThinNote = "* Fewer than 5 samples lie beyond this percentile."
 
 // Marked adds a star to a percentile with too few samples behind it.
-func Marked(figure string, d stats.Distribution, percentile string) string {
+func Marked(figure string, d result.Distribution, percentile string) string {
 	if slices.Contains(d.Thin, percentile) {
 		return figure + "*"
 	}
@@ -48,7 +48,7 @@ type distributions struct {
 	thin bool
 }
 
-func (t *distributions) add(name string, d stats.Distribution) {
+func (t *distributions) add(name string, d result.Distribution) {
 	if t.rows == nil {
 		t.rows = [][]string{{"", "count", "mean", "p50", "p90", "p95", "p99", "max"}}
 	}
@@ -67,9 +67,9 @@ func (t *distributions) block() document.Block {
 }
 
 // latencyBlock follows TTFT and total latency with their split by cache marker.
-func latencyBlock(s *run.Summary) document.Block {
+func latencyBlock(s *result.Summary) document.Block {
 	var t distributions
-	split := func(name string, of func(run.Latency) stats.Distribution) {
+	split := func(name string, of func(result.Latency) result.Distribution) {
 		t.add(name, of(s.Latency))
 		for _, marker := range markers {
 			if d := of(s.ByCache[marker]); d.Count > 0 {
@@ -77,13 +77,13 @@ func latencyBlock(s *run.Summary) document.Block {
 			}
 		}
 	}
-	split("TTFT, ms", func(l run.Latency) stats.Distribution { return l.TTFT })
+	split("TTFT, ms", func(l result.Latency) result.Distribution { return l.TTFT })
 	if s.FirstAnswer.Count > 0 && *s.FirstAnswer.Mean != *s.TTFT.Mean {
 		t.add("First answer text, ms", s.FirstAnswer)
 	}
 	t.add("TPOT, ms", s.TPOT)
 	t.add("ITL per event, ms", s.ITL)
-	split("End to end, ms", func(l run.Latency) stats.Distribution { return l.E2E })
+	split("End to end, ms", func(l result.Latency) result.Distribution { return l.E2E })
 	t.add("Tokens/s per request", s.TokensPerSecond)
 	t.add("Send lag, ms", s.Lag)
 	if s.Wait.Count > 0 {
@@ -93,21 +93,21 @@ func latencyBlock(s *run.Summary) document.Block {
 	return t.block()
 }
 
-func markerName(s *run.Summary, marker string) string {
-	if s.ByCacheMarker == "expected" && marker != run.UnknownCache {
+func markerName(s *result.Summary, marker string) string {
+	if s.ByCacheMarker == "expected" && marker != result.UnknownCache {
 		return marker + " (expected)"
 	}
 	return marker
 }
 
 // fidelityFacts say how closely the replay followed the recording.
-func fidelityFacts(r *run.Record) (facts document.Facts) {
+func fidelityFacts(r *result.Record) (facts document.Facts) {
 	f := &r.Fidelity
 	source := "recorded"
 	if s := r.Contract.Workload.Selection; s.Scaled() {
 		source = fmt.Sprintf("planned (the recorded lengths scaled %.4gx)", s.ScaleLengths)
 	}
-	tokens := func(label string, t run.TokenFidelity, accuracy string) {
+	tokens := func(label string, t result.TokenFidelity, accuracy string) {
 		if t.Estimated > 0 {
 			accuracy += fmt.Sprintf("; %s more estimated", words.Count(t.Estimated))
 		}
@@ -117,7 +117,7 @@ func fidelityFacts(r *run.Record) (facts document.Facts) {
 	}
 	tokens("Prompts", f.PromptTokens, "p95 error "+words.Percent(f.PromptTokens.Error.P95))
 	tokens("Replies", f.OutputTokens, words.Percent(f.OutputTokens.ExactShare)+" exact")
-	if a := f.Arrivals; a.IntendedRate != nil && r.Contract.Load.Arrivals != run.ArrivalsClosed {
+	if a := f.Arrivals; a.IntendedRate != nil && r.Contract.Load.Arrivals != result.ArrivalsClosed {
 		facts.Add("Arrivals", "%s requests/s intended, %s achieved", words.Number(a.IntendedRate), words.Number(a.AchievedRate))
 	}
 
@@ -151,7 +151,7 @@ func fidelityFacts(r *run.Record) (facts document.Facts) {
 }
 
 // serverFacts are what the server's own metrics and the warm-up add.
-func serverFacts(r *run.Record) (facts document.Facts) {
+func serverFacts(r *result.Record) (facts document.Facts) {
 	var parts []string
 	part := func(value *float64, text string) {
 		if value != nil {
@@ -189,7 +189,7 @@ func serverFacts(r *run.Record) (facts document.Facts) {
 	return facts
 }
 
-func spreadBlock(r *run.Record) document.Block {
+func spreadBlock(r *result.Record) document.Block {
 	if len(r.Spread) == 0 {
 		return document.Block{}
 	}
@@ -200,7 +200,7 @@ func spreadBlock(r *run.Record) document.Block {
 	return document.Block{Table: rows}
 }
 
-func scoresBlock(scores []run.Score) document.Block {
+func scoresBlock(scores []result.Score) document.Block {
 	if len(scores) == 0 {
 		return document.Block{}
 	}
@@ -215,7 +215,7 @@ func scoresBlock(scores []run.Score) document.Block {
 	return document.Block{Table: rows}
 }
 
-func objectivesBlock(o *run.Objectives) document.Block {
+func objectivesBlock(o *result.Objectives) document.Block {
 	if o == nil {
 		return document.Block{}
 	}
@@ -240,7 +240,7 @@ func objectivesBlock(o *run.Objectives) document.Block {
 	}
 }
 
-func objectiveValue(v run.Verdict) string {
+func objectiveValue(v result.Verdict) string {
 	value := words.Millis(v.Value)
 	switch {
 	case v.Covered == 0:

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // The reports of a run or capacity directory.
@@ -19,7 +22,7 @@ const (
 
 // Save writes a document to a directory in both forms.
 func Save(dir string, d *document.Document) error {
-	return cmp.Or(run.WriteFile(dir, HTMLFile, d.HTML), run.WriteFile(dir, MarkdownFile, d.Markdown))
+	return cmp.Or(rundir.WriteFile(dir, HTMLFile, d.HTML), rundir.WriteFile(dir, MarkdownFile, d.Markdown))
 }
 
 const definitions = "TTFT runs from the send to the first event with text, reasoning or a tool call; a role event is not one. " +
@@ -27,7 +30,7 @@ const definitions = "TTFT runs from the send to the first event with text, reaso
 	"Only completed requests count, and objectives add the send lag."
 
 // SaveRun writes a run's report to a directory.
-func SaveRun(dir string, r *run.Record, rows *run.Table) error {
+func SaveRun(dir string, r *result.Record, rows *rowtable.Table) error {
 	d, err := Run(r, rows)
 	if err != nil {
 		return err
@@ -36,9 +39,9 @@ func SaveRun(dir string, r *run.Record, rows *run.Table) error {
 }
 
 // Run is a run's report.
-func Run(r *run.Record, rows *run.Table) (*document.Document, error) {
+func Run(r *result.Record, rows *rowtable.Table) (*document.Document, error) {
 	s := &r.Summary
-	d := &document.Document{Title: "tokentape replay: " + run.DescribeLoad(r.Contract.Load, r.Contract.Workload), Tone: document.Good, Verdict: verdict(r)}
+	d := &document.Document{Title: "tokentape replay: " + evaluate.DescribeLoad(r.Contract.Load, r.Contract.Workload), Tone: document.Good, Verdict: verdict(r)}
 	if !r.Passed() {
 		d.Tone = document.Bad
 	}
@@ -77,7 +80,7 @@ func sentences(lines []string) []string {
 	return out
 }
 
-func missed(o *run.Objectives) (lines []string) {
+func missed(o *result.Objectives) (lines []string) {
 	if o == nil {
 		return nil
 	}
@@ -89,7 +92,7 @@ func missed(o *run.Objectives) (lines []string) {
 	return lines
 }
 
-func headline(r *run.Record) (figures document.Facts) {
+func headline(r *result.Record) (figures document.Facts) {
 	s := &r.Summary
 	figures.Add("Completed", "%s of %s", words.Count(s.Completed), words.Count(s.Scheduled))
 	if s.TTFT.Count == 0 {
@@ -107,7 +110,7 @@ func headline(r *run.Record) (figures document.Facts) {
 	return figures
 }
 
-func conclusions(r *run.Record) []string {
+func conclusions(r *result.Record) []string {
 	s := &r.Summary
 	lines := slices.Concat([]string{verdict(r)}, r.InvalidReasons, missed(r.Objectives))
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }

@@ -8,16 +8,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Text writes a run's summary for a terminal.
-func Text(w io.Writer, r *run.Record) error {
+func Text(w io.Writer, r *result.Record) error {
 	var head document.Facts
 	head.Add("Target", "%s", describeTarget(r.Contract.Deployment))
-	head.Add("Load", "%s", run.DescribeLoad(r.Contract.Load, r.Contract.Workload))
+	head.Add("Load", "%s", evaluate.DescribeLoad(r.Contract.Load, r.Contract.Workload))
 	head.Add("Shards", "%s", describeShards(r.Contract.Output))
 	head.Add("Cache reset", "%s", r.Contract.Load.Reset)
 	head = append(head, totals(&r.Summary)...)
@@ -35,7 +36,7 @@ func Text(w io.Writer, r *run.Record) error {
 		document.Block{Note: closing})
 }
 
-func verdict(r *run.Record) string {
+func verdict(r *result.Record) string {
 	text := "The run is valid"
 	switch {
 	case !r.Valid:
@@ -60,12 +61,12 @@ func verdict(r *run.Record) string {
 
 // shortfall counts the requests that the figures leave out, but for those that
 // the recorded client cancelled too.
-func shortfall(s *run.Summary) string {
+func shortfall(s *result.Summary) string {
 	var parts []string
 	if s.Failed > 0 {
 		parts = append(parts, words.Count(s.Failed)+" failed")
 	}
-	if n := s.Cancelled - s.Cancels[run.ReasonAsRecorded]; n > 0 {
+	if n := s.Cancelled - s.Cancels[result.ReasonAsRecorded]; n > 0 {
 		parts = append(parts, words.Count(n)+" "+words.Were(n)+" abandoned")
 	}
 	if s.Skipped > 0 {
@@ -78,13 +79,13 @@ func shortfall(s *run.Summary) string {
 }
 
 // Preview writes what a dry run found.
-func Preview(w io.Writer, v *run.Preview) error {
+func Preview(w io.Writer, v *result.Preview) error {
 	sent := fmt.Sprintf("%s in %s", words.Count(v.Scheduled-v.Skipped), words.Some(v.Sessions, "session"))
 	if v.Endless {
 		sent += ", again and again for " + words.Seconds(v.Workload.Selection.Duration)
 	}
 	var facts document.Facts
-	facts.Add("Load", "%s", run.DescribeLoad(v.Load, v.Workload))
+	facts.Add("Load", "%s", evaluate.DescribeLoad(v.Load, v.Workload))
 	if v.Load.Repeats > 1 {
 		facts.Add("Repeats", "%d, all counted below", v.Load.Repeats)
 	}

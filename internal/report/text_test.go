@@ -4,23 +4,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestEveryFormSaysWhatTheFiguresRestOn(t *testing.T) {
-	r := &run.Record{
+	r := &result.Record{
 		Valid:      true,
-		Summary:    run.Summary{Scheduled: 32, Completed: 8, Failed: 2, Cancelled: 1, Skipped: 21, Cancels: map[string]int{run.ReasonAsRecorded: 1}},
-		Objectives: &run.Objectives{Met: true, Judged: 4, Attainment: new(0.5), Goodput: new(1.0)},
-		Server:     run.Server{PeakRunning: new(3.0)},
-		Fidelity: run.Fidelity{
-			PromptTokens: run.TokenFidelity{Compared: 8, Recorded: 200, Replayed: 200},
-			Turns:        run.TurnFidelity{Following: 4, FreshHistory: 4, RecordedHistory: 3},
+		Summary:    result.Summary{Scheduled: 32, Completed: 8, Failed: 2, Cancelled: 1, Skipped: 21, Cancels: map[string]int{result.ReasonAsRecorded: 1}},
+		Objectives: &result.Objectives{Met: true, Judged: 4, Attainment: new(0.5), Goodput: new(1.0)},
+		Server:     result.Server{PeakRunning: new(3.0)},
+		Fidelity: result.Fidelity{
+			PromptTokens: result.TokenFidelity{Compared: 8, Recorded: 200, Replayed: 200},
+			Turns:        result.TurnFidelity{Following: 4, FreshHistory: 4, RecordedHistory: 3},
 		},
 	}
 	r.Contract.Workload.Selection.ScaleLengths, r.Contract.Load.Reset = 2, "verified"
 	var text, markdown, page strings.Builder
-	d, _ := Run(r, run.NewTable())
+	d, _ := Run(r, rowtable.New())
 	if Text(&text, r) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
 		t.Fatal("cannot render it")
 	}

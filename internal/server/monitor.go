@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/transport"
 )
 
@@ -32,7 +31,7 @@ const (
 type Monitor struct {
 	pages    []metricsPage
 	first    []Metrics
-	seen     run.Server
+	seen     Observation
 	totals   map[string]*float64 // how far each counter rose while watched
 	stride   int
 	restarts bool
@@ -78,7 +77,7 @@ func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
 
 // NoMonitor watches nothing.
 func (*Client) NoMonitor() *Monitor {
-	return &Monitor{totals: map[string]*float64{}, stride: 1, seen: run.Server{Endpoints: []string{}, Notes: []string{}, Samples: []run.Sample{}}}
+	return &Monitor{totals: map[string]*float64{}, stride: 1, seen: Observation{Endpoints: []string{}, Notes: []string{}, Samples: []Sample{}}}
 }
 
 func origin(e *transport.Endpoint) string {
@@ -239,7 +238,7 @@ func (m *Monitor) watch(ctx context.Context, repeat int, before snapshot) (busy 
 
 func (m *Monitor) sample(s snapshot, repeat int, at float64) {
 	if slices.ContainsFunc(s, Metrics.isEngine) && m.whole(s) {
-		m.seen.Samples = append(m.seen.Samples, run.Sample{
+		m.seen.Samples = append(m.seen.Samples, Sample{
 			Repeat: repeat, At: at,
 			Running: s.fold(Metrics.sum, running, add), Waiting: s.fold(Metrics.sum, waiting, add), KVUse: s.fold(Metrics.most, kvUse, math.Max),
 		})
@@ -313,7 +312,7 @@ func (m *Monitor) addUp(before, after snapshot) {
 }
 
 // Result is all that was seen, given how many requests completed while watched.
-func (m *Monitor) Result(completed int) run.Server {
+func (m *Monitor) Result(completed int) Observation {
 	s := m.seen
 	if m.restarts {
 		s.Notes = append(s.Notes, "the server's counters are left out: a scrape failed, the server restarted, or a load balancer answered from another replica")

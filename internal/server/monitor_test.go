@@ -13,7 +13,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/tokentape/tokentape/internal/run"
 	"github.com/tokentape/tokentape/internal/transport"
 )
 
@@ -47,7 +46,7 @@ func (c *cluster) client() *Client {
 }
 
 // watch follows a run of 3.5 s, in which 10 requests complete.
-func (c *cluster) watch(t *testing.T, urls ...string) (seen run.Server) {
+func (c *cluster) watch(t *testing.T, urls ...string) (seen Observation) {
 	synctest.Test(t, func(t *testing.T) {
 		m := c.client().NewMonitor(t.Context(), urls)
 		_, stop := m.Watch(t.Context(), 0)
@@ -96,16 +95,16 @@ var (
 	dcgm = engineOver(`DCGM_FI_DEV_FB_USED{gpu="0"} 70000`, `DCGM_FI_DEV_FB_USED{gpu="1"} 100`)
 )
 
-func oneEngine() run.Server {
-	return run.Server{
+func oneEngine() Observation {
+	return Observation{
 		PeakRunning: new(4.0), PeakWaiting: new(2.0), PeakKVUse: new(0.5), Preemptions: new(1.0), PrefixHits: new(30.0), PrefixQueries: new(100.0),
 		Requests: new(10.0), Queue: new(20.0), Prefill: new(50.0),
 	}
 }
 
-func sameFigures(t *testing.T, got, want run.Server) {
+func sameFigures(t *testing.T, got, want Observation) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-9, 0), cmpopts.IgnoreFields(run.Server{}, "Endpoints", "Notes", "Samples")); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-9, 0), cmpopts.IgnoreFields(Observation{}, "Endpoints", "Notes", "Samples")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -129,13 +128,13 @@ func TestEveryEnginesNamesGiveTheSameFigures(t *testing.T) {
 		})
 	}
 	llama := engineOver("llamacpp:requests_processing 4", "llamacpp:requests_deferred 2", "llamacpp:prompt_seconds_total 0.5")
-	sameFigures(t, (&cluster{pages: routes{"target/metrics": llama}}).watch(t), run.Server{PeakRunning: new(4.0), PeakWaiting: new(2.0), Prefill: new(50.0)})
+	sameFigures(t, (&cluster{pages: routes{"target/metrics": llama}}).watch(t), Observation{PeakRunning: new(4.0), PeakWaiting: new(2.0), Prefill: new(50.0)})
 }
 
 func TestReplicasAddUpAndGetNoCredential(t *testing.T) {
 	c := &cluster{pages: routes{"target/metrics": vllm, "target:1/metrics": vllm, "vllm-metrics/metrics": vllm, "gpu/own/metrics": dcgm}}
 	got := c.watch(t, "target:1/v1", "http://target:1/metrics", "vllm-metrics", "gpu/own/metrics", "gone")
-	sameFigures(t, got, run.Server{
+	sameFigures(t, got, Observation{
 		PeakRunning: new(8.0), PeakWaiting: new(4.0), PeakKVUse: new(0.5), PeakGPUMemory: new(70000.0), Preemptions: new(2.0),
 		PrefixHits: new(60.0), PrefixQueries: new(200.0), Requests: new(20.0), Queue: new(20.0), Prefill: new(50.0),
 	})
@@ -168,7 +167,7 @@ func TestAPageThatFailsCostsOnlyItsOwnFigures(t *testing.T) {
 		t.Error("the target's own page was asked for without its key")
 	}
 
-	peaks := run.Server{PeakRunning: new(4.0), PeakWaiting: new(2.0), PeakKVUse: new(0.5)}
+	peaks := Observation{PeakRunning: new(4.0), PeakWaiting: new(2.0), PeakKVUse: new(0.5)}
 	for _, then := range []string{"", "vllm:num_requests_running 0\nvllm:num_preemptions_total 0\n"} { // down, and restarted
 		got := (&cluster{pages: routes{"target/metrics": until(2, vllm, then)}}).watch(t)
 		if sameFigures(t, got, peaks); len(got.Notes) != 1 {
@@ -177,7 +176,7 @@ func TestAPageThatFailsCostsOnlyItsOwnFigures(t *testing.T) {
 	}
 	for _, page := range []string{"", `[{"json":1}]`, "go_goroutines 5\n"} {
 		got := (&cluster{pages: routes{"target/metrics": until(-1, nil, page)}}).watch(t)
-		if sameFigures(t, got, run.Server{}); len(got.Notes) != 1 {
+		if sameFigures(t, got, Observation{}); len(got.Notes) != 1 {
 			t.Errorf("the notes are %q", got.Notes)
 		}
 	}

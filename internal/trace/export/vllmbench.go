@@ -15,24 +15,27 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/metric"
+	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // VLLMBench writes a run under the result keys of "vllm bench serve". The values
 // follow our definitions, and what is unknown is null.
-func VLLMBench(w io.Writer, r *run.Record, rows *run.Table) error {
+func VLLMBench(w io.Writer, r *result.Record, rows *rowtable.Table) error {
 	s, load := r.Summary, r.Contract.Load
 	backend := "openai"
 	if slices.Contains(r.Contract.Workload.APIs, "chat") {
 		backend = "openai-chat"
 	}
-	result := map[string]any{}
+	keys := map[string]any{}
 	for name, value := range r.Contract.Deployment.Labels {
-		result[name] = value // as --metadata does; the keys below win
+		keys[name] = value // as --metadata does; the keys below win
 	}
 	for name, value := range map[string]any{
 		"date": r.Contract.Output.Started.Format("20060102-150405"), "backend": backend, "endpoint_type": backend,
-		"label": result["label"], "model_id": strings.Join(r.Contract.Deployment.Models, ","), "tokenizer_id": nil,
+		"label": keys["label"], "model_id": strings.Join(r.Contract.Deployment.Models, ","), "tokenizer_id": nil,
 		"num_prompts": s.Scheduled - s.Skipped, "request_rate": requestRate(r), "burstiness": nil, "max_concurrency": nil,
 		"duration": s.Duration, "completed": s.Completed, "failed": s.Failed,
 		"total_input_tokens": s.PromptTokens, "total_output_tokens": s.OutputTokens,
@@ -41,67 +44,67 @@ func VLLMBench(w io.Writer, r *run.Record, rows *run.Table) error {
 		"rtfx":            nil, // of audio
 		"tokentape_valid": r.Valid, "tokentape_simulated": r.Contract.Deployment.Simulated, "tokentape_cache": load.Cache,
 	} {
-		result[name] = value
+		keys[name] = value
 	}
 	if shape, err := strconv.ParseFloat(load.Burstiness, 64); err == nil {
-		if result["burstiness"] = shape; math.IsInf(shape, 0) {
-			result["burstiness"] = "inf"
+		if keys["burstiness"] = shape; math.IsInf(shape, 0) {
+			keys["burstiness"] = "inf"
 		}
 	}
-	if load.Arrivals == run.ArrivalsRamp {
-		result["ramp_up_strategy"], result["ramp_up_start_rps"], result["ramp_up_end_rps"] = load.RampUpStrategy, load.RampUpStart, load.RampUpEnd
+	if load.Arrivals == result.ArrivalsRamp {
+		keys["ramp_up_strategy"], keys["ramp_up_start_rps"], keys["ramp_up_end_rps"] = load.RampUpStrategy, load.RampUpStart, load.RampUpEnd
 	}
 	if limit := load.Concurrency + load.MaxConcurrency; limit > 0 {
-		result["max_concurrency"] = limit
+		keys["max_concurrency"] = limit
 	}
 	if r.Objectives != nil {
-		result["request_goodput"] = r.Objectives.Goodput
+		keys["request_goodput"] = r.Objectives.Goodput
 	}
-	result["max_output_tokens_per_s"], result["max_concurrent_requests"] = peaks(rows)
-	result["latencies"] = perRequest(func(r *run.Row) *float64 { return r.E2E })
-	result["queue_times"] = perRequest(func(r *run.Row) *float64 { return r.Wait })
-	describe(result, rows)
+	keys["max_output_tokens_per_s"], keys["max_concurrent_requests"] = peaks(rows)
+	keys["latencies"] = perRequest(func(r *result.Row) *float64 { return r.E2E })
+	keys["queue_times"] = perRequest(func(r *result.Row) *float64 { return r.Wait })
+	describe(keys, rows)
 	if err := rows.Err(); err != nil {
 		return err
 	}
-	return writeResult(w, result, rows)
+	return writeResult(w, keys, rows)
 }
 
-func requestRate(r *run.Record) any {
+func requestRate(r *result.Record) any {
 	switch load := r.Contract.Load; load.Arrivals {
-	case run.ArrivalsRate:
+	case result.ArrivalsRate:
 		return load.Rate
-	case run.ArrivalsAtOnce, run.ArrivalsClosed:
+	case result.ArrivalsAtOnce, result.ArrivalsClosed:
 		return "inf"
 	default:
 		return r.Fidelity.Arrivals.IntendedRate
 	}
 }
 
-func describe(result map[string]any, rows *run.Table) {
+func describe(keys map[string]any, rows *rowtable.Table) {
 	set := func(name string, d stats.Distribution, values, weights []float64) {
 		var deviation *float64
 		if d.Count > 0 {
 			deviation = new(stat.PopStdDev(values, weights))
 		}
 		for statistic, value := range map[string]*float64{"mean": d.Mean, "median": d.P50, "std": deviation, "p90": d.P90, "p95": d.P95, "p99": d.P99} {
-			result[statistic+"_"+name+"_ms"] = value
+			keys[statistic+"_"+name+"_ms"] = value
 		}
 	}
 	sample := make(stats.Sample, 0, rows.Len())
 	for theirs, ours := range map[string]string{"ttft": "ttft", "tpot": "tpot", "e2el": "e2e"} {
 		sample = sample[:0]
-		for r := range rows.Scan(run.WithoutGaps) {
-			if r.Result == run.Completed {
-				sample = r.Samples(sample, ours)
+		for r := range rows.Scan(rowtable.WithoutGaps) {
+			if r.Result == result.Completed {
+				sample = metric.Samples(r, sample, ours)
 			}
 		}
 		set(theirs, sample.Describe(), sample, nil)
 	}
 
 	var gaps stats.Counts
-	for r := range rows.Scan(run.WithGaps) {
-		if r.Result == run.Completed {
+	for r := range rows.Scan(rowtable.WithGaps) {
+		if r.Result == result.Completed {
 			gaps.Add(r.Gaps...)
 		}
 	}
@@ -115,29 +118,29 @@ func describe(result map[string]any, rows *run.Table) {
 
 // perRequest stands for a list of each sent request's milliseconds, written as
 // seconds, and as zero if unknown.
-type perRequest func(*run.Row) *float64
+type perRequest func(*result.Row) *float64
 
-// writeResult is run.WriteJSON, without holding the lists.
-func writeResult(w io.Writer, result map[string]any, rows *run.Table) (err error) {
+// writeResult is rundir.WriteJSON, without holding the lists.
+func writeResult(w io.Writer, keys map[string]any, rows *rowtable.Table) (err error) {
 	out := bufio.NewWriter(w) // it keeps its first error for Flush
 	var text bytes.Buffer
 	write := func(before string, value any) {
 		text.Reset()
 		text.WriteString(before)
-		err = cmp.Or(err, run.WriteJSON(&text, value))
+		err = cmp.Or(err, rundir.WriteJSON(&text, value))
 		_, _ = out.Write(bytes.TrimSuffix(text.Bytes(), []byte("\n")))
 	}
 	beforeKey := "{\n  "
-	for _, key := range slices.Sorted(maps.Keys(result)) {
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		write(beforeKey, key)
 		beforeKey = ",\n  "
-		of, isList := result[key].(perRequest)
+		of, isList := keys[key].(perRequest)
 		if !isList {
-			write(": ", result[key])
+			write(": ", keys[key])
 			continue
 		}
 		before, end := ": [\n    ", ": []"
-		for r := range rows.Scan(run.WithoutGaps) {
+		for r := range rows.Scan(rowtable.WithoutGaps) {
 			if r.Sent != nil {
 				write(before, *cmp.Or(of(r), new(0.0))/1000)
 				before, end = ",\n    ", "\n  ]"
@@ -150,11 +153,11 @@ func writeResult(w io.Writer, result map[string]any, rows *run.Table) (err error
 }
 
 // peaks counts output events and open requests in whole seconds, as vLLM does.
-func peaks(rows *run.Table) (events, open int) {
+func peaks(rows *rowtable.Table) (events, open int) {
 	type second struct{ repeat, n int }
 	eventsIn, openIn := map[second]int{}, map[second]int{}
-	for r := range rows.Scan(run.WithGaps) {
-		if r.Result != run.Completed {
+	for r := range rows.Scan(rowtable.WithGaps) {
+		if r.Result != result.Completed {
 			continue
 		}
 		for n := int(*r.Sent / 1000); n <= int((*r.Sent+*r.E2E)/1000); n++ {

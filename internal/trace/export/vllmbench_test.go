@@ -6,30 +6,32 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/run"
+	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 func TestARunTakesTheKeysOfVLLMBench(t *testing.T) {
-	row := func(sent, ttft float64) *run.Row {
-		return &run.Row{
-			Result: run.Completed, Stream: true, Scheduled: sent, Sent: &sent, TTFT: &ttft, E2E: new(ttft + 200), TPOT: new(100.0),
+	row := func(sent, ttft float64) *result.Row {
+		return &result.Row{
+			Result: result.Completed, Stream: true, Scheduled: sent, Sent: &sent, TTFT: &ttft, E2E: new(ttft + 200), TPOT: new(100.0),
 			Gaps: []float32{50, 150}, PromptTokens: new(10), OutputTokens: new(3),
 		}
 	}
-	failed := &run.Row{Result: run.Failed, Sent: new(0.0), E2E: new(5.0), Wait: new(250.0)}
-	contract := run.Contract{
-		Load:       run.Load{Arrivals: run.ArrivalsRate, Rate: 2, Burstiness: "inf", MaxConcurrency: 4},
-		Deployment: run.Deployment{Labels: map[string]string{"gpu": "H100", "completed": "label"}},
+	failed := &result.Row{Result: result.Failed, Sent: new(0.0), E2E: new(5.0), Wait: new(250.0)}
+	contract := result.Contract{
+		Load:       result.Load{Arrivals: result.ArrivalsRate, Rate: 2, Burstiness: "inf", MaxConcurrency: 4},
+		Deployment: result.Deployment{Labels: map[string]string{"gpu": "H100", "completed": "label"}},
 	}
-	export := func(rows ...*run.Row) string {
+	export := func(rows ...*result.Row) string {
 		var text strings.Builder
-		table := run.NewTable(rows...)
-		if err := VLLMBench(&text, run.Evaluate(contract, table, nil, run.Evidence{}), table); err != nil {
+		table := rowtable.New(rows...)
+		if err := VLLMBench(&text, evaluate.Run(contract, table, nil, evaluate.Evidence{}), table); err != nil {
 			t.Fatal(err)
 		}
 		return text.String()
 	}
-	whole := export(row(0, 100), row(500, 1300), failed, &run.Row{Result: run.Skipped})
+	whole := export(row(0, 100), row(500, 1300), failed, &result.Row{Result: result.Skipped})
 	for keys, want := range map[string]string{
 		"num_prompts,completed,failed,duration,gpu":                   `3,2,1,2,"H100"`,
 		"request_rate,burstiness,max_concurrency,request_goodput":     `2,"inf",4,null`,

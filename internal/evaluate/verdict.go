@@ -1,0 +1,172 @@
+// Package evaluate computes a run's figures and verdicts from its rows.
+package evaluate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/render/words"
+	"github.com/tokentape/tokentape/replay/result"
+)
+
+// DefaultBlockSize is vLLM's on a GPU, assumed for a server that does not tell.
+const DefaultBlockSize = 16
+
+// Evidence is what a run saw beside its rows.
+type Evidence struct {
+	Server    result.Server
+	ColdStart *result.ColdStart
+	Scores    []result.Score
+	Warnings  []string
+	Invalid   []string
+}
+
+// Run computes a run's record. If the table fails, the record is invalid and
+// its figures mean nothing.
+func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective, seen Evidence) *result.Record {
+	block := DefaultBlockSize
+	if size := contract.Deployment.BlockSize; size != nil {
+		block = *size
+	}
+	summary, repeats := summarize(rows)
+	r := review{&result.Record{
+		V:              result.Version,
+		InvalidReasons: append([]string{}, seen.Invalid...),
+		Warnings:       append([]string{}, seen.Warnings...),
+		Contract:       contract,
+		Summary:        summary,
+		Fidelity:       compareWithRecording(rows, block),
+	}}
+	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]result.Score{}, seen.Scores...), spreads(rows, repeats)
+	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil && contract.Output.Shard == nil {
+		r.Fidelity.Cache.Metrics = &result.CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
+	}
+	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
+	r.checkEnding()
+	r.checkGenerator()
+	r.checkCache(rows)
+	r.checkTokens(rows)
+	r.attribute()
+	if err := rows.Err(); err != nil {
+		r.invalidf("its figures are wrong: %v", err)
+	}
+	r.Valid = len(r.InvalidReasons) == 0
+	return r.Record
+}
+
+// review adds to a record what makes it invalid, and what its reader should know.
+type review struct{ *result.Record }
+
+func (r review) invalidf(format string, args ...any) {
+	r.InvalidReasons = append(r.InvalidReasons, fmt.Sprintf(format, args...))
+}
+
+func (r review) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+func (r review) checkEnding() {
+	s := &r.Summary
+	cut := func(reason string) int { return s.Skips[reason] + s.Cancels[reason] }
+	r.Partial = cut(result.ReasonInterrupt)+cut(result.ReasonErrorRate)+cut(result.ReasonDuration)+cut(result.ReasonHopeless)+cut(result.ReasonLate) > 0
+	if cut(result.ReasonHopeless) > 0 {
+		r.invalidf("it was stopped early, once it could no longer meet its objectives")
+	}
+	if s.QueueGrows {
+		r.warnf("the wait for a reply kept growing, so the server is overloaded and a longer run would be worse")
+	}
+	if n := cut(result.ReasonInterrupt); n > 0 {
+		r.invalidf("it was interrupted with %d of %d requests unfinished", n, s.Scheduled)
+	}
+	if cut(result.ReasonErrorRate) > 0 {
+		r.invalidf("it was stopped after %s, more than --max-error-rate allows", words.Some(s.Failed, "failure"))
+	}
+	if n := s.Cancels[result.ReasonDuration]; n > 0 {
+		r.invalidf("%s %s still open when --grace ran out, so the slowest are missing from the figures", words.Some(n, "request"), words.Were(n))
+	}
+	if s.Completed == 0 && cut(result.ReasonLate) == 0 {
+		r.invalidf("no request completed")
+	} else if s.Failed > 0 {
+		r.warnf("%d of %d requests failed (%.1f%%); latencies cover only the %d that completed",
+			s.Failed, s.Failed+s.Completed, 100*float64(s.Failed)/float64(s.Failed+s.Completed), s.Completed)
+	}
+}
+
+func (r review) checkGenerator() {
+	if n := r.Summary.Skips[result.ReasonOverload]; n > 0 {
+		r.invalidf("%s %s not sent because too many were open already; lower the load or set --max-concurrency", words.Some(n, "request"), words.Were(n))
+	}
+	if r.GeneratorLagged() {
+		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own",
+			*r.Fidelity.Arrivals.GeneratorLag.P99, result.MaxGeneratorLag)
+	}
+}
+
+func (r review) checkCache(rows *rowtable.Table) {
+	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache
+	if c.ExcessRequests > 0 {
+		r.invalidf("%s hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",
+			words.Some(c.ExcessRequests, "request"), c.ExcessTokens, state)
+	}
+	if c.LostRequests > 0 {
+		r.warnf("%s missed %d tokens that an unlimited cache would have held: eviction, routing to another replica, or a prefix still being computed",
+			words.Some(c.LostRequests, "request"), c.LostTokens)
+	}
+	if c.Observed == r.Summary.Completed {
+		return
+	}
+	silent := 0
+	for row := range rows.Scan(rowtable.WithoutGaps) {
+		// Embeddings and scores never say.
+		if dialect := api.ByName(row.API); row.Result == result.Completed && row.CachedTokens == nil && (dialect == nil || !dialect.Pools) {
+			silent++
+		}
+	}
+	if silent == 0 {
+		return
+	}
+	r.warnf("%d of %d replies did not say how much was cached; start vLLM with --enable-prompt-tokens-details (SGLang: --enable-cache-report)",
+		silent, r.Summary.Completed)
+
+	// The server's totals can stand in, if they hold no one else's traffic.
+	var sent, allowed int
+	for row := range rows.Scan(rowtable.WithoutGaps) {
+		if row.Status == nil || *row.Status != 200 {
+			continue
+		}
+		if row.AllowedCached == nil {
+			return
+		}
+		sent, allowed = sent+row.PlannedPrompt, allowed+*row.AllowedCached
+	}
+	if m := c.Metrics; m != nil && m.HitTokens-max(0, m.QueriedTokens-sent) > allowed && c.ExcessRequests == 0 {
+		r.invalidf("the server counted %d cached tokens and --cache %s can explain %d, so it was warmer than declared", m.HitTokens, state, allowed)
+	}
+}
+
+// disobeyed excuses a length that is off only because several replies had to
+// share the recorded total evenly.
+func disobeyed(rows *rowtable.Table) bool {
+	for r := range rows.Scan(rowtable.WithoutGaps) {
+		if r.Result == result.Completed && !r.Constrained && r.OutputTokens != nil && *r.OutputTokens != r.PlannedOutput {
+			return true
+		}
+	}
+	return false
+}
+
+func (r review) checkTokens(rows *rowtable.Table) {
+	if n := r.Summary.WithoutUsage; n > 0 {
+		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
+	}
+	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
+		r.warnf("prompt lengths are %.0f%% off the recording at p95; in a text trace, stand-ins, salt markers or another tokenizer do that", 100**f.Error.P95)
+	}
+	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" && disobeyed(rows) {
+		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)
+	}
+}

@@ -1,0 +1,105 @@
+package rundir
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/replay/result"
+)
+
+// AttachmentsDir holds the files that the user asked to keep with a run.
+const AttachmentsDir = "attachments"
+
+// maxScoresFile is far above any results file of lm-evaluation-harness.
+const maxScoresFile = 16 << 20
+
+// CheckAttachments makes sure, before a run, that Attach will work after it.
+func CheckAttachments(paths []string) error {
+	var names []string
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() {
+			return fmt.Errorf("--attach %s is not a file; check the path", path)
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("--attach: %w", err)
+		}
+		_ = f.Close()
+		if slices.Contains(names, info.Name()) {
+			return fmt.Errorf("two files for --attach are named %s; rename one", info.Name())
+		}
+		names = append(names, info.Name())
+	}
+	return nil
+}
+
+// Attach copies files, as they are, into a run directory if there is one. It
+// returns their names and any scores among them.
+func Attach(dir string, paths []string) (names []string, scores []result.Score, err error) {
+	for _, path := range paths {
+		found, err := attach(dir, path)
+		if err != nil {
+			return names, scores, err
+		}
+		names, scores = append(names, filepath.Base(path)), append(scores, found...)
+	}
+	return names, scores, nil
+}
+
+func attach(dir, path string) ([]result.Score, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	head, err := io.ReadAll(io.LimitReader(f, maxScoresFile))
+	if err != nil || dir == "" {
+		return readScores(head), err
+	}
+	return readScores(head), WriteFile(filepath.Join(dir, AttachmentsDir), filepath.Base(path), func(w io.Writer) error {
+		_, err := io.Copy(w, io.MultiReader(bytes.NewReader(head), f))
+		return err
+	})
+}
+
+// readScores reads {"results": {TASK: {"METRIC,FILTER": 0.5, "METRIC_stderr,FILTER": 0.01}}}.
+// Python writes NaN and Infinity, so the file need not be strict JSON.
+func readScores(text []byte) (scores []result.Score) {
+	text = bytes.TrimSpace(toUTF8(text))
+	results := gjson.GetBytes(text, "results")
+	if !bytes.HasPrefix(text, []byte("{")) || !results.IsObject() {
+		return nil
+	}
+	finite := func(v gjson.Result) bool { return v.Type == gjson.Number && v.Num-v.Num == 0 }
+	results.ForEach(func(task, metrics gjson.Result) bool {
+		all := metrics.Map()
+		metrics.ForEach(func(key, value gjson.Result) bool {
+			metric, filter, filtered := strings.Cut(key.Str, ",")
+			if !metrics.IsObject() || !finite(value) || strings.HasSuffix(metric, "_stderr") || metric == "sample_len" || metric == "samples" {
+				return true
+			}
+			score, errorKey := result.Score{Task: task.Str, Metric: metric, Value: value.Num}, metric+"_stderr"
+			if filtered {
+				errorKey += "," + filter
+			}
+			if filtered && filter != "none" {
+				score.Metric += " (" + filter + ")"
+			}
+			if stderr := all[errorKey]; finite(stderr) {
+				score.StandardError = &stderr.Num
+			}
+			scores = append(scores, score)
+			return true
+		})
+		return true
+	})
+	return scores
+}

@@ -1,0 +1,187 @@
+// Package rundir reads and writes the files of a run, on this machine or in a bucket.
+package rundir
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/replay/result"
+)
+
+// The files of a run directory.
+const (
+	RecordFile  = "run.json"
+	ParquetFile = "requests.parquet"
+	CSVFile     = "requests.csv"
+	// CapacityFile marks the directory of a capacity search.
+	CapacityFile = "capacity.json"
+	// StepsDir holds the run directory of each of its steps.
+	StepsDir = "steps"
+)
+
+// DefaultDir names a new directory under runs/ for the time.
+func DefaultDir(now time.Time) string {
+	base := filepath.Join("runs", now.Format("2006-01-02T150405"))
+	for n, dir := 2, base; ; n, dir = n+1, fmt.Sprintf("%s-%d", base, n) {
+		if _, err := os.Lstat(dir); err != nil {
+			return dir
+		}
+	}
+}
+
+// Write saves a run. run.json comes last, so a directory that has it is whole.
+func Write(dir string, record *result.Record, rows *rowtable.Table) error {
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if err := removeSteps(dir); err != nil {
+		return err
+	}
+	for _, earlier := range []string{RecordFile, CapacityFile} {
+		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := WriteFile(dir, ParquetFile, func(w io.Writer) error { return writeParquet(w, rows) }); err != nil {
+		return err
+	}
+	if err := WriteFile(dir, CSVFile, func(w io.Writer) error { return writeCSV(w, rows) }); err != nil {
+		return err
+	}
+	return WriteFile(dir, RecordFile, func(w io.Writer) error { return WriteJSON(w, record) })
+}
+
+var stepName = regexp.MustCompile(`^(baseline|\d+)$`)
+
+// removeSteps removes the runs of a search that is being replaced, and nothing
+// that the user keeps beside them.
+func removeSteps(dir string) error {
+	if _, err := os.Lstat(filepath.Join(dir, CapacityFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	steps := filepath.Join(dir, StepsDir)
+	entries, _ := os.ReadDir(steps) // a copy of a search has none
+	for _, entry := range entries {
+		if step := filepath.Join(steps, entry.Name()); stepName.MatchString(entry.Name()) && Exists(step) {
+			if err := os.RemoveAll(step); err != nil {
+				return err
+			}
+		}
+	}
+	_ = os.Remove(steps) // fails, as it should, if anything is left
+	return nil
+}
+
+// WriteCapacity saves a search's result, in place of any run in the directory.
+func WriteCapacity(dir string, result any) error {
+	for _, earlier := range []string{RecordFile, ParquetFile, CSVFile, RepliesFile} {
+		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return WriteFile(dir, CapacityFile, func(w io.Writer) error { return WriteJSON(w, result) })
+}
+
+// WriteFile saves one file of a directory, whole or not at all.
+func WriteFile(dir, name string, write func(io.Writer) error) error {
+	return atomicfile.Write(filepath.Join(dir, name), true, write)
+}
+
+// WriteJSON writes a value as run.json is written.
+func WriteJSON(w io.Writer, value any) error {
+	out := json.NewEncoder(w)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
+
+// Dir takes a directory, or the JSON file in it, for the directory.
+func Dir(path string) string {
+	if name := filepath.Base(path); name == RecordFile || name == CapacityFile {
+		return storage.Dir(path)
+	}
+	return path
+}
+
+// Exists reports whether a path is a run's directory or its run.json.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(Dir(path), RecordFile))
+	return err == nil
+}
+
+// Copy writes a run that was read from one directory to another, with its attachments.
+func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
+	replies, err := ReadReplies(from)
+	if err := cmp.Or(err, copyAttachments(from, to, record), WriteReplies(to, replies)); err != nil {
+		return err
+	}
+	return Write(to, record, rows)
+}
+
+func copyAttachments(from, to string, record *result.Record) error {
+	var attachments []string
+	for _, name := range record.Contract.Output.Attachments {
+		// Logs are often deleted before a run is passed on.
+		path := filepath.Join(from, AttachmentsDir, filepath.Base(name))
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+			attachments = append(attachments, path)
+		}
+	}
+	_, _, err := Attach(to, attachments)
+	return err
+}
+
+// ReadRecord reads the run.json of a directory, and leaves the rows unread.
+func ReadRecord(path string) (*result.Record, error) {
+	dir := Dir(path)
+	if _, err := os.Stat(filepath.Join(dir, CapacityFile)); err == nil && !Exists(dir) {
+		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
+	} else if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a run directory: there is no such folder", dir)
+	} else if !Exists(dir) {
+		return nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
+	}
+	var record result.Record
+	if err := ReadJSON(filepath.Join(dir, RecordFile), &record); err != nil {
+		return nil, err
+	}
+	return &record, nil
+}
+
+// Read opens a run directory, or the run.json in one. The caller closes the table.
+func Read(path string) (*result.Record, *rowtable.Table, error) {
+	rows := rowtable.New()
+	record, err := readInto(rows, path)
+	if err != nil {
+		rows.Close()
+		return nil, nil, err
+	}
+	return record, rows, nil
+}
+
+// readInto appends a run's rows to a table.
+func readInto(rows *rowtable.Table, path string) (*result.Record, error) {
+	record, err := ReadRecord(path)
+	if err != nil {
+		return nil, err
+	}
+	dir, before := Dir(path), rows.Len()
+	if err := readParquet(filepath.Join(dir, ParquetFile), rows); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, ParquetFile), err)
+	}
+	if n := rows.Len() - before; n != record.Summary.Scheduled {
+		return nil, fmt.Errorf("%s has %d rows, and its %s says %d", dir, n, RecordFile, record.Summary.Scheduled)
+	}
+	return record, nil
+}

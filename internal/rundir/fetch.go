@@ -1,0 +1,46 @@
+package rundir
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+)
+
+// Fetch makes a run or a search, named by a local path or an s3:// URL, readable
+// at Local. Where a bucket holds neither, that folder is empty, and reading it says so.
+// Pass errors through Explain, and Close the folder after its last use.
+func Fetch(ctx context.Context, name string) (*storage.Folder, error) {
+	folder, err := storage.NewFolder(Dir(name))
+	if err != nil || !storage.IsRemote(name) {
+		return folder, err
+	}
+	if err := download(ctx, folder); err != nil {
+		folder.Close()
+		return nil, err
+	}
+	return folder, nil
+}
+
+func download(ctx context.Context, folder *storage.Folder) error {
+	files, err := survey(ctx, folder.Name, true)
+	if err != nil || !slices.Contains(files, RecordFile) && !slices.Contains(files, CapacityFile) {
+		return err
+	}
+	files = slices.DeleteFunc(files, func(name string) bool {
+		return !slices.Contains([]string{RecordFile, CapacityFile, ParquetFile, RepliesFile}, name)
+	})
+	attachments, err := bucket.List(ctx, storage.Join(folder.Name, AttachmentsDir), false)
+	for _, e := range attachments {
+		if !e.Folder {
+			files = append(files, AttachmentsDir+"/"+e.Path)
+		}
+	}
+	for _, file := range files {
+		if err == nil {
+			err = folder.Download(ctx, file)
+		}
+	}
+	return err
+}

@@ -1,0 +1,54 @@
+package rundir
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tokentape/tokentape/replay/result"
+)
+
+// ReadJSON reads run.json or capacity.json, which an editor or a shell may have saved again.
+func ReadJSON(path string, into any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return DecodeJSON(path, text, into)
+}
+
+// DecodeJSON is ReadJSON for a file that has been read.
+func DecodeJSON(path string, text []byte, into any) error {
+	text = toUTF8(text)
+	version := gjson.GetBytes(text, "v").Int()
+	if version > result.Version {
+		return fmt.Errorf("%s has format version %d; upgrade tokentape to read it", path, version)
+	}
+	err := json.Unmarshal(text, into)
+	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%s is damaged: line %d is not valid JSON", path, 1+bytes.Count(text[:bad.Offset], []byte("\n")))
+	}
+	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && bad.Field != "" {
+		return fmt.Errorf("%s is damaged: %s is not of type %s", path, bad.Field, bad.Type.Kind())
+	}
+	if _, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("%s is damaged: write its start time like 2030-01-31T12:00:00Z", path)
+	}
+	if err != nil || version < 1 {
+		return fmt.Errorf("%s is damaged, or was not written by tokentape", path)
+	}
+	return nil
+}
+
+// toUTF8 follows a byte-order mark, and drops it.
+func toUTF8(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // bad bytes are replaced, not refused
+	return text
+}

@@ -1,0 +1,75 @@
+package rundir
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/uuid"
+)
+
+// RepliesFile holds the replies of a run made with --save-replies.
+const RepliesFile = "replies.jsonl"
+
+// Reply is the redacted answer to one completed request.
+type Reply struct {
+	ID     uuid.UUID `json:"id"`
+	Copy   int       `json:"copy"`
+	Pass   int       `json:"pass"`
+	Repeat int       `json:"repeat"`
+
+	FinishReason string `json:"finish_reason"`
+	// InvalidJSON is set if a tool call's arguments, or an answer that was asked
+	// for as JSON, did not parse.
+	InvalidJSON bool `json:"invalid_json"`
+	// KeyID names the key of the reply's stand-ins, if it has any.
+	KeyID string          `json:"key_id,omitempty"`
+	Reply json.RawMessage `json:"reply"` // as in a trace
+}
+
+// WriteReplies saves replies, or removes those of an earlier run if there are none.
+func WriteReplies(dir string, replies []Reply) error {
+	if len(replies) == 0 {
+		if err := os.Remove(filepath.Join(dir, RepliesFile)); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	return WriteFile(dir, RepliesFile, func(w io.Writer) error {
+		out := json.NewEncoder(w)
+		out.SetEscapeHTML(false)
+		for _, reply := range replies {
+			if err := out.Encode(reply); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// ReadReplies returns a run's saved replies, or none.
+func ReadReplies(dir string) ([]Reply, error) {
+	path := filepath.Join(Dir(dir), RepliesFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var replies []Reply
+	number := 0
+	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
+		if number++; len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		var reply Reply
+		if json.Unmarshal(line, &reply) != nil || reply.ID == uuid.Nil || len(reply.Reply) == 0 {
+			return nil, fmt.Errorf("%s line %d is not a saved reply", path, number)
+		}
+		replies = append(replies, reply)
+	}
+	return replies, err
+}

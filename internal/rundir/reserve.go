@@ -1,0 +1,91 @@
+package rundir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/tokentape/tokentape/internal/storage"
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/filelock"
+)
+
+// Reserve makes sure, before any load is sent, that a run can be written to a
+// directory, and keeps other runs out of it until release is called. That also
+// removes the directory if it is new and empty.
+func Reserve(dir string, force bool) (release func(), err error) {
+	if err := atomicfile.CheckLocal(dir); err != nil {
+		return nil, err
+	}
+	var made []string // deepest first
+	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
+		if _, err := os.Lstat(d); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		made = append(made, d)
+	}
+	if err := checkFree(dir, force); err != nil {
+		return nil, err
+	}
+	trial, err := atomicfile.Create(filepath.Join(dir, RecordFile), true)
+	if err != nil {
+		return nil, err
+	}
+	trial.Abort()
+
+	held, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if errors.Is(filelock.Try(held), filelock.ErrTaken) {
+		err = busyError(dir)
+	} else {
+		err = checkFree(dir, force) // another run may have ended since the first look
+	}
+	if err != nil {
+		_ = held.Close()
+		return nil, err
+	}
+	return sync.OnceFunc(func() {
+		for _, d := range made {
+			_ = os.Remove(d) // fails, as it should, if anything was written there
+		}
+		_ = held.Close()
+	}), nil
+}
+
+func checkFree(dir string, force bool) error {
+	for _, name := range claims {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
+			return takenError(dir)
+		}
+	}
+	return nil
+}
+
+func busyError(dir string) error {
+	return fmt.Errorf("another run is under way in %s; give each run, and each shard, its own --out", dir)
+}
+
+// Claim stands for the lock that a bucket does not have: of several that give one
+// name, only the first succeeds. A store that does not answer stops nobody.
+func (s *Staged) Claim(ctx context.Context, name string) error {
+	if !storage.IsRemote(s.Name) {
+		return nil
+	}
+	url := storage.Join(s.Name, ".started-"+name)
+	err := bucket.Upload{URL: url, Content: io.NewSectionReader(strings.NewReader(""), 0, 0)}.Send(ctx)
+	if errors.Is(err, fs.ErrExist) {
+		return busyError(s.Name)
+	} else if err == nil {
+		s.claim = url
+	}
+	return nil
+}
