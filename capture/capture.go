@@ -124,7 +124,7 @@ func New(cfg Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	scribe, err := newScribe(cfg)
+	builder, err := newRecordBuilder(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -145,8 +145,8 @@ func New(cfg Config) (*Proxy, error) {
 	}
 	p.relay = newRelay(p.pool)
 	p.asking.Store(!cfg.Passive)
-	scribe.notices = p.notices
-	p.recorder = newRecorder(scribe, files, p.notices)
+	builder.notices = p.notices
+	p.recorder = newRecorder(builder, files, p.notices)
 	p.recording, p.intake = newRecording(p.notices), newIntake(p.conclude)
 	p.metrics = newMetrics(p)
 	if bucket.Is(cfg.Out) {

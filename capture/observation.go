@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -114,7 +115,7 @@ func (o *observation) request() ([]byte, string) {
 		o.body, err = decompress(o.body, o.bodyEncoding)
 	}
 	switch {
-	case errors.Is(err, errTooLarge), err == nil && api.DeeperThan(o.body, maxDepth):
+	case errors.Is(err, errTooLarge), err == nil && jsonscan.DeeperThan(o.body, maxDepth):
 		o.body, o.bodyState = nil, trace.BodyOverLimit
 	case err != nil:
 		o.body, o.bodyState = nil, trace.BodyUnparsed

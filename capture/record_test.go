@@ -106,7 +106,7 @@ func TestModelIsReadableOnlyOnceTheUpstreamHasServedIt(t *testing.T) {
 }
 
 func TestServedModelsAreBounded(t *testing.T) {
-	s := &scribe{served: map[string]bool{}}
+	s := &recordBuilder{served: map[string]bool{}}
 	for i := range 2 * maxModels {
 		name := fmt.Sprint("m", i)
 		equal(t, "model", s.servedModel(name, name), name)

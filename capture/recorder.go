@@ -58,14 +58,14 @@ type recorder struct {
 	givenUp         bool                  // the counts are final
 
 	// The worker's own.
-	scribe     *scribe
+	builder    *recordBuilder
 	files      *fileSet
 	batch      []*format.Record
 	batchBytes int
 	failed     bool // the last batch
 }
 
-func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
+func newRecorder(builder *recordBuilder, files *fileSet, notices *notices) *recorder {
 	r := &recorder{
 		notices:     notices,
 		queue:       make(chan *observation, maxQueued),
@@ -74,7 +74,7 @@ func newRecorder(scribe *scribe, files *fileSet, notices *notices) *recorder {
 		room:        maxQueuedBytes,
 		dropped:     map[string]int64{},
 		unaccounted: map[string]format.Gap{},
-		scribe:      scribe,
+		builder:     builder,
 		files:       files,
 	}
 	go r.work()
@@ -98,7 +98,7 @@ func (r *recorder) stats() recorderStats {
 		Written: r.written, Segments: r.files.Sealed(),
 		Queued: int64(len(r.queue)), QueuedBytes: int64(maxQueuedBytes - r.room),
 		DiskBytes: r.files.Bytes(),
-		FellBack:  r.scribe.late.Load() + r.scribe.unredactable.Load(),
+		FellBack:  r.builder.late.Load() + r.builder.unredactable.Load(),
 		Dropped:   maps.Clone(r.dropped),
 	}
 }
@@ -165,7 +165,7 @@ func (r *recorder) take(o *observation) {
 	behind := maxQueuedBytes-r.room-size > maxQueuedBytes/4 || len(r.queue) > maxQueued/4 || time.Since(o.submitted) > maxWait
 	r.mu.Unlock()
 	var record *format.Record
-	ok := survives(func() { record = r.scribe.request(o, behind) })
+	ok := survives(func() { record = r.builder.request(o, behind) })
 	o.discard()
 	r.mu.Lock()
 	r.room += size
@@ -231,7 +231,7 @@ func (r *recorder) storeGaps() error {
 	}
 	var records []*format.Record
 	for _, reason := range slices.Sorted(maps.Keys(gaps)) {
-		records = append(records, r.scribe.gap(gaps[reason]))
+		records = append(records, r.builder.gap(gaps[reason]))
 	}
 	stored, err := r.files.Append(records)
 	for _, record := range stored {
@@ -285,7 +285,7 @@ func (r *recorder) close() error {
 }
 
 func (r *recorder) summarize(log *slog.Logger, skipped int64) {
-	if s := r.scribe; s.shape != nil {
+	if s := r.builder; s.shape != nil {
 		log.Info("fell back to shape", "behind", s.late.Load(), "unredactable", s.unredactable.Load())
 	}
 	r.mu.Lock()

@@ -31,8 +31,8 @@ func account(records []*format.Record) (written int, dropped map[string]int) {
 
 func beforeSanitizing(f func(*format.Record)) func(*Proxy) {
 	return func(p *Proxy) {
-		sanitize := p.recorder.scribe.sanitize
-		p.recorder.scribe.sanitize = func(r *format.Record) *format.Record {
+		sanitize := p.recorder.builder.sanitize
+		p.recorder.builder.sanitize = func(r *format.Record) *format.Record {
 			f(r)
 			return sanitize(r)
 		}

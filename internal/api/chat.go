@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Chat is OpenAI's chat completions API.
@@ -21,14 +23,14 @@ var Chat = &API{
 func parseChatField(r *Request, name string, value gjson.Result) {
 	switch name {
 	case "messages":
-		r.Messages = make([]Message, 0, length(value))
-		for m := range elements(value) {
+		r.Messages = make([]Message, 0, jsonscan.Length(value))
+		for m := range jsonscan.Elements(value) {
 			r.Messages = append(r.Messages, parseMessage(m))
 		}
 	case "tools":
-		r.Tools = slices.Grow([]Tool(nil), length(value))
-		for t := range elements(value) {
-			r.Tools = append(r.Tools, parseFunction(member(t, "function"), "parameters"))
+		r.Tools = slices.Grow([]Tool(nil), jsonscan.Length(value))
+		for t := range jsonscan.Elements(value) {
+			r.Tools = append(r.Tools, parseFunction(jsonscan.Member(t, "function"), "parameters"))
 		}
 	case "tool_choice":
 		r.parseToolChoice(value, "function.name")
@@ -37,7 +39,7 @@ func parseChatField(r *Request, name string, value gjson.Result) {
 
 func parseMessage(v gjson.Result) Message {
 	var m Message
-	for name, value := range fields(v) {
+	for name, value := range jsonscan.Members(v) {
 		switch name {
 		case "role":
 			m.Role = knownRole(str(value))
@@ -53,12 +55,12 @@ func parseMessage(v gjson.Result) Message {
 			m.CallID = str(value)
 		case "tool_calls":
 			m.Calls = nil
-			for call := range elements(value) {
-				function := member(call, "function")
+			for call := range jsonscan.Elements(value) {
+				function := jsonscan.Member(call, "function")
 				m.Calls = append(m.Calls, Call{
-					ID:        str(member(call, "id")),
-					Name:      str(member(function, "name")),
-					Arguments: textOf(member(function, "arguments")),
+					ID:        str(jsonscan.Member(call, "id")),
+					Name:      str(jsonscan.Member(function, "name")),
+					Arguments: textOf(jsonscan.Member(function, "arguments")),
 				})
 			}
 		}
@@ -74,7 +76,7 @@ func parseContent(v gjson.Result) []Part {
 		return []Part{{Text: textOf(v)}}
 	}
 	var parts []Part
-	for part := range elements(v) {
+	for part := range jsonscan.Elements(v) {
 		parts = append(parts, parsePart(part))
 	}
 	return parts
@@ -98,8 +100,8 @@ func knownRole(role string) string {
 }
 
 func parseFunction(v gjson.Result, schemaField string) Tool {
-	t := Tool{Name: str(member(v, "name")), Description: textOf(member(v, "description")), sentStrict: member(v, "strict").Type == gjson.True}
-	if parameters := member(v, schemaField); parameters.IsObject() {
+	t := Tool{Name: str(jsonscan.Member(v, "name")), Description: textOf(jsonscan.Member(v, "description")), sentStrict: jsonscan.Member(v, "strict").Type == gjson.True}
+	if parameters := jsonscan.Member(v, schemaField); parameters.IsObject() {
 		t.Parameters = parameters.Raw
 	}
 	return t
@@ -173,7 +175,7 @@ func wrapFunction(o *Object, fill func()) {
 }
 
 func readChatMessage(message gjson.Result) (d delta) {
-	for name, value := range fields(message) {
+	for name, value := range jsonscan.Members(message) {
 		switch name {
 		case "content", "refusal":
 			d.content += d.take(value)
@@ -183,10 +185,10 @@ func readChatMessage(message gjson.Result) (d delta) {
 				d.reasoning = s
 			}
 		case "tool_calls":
-			for call := range elements(value) {
-				function := member(call, "function")
-				c := callDelta{index: len(d.calls), name: str(member(function, "name")), arguments: d.take(member(function, "arguments"))}
-				if index := count(member(call, "index")); index != nil {
+			for call := range jsonscan.Elements(value) {
+				function := jsonscan.Member(call, "function")
+				c := callDelta{index: len(d.calls), name: str(jsonscan.Member(function, "name")), arguments: d.take(jsonscan.Member(function, "arguments"))}
+				if index := count(jsonscan.Member(call, "index")); index != nil {
 					c.index = *index
 				}
 				d.calls = append(d.calls, c)

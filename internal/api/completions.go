@@ -1,6 +1,10 @@
 package api
 
-import "github.com/tidwall/gjson"
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
+)
 
 // Completions is OpenAI's text completions API.
 var Completions = &API{
@@ -35,7 +39,7 @@ func prompts(value gjson.Result, role string) (messages []Message) {
 	case !value.IsArray() || value.Get("0").Type == gjson.Number:
 		add(value) // a list of numbers is one prompt of token ids
 	default:
-		for prompt := range elements(value) {
+		for prompt := range jsonscan.Elements(value) {
 			add(prompt)
 		}
 	}

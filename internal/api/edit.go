@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Fields are changes to a body's top level: a JSON value to set, or "" to remove.
@@ -16,7 +18,7 @@ type Fields map[string]string
 // bytes and its place, so big integers and key order survive.
 func (f Fields) Apply(body []byte) []byte {
 	out := Object{buf: make([]byte, 0, len(body)+128)}
-	for name, value := range fields(gjson.ParseBytes(body)) {
+	for name, value := range jsonscan.Members(gjson.ParseBytes(body)) {
 		if _, changed := f[name]; !changed {
 			out.Raw(name, value.Raw)
 		}
@@ -69,7 +71,7 @@ func (f Fields) DropCredentials() {
 func (f Fields) DropToolCredentials(body []byte) {
 	var tools []string
 	var found bool
-	for tool := range elements(gjson.GetBytes(body, "tools")) {
+	for tool := range jsonscan.Elements(gjson.GetBytes(body, "tools")) {
 		if !tool.Get("authorization").Exists() && !tool.Get("headers").Exists() {
 			tools = append(tools, tool.Raw)
 			continue

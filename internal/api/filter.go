@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // A usage event is a few hundred bytes, so a longer line need not be held back.
@@ -160,7 +162,7 @@ func afterKey(data []byte, key string) []byte {
 		if start += skip; skip < 0 {
 			break
 		}
-		if strings.HasPrefix(view(data[start:]), key) {
+		if strings.HasPrefix(jsonscan.View(data[start:]), key) {
 			return data[start+len(key):]
 		}
 	}

@@ -1,84 +1,13 @@
 package api
 
 import (
-	"iter"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
-
-// fields yields an object's members, and nothing for any other value. A key
-// that occurs twice is yielded twice; letting the last win matches Python.
-func fields(v gjson.Result) iter.Seq2[string, gjson.Result] {
-	return func(yield func(string, gjson.Result) bool) {
-		for c := open(v, '{'); ; {
-			if name, raw := c.member(); raw == "" || !yield(name, c.decode(raw)) {
-				return
-			}
-		}
-	}
-}
-
-// named is fields for a few names. It does not decode the other members, which can be long.
-func named(v gjson.Result, names ...string) iter.Seq2[string, gjson.Result] {
-	return func(yield func(string, gjson.Result) bool) {
-		for c := open(v, '{'); ; {
-			if name, raw := c.member(); raw == "" || slices.Contains(names, name) && !yield(name, c.decode(raw)) {
-				return
-			}
-		}
-	}
-}
-
-// elements yields an array's values, and nothing for any other value.
-func elements(v gjson.Result) iter.Seq[gjson.Result] {
-	return func(yield func(gjson.Result) bool) {
-		for c := open(v, '['); ; {
-			if raw := c.next(); raw == "" || !yield(c.decode(raw)) {
-				return
-			}
-		}
-	}
-}
-
-// length counts an array's values.
-func length(v gjson.Result) (n int) {
-	for c := open(v, '['); c.next() != ""; {
-		n++
-	}
-	return n
-}
-
-// member returns the first member with a name, as Result.Get does.
-func member(v gjson.Result, name string) gjson.Result {
-	for c := open(v, '{'); ; {
-		switch key, raw := c.member(); {
-		case raw == "":
-			return gjson.Result{}
-		case key == name:
-			return c.decode(raw)
-		}
-	}
-}
-
-// Members yields an object's members, faster than ForEach does.
-func Members(v gjson.Result) iter.Seq2[string, gjson.Result] { return fields(v) }
-
-// Keys yields an object's keys, without reading their values.
-func Keys(v gjson.Result) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for c := open(v, '{'); ; {
-			if name, raw := c.member(); raw == "" || !yield(name) {
-				return
-			}
-		}
-	}
-}
-
-// Elements yields an array's values.
-func Elements(v gjson.Result) iter.Seq[gjson.Result] { return elements(v) }
 
 func str(v gjson.Result) string {
 	if v.Type != gjson.String {
@@ -96,7 +25,7 @@ func textOf(v gjson.Result) Text {
 	case gjson.String:
 		return Text{Value: v.Str, start: v.Index, end: v.Index + len(v.Raw)}
 	default:
-		return Text{Value: Compact(v.Raw)}
+		return Text{Value: jsonscan.Compact(v.Raw)}
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // MediaImage is the one kind of media that replay can generate.
@@ -29,7 +31,7 @@ func parsePart(v gjson.Result) Part {
 			media.URL, media.Remote = url.Str, media.Remote || !strings.HasPrefix(url.Str, "data:")
 		}
 	}
-	for name, value := range fields(v) {
+	for name, value := range jsonscan.Members(v) {
 		switch name {
 		case "type":
 			kind = str(value)
@@ -39,7 +41,7 @@ func parsePart(v gjson.Result) Part {
 			if !value.IsObject() {
 				link(value)
 			}
-			for key, inner := range fields(value) {
+			for key, inner := range jsonscan.Members(value) {
 				switch key {
 				case "url":
 					link(inner)

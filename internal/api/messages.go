@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Messages is Anthropic's Messages API. It has no way to force a reply's length.
@@ -49,12 +51,12 @@ func parseMessagesField(r *Request, name string, value gjson.Result) {
 		}), value.IsArray())
 	case "messages":
 		r.Messages = nil
-		for m := range elements(value) {
+		for m := range jsonscan.Elements(value) {
 			r.Messages = append(r.Messages, parseBlocks(m)...)
 		}
 	case "tools":
 		r.Tools = nil
-		for t := range elements(value) {
+		for t := range jsonscan.Elements(value) {
 			r.Tools = append(r.Tools, parseFunction(t, "input_schema"))
 		}
 	case "tool_choice":
@@ -68,20 +70,20 @@ var messagesChoices = map[string]string{"auto": "auto", "none": "none", "any": "
 
 // parseBlocks splits a message as vLLM does: tool results come before the rest.
 func parseBlocks(v gjson.Result) (messages []Message) {
-	content := member(v, "content")
-	m := Message{Role: knownRole(str(member(v, "role"))), Listed: content.IsArray()}
+	content := jsonscan.Member(v, "content")
+	m := Message{Role: knownRole(str(jsonscan.Member(v, "role"))), Listed: content.IsArray()}
 	if !m.Listed {
 		m.Parts = parseContent(content)
 	}
-	for block := range elements(content) {
-		switch member(block, "type").Str {
+	for block := range jsonscan.Elements(content) {
+		switch jsonscan.Member(block, "type").Str {
 		case "tool_use":
-			m.Calls = append(m.Calls, Call{ID: str(member(block, "id")), Name: str(member(block, "name")), Arguments: textOf(member(block, "input"))})
+			m.Calls = append(m.Calls, Call{ID: str(jsonscan.Member(block, "id")), Name: str(jsonscan.Member(block, "name")), Arguments: textOf(jsonscan.Member(block, "input"))})
 		case "tool_result":
-			result := member(block, "content")
-			messages = append(messages, Message{Role: RoleTool, CallID: str(member(block, "tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
+			result := jsonscan.Member(block, "content")
+			messages = append(messages, Message{Role: RoleTool, CallID: str(jsonscan.Member(block, "tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
 		case "thinking":
-			m.Reasoning = textOf(member(block, "thinking"))
+			m.Reasoning = textOf(jsonscan.Member(block, "thinking"))
 		case "redacted_thinking":
 		default:
 			m.Parts = append(m.Parts, parsePart(block))
@@ -171,28 +173,28 @@ func encodeOutputFormat(r *Request, body *Object) {
 }
 
 func readMessageEvent(m *Meter, event gjson.Result) output {
-	switch member(event, "type").Str {
+	switch jsonscan.Member(event, "type").Str {
 	case "content_block_delta":
-		change := member(event, "delta")
-		if arguments := member(change, "partial_json"); arguments.Exists() {
+		change := jsonscan.Member(event, "delta")
+		if arguments := jsonscan.Member(change, "partial_json"); arguments.Exists() {
 			return m.add(0, m.extendCall(arguments))
 		}
-		return m.add(0, spoken(member(change, "text"), member(change, "thinking")))
+		return m.add(0, spoken(jsonscan.Member(change, "text"), jsonscan.Member(change, "thinking")))
 	case "content_block_start":
-		if block := member(event, "content_block"); member(block, "type").Str == "tool_use" {
-			return m.add(0, m.openCall(str(member(block, "name")), ""))
+		if block := jsonscan.Member(event, "content_block"); jsonscan.Member(block, "type").Str == "tool_use" {
+			return m.add(0, m.openCall(str(jsonscan.Member(block, "name")), ""))
 		}
 	case "message_start":
-		m.identify(member(event, "message"))
+		m.identify(jsonscan.Member(event, "message"))
 		readInputUsage(m, event.Get("message.usage"))
 	case "message_delta":
-		endMessage(m, member(event, "delta"), member(event, "usage"))
+		endMessage(m, jsonscan.Member(event, "delta"), jsonscan.Member(event, "usage"))
 	case "message":
 		m.identify(event)
 		for _, said := range parseBlocks(event) {
 			m.addMessage(said)
 		}
-		endMessage(m, event, member(event, "usage"))
+		endMessage(m, event, jsonscan.Member(event, "usage"))
 	default:
 		m.identify(event) // for an error
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 const (
@@ -53,7 +55,7 @@ type Meter struct {
 	api     *API
 	status  int
 	events  eventScanner
-	stencil stencil
+	last    lastEvent
 	body    []byte // of an unstreamed reply or an error
 	choices []*choice
 	text    int
@@ -101,11 +103,11 @@ func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(
 
 func (m *Meter) readEvent(data []byte, at time.Duration) {
 	var held output
-	if d, fits := m.stencil.match(data); fits {
-		held = m.take(m.stencil.index, d)
+	if d, repeated := m.last.repeatedBy(data); repeated {
+		held = m.take(m.last.index, d)
 	} else {
-		held = m.api.readReply(m, gjson.Parse(view(data)))
-		m.stencil.cut(data)
+		held = m.api.readReply(m, gjson.Parse(jsonscan.View(data)))
+		m.last.keep(data)
 	}
 	r := &m.result
 	if held.answer && !r.Answered {
@@ -134,14 +136,14 @@ type choiceReader struct {
 }
 
 func (c choiceReader) readReply(m *Meter, reply gjson.Result) (all output) {
-	for name, value := range fields(reply) {
+	for name, value := range jsonscan.Members(reply) {
 		switch name {
 		case "usage":
 			if value.IsObject() {
 				m.result.Usage = readUsage(value)
 			}
 		case "choices":
-			for choice := range elements(value) {
+			for choice := range jsonscan.Elements(value) {
 				one := c.readChoice(m, choice)
 				all = output{all.any || one.any, all.answer || one.answer}
 			}
@@ -156,7 +158,7 @@ func (c choiceReader) readChoice(m *Meter, choice gjson.Result) output {
 	var index int
 	var reason string
 	var said gjson.Result
-	for name, value := range fields(choice) {
+	for name, value := range jsonscan.Members(choice) {
 		switch {
 		case name == "index":
 			index = bounded(value, maxChoices-1)
@@ -190,7 +192,7 @@ func (m *Meter) readCommon(name string, value gjson.Result) {
 }
 
 func (m *Meter) identify(reply gjson.Result) {
-	for name, value := range fields(reply) {
+	for name, value := range jsonscan.Members(reply) {
 		m.readCommon(name, value)
 	}
 }
@@ -203,7 +205,7 @@ func (m *Meter) choice(index int) *choice {
 }
 
 func (m *Meter) add(index int, d delta) output {
-	m.stencil.note(index, d)
+	m.last.note(index, d)
 	return m.take(index, d)
 }
 
@@ -263,8 +265,8 @@ func readUsage(v gjson.Result) Usage {
 // Finish ends the reply and judges it. Call it once.
 func (m *Meter) Finish(end Ending) Result {
 	r := &m.result
-	if m.accepted() && !r.Streamed && valid(view(m.body)) {
-		m.api.readReply(m, gjson.Parse(view(m.body)))
+	if m.accepted() && !r.Streamed && jsonscan.Valid(jsonscan.View(m.body)) {
+		m.api.readReply(m, gjson.Parse(jsonscan.View(m.body)))
 	}
 	r.Outcome = m.outcome(end)
 	if !m.accepted() {

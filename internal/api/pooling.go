@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Embeddings is OpenAI's embeddings API, with vLLM's chat form of it.
@@ -92,7 +94,7 @@ func pairUp(r *Request) {
 
 // readPooled keeps nothing of the results: a reranker's echo the documents.
 func readPooled(m *Meter, reply gjson.Result) output {
-	for name, value := range fields(reply) {
+	for name, value := range jsonscan.Members(reply) {
 		m.readCommon(name, value)
 		switch name {
 		case "usage":

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Bounds on the indexes that a server may use, so that it cannot choose how
@@ -18,7 +20,7 @@ type delta struct {
 	content   string
 	reasoning string
 	calls     []callDelta
-	source    Text // a string of the event that went into it, for the stencil
+	source    Text // a string of the event that went into it, for lastEvent
 }
 
 // take returns a string of the event, and notes where it stood.
@@ -112,7 +114,7 @@ func EncodeReply(choices []Message) []byte {
 // ParseReply reads what EncodeReply wrote.
 func ParseReply(reply []byte) []Message {
 	var choices []Message
-	for m := range elements(gjson.GetBytes(reply, "choices")) {
+	for m := range jsonscan.Elements(gjson.GetBytes(reply, "choices")) {
 		choices = append(choices, parseMessage(m))
 	}
 	return choices

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Roles. RolePrompt marks a text that stands alone, such as each prompt of a text
@@ -119,12 +121,12 @@ func (a *API) Parse(body []byte) (*Request, error) {
 // ParseInPlace is Parse without the copy: the result's strings are cut from the
 // body, which must not change while any of them is in use.
 func (a *API) ParseInPlace(body []byte) (*Request, error) {
-	return a.parse(view(body), func(string, gjson.Result) {})
+	return a.parse(jsonscan.View(body), func(string, gjson.Result) {})
 }
 
 // parse shows each top-level member to the caller too.
 func (a *API) parse(body string, see func(name string, value gjson.Result)) (r *Request, err error) {
-	if !utf8.ValidString(body) || !Walk(body, func(root gjson.Result) { r, err = a.parseRoot(root, see) }) {
+	if !utf8.ValidString(body) || !jsonscan.Walk(body, func(root gjson.Result) { r, err = a.parseRoot(root, see) }) {
 		return nil, ErrUnparsed
 	}
 	return r, err
@@ -134,7 +136,7 @@ func (a *API) parseRoot(root gjson.Result, see func(name string, value gjson.Res
 	r := &Request{API: a, Choices: 1}
 	limits := map[string]int{}
 	var session sessionIDs
-	for name, value := range fields(root) {
+	for name, value := range jsonscan.Members(root) {
 		see(name, value)
 		session.see(name, value)
 		switch name {
@@ -262,20 +264,10 @@ func (r *Request) sizeHint() int {
 	return n
 }
 
-// Compact removes the insignificant space from a JSON text, so that a client
-// which reformats tool arguments still sends the same ones. Other text is
-// returned as it came.
-func Compact(text string) string {
-	if compact := withoutSpace(text); len(compact) < len(text) && valid(text) {
-		return compact
-	}
-	return text
-}
-
 // ModelOf returns the model that a body names, without parsing the rest.
 func ModelOf(body []byte) string {
 	var model string
-	for _, value := range named(gjson.Parse(view(body)), "model") {
+	for _, value := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), "model") {
 		model = str(value)
 	}
 	return strings.Clone(model)

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Responses is OpenAI's Responses API.
@@ -41,16 +43,16 @@ func parseResponsesField(r *Request, name string, value gjson.Result) {
 		if value.Type == gjson.String {
 			r.Messages = []Message{say(RoleUser, textOf(value))}
 		}
-		for item := range elements(value) {
+		for item := range jsonscan.Elements(value) {
 			r.addItem(item)
 		}
 	case "previous_response_id":
 		r.PreviousID = str(value)
 	case "tools":
 		r.Tools = nil
-		for t := range elements(value) {
+		for t := range jsonscan.Elements(value) {
 			// Any other tool is run by the server, which may contact a host for it.
-			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, member(t, "type").Str)
+			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, jsonscan.Member(t, "type").Str)
 			r.Tools = append(r.Tools, parseFunction(t, "parameters"))
 		}
 	case "tool_choice":
@@ -69,16 +71,16 @@ func (r *Request) addItem(item gjson.Result) {
 		return &r.Messages[len(r.Messages)-1]
 	}
 	onlyReasoning := func(m *Message) bool { return len(m.Parts)+len(m.Calls) == 0 }
-	switch kind := member(item, "type").Str; {
+	switch kind := jsonscan.Member(item, "type").Str; {
 	case kind == "reasoning":
 		assistant(func(*Message) bool { return false }).Reasoning = textOf(either(item, "content.0.text", "summary.0.text"))
 	case strings.HasSuffix(kind, "_call"):
 		m := assistant(func(*Message) bool { return true })
-		m.Calls = append(m.Calls, Call{ID: str(member(item, "call_id")), Name: str(member(item, "name")), Arguments: textOf(either(item, "arguments", "input"))})
+		m.Calls = append(m.Calls, Call{ID: str(jsonscan.Member(item, "call_id")), Name: str(jsonscan.Member(item, "name")), Arguments: textOf(either(item, "arguments", "input"))})
 	case strings.HasSuffix(kind, "_output"):
-		output := member(item, "output")
-		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(member(item, "call_id")), Parts: parseContent(output), Listed: output.IsArray()})
-	case member(item, "role").Str == RoleAssistant:
+		output := jsonscan.Member(item, "output")
+		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(jsonscan.Member(item, "call_id")), Parts: parseContent(output), Listed: output.IsArray()})
+	case jsonscan.Member(item, "role").Str == RoleAssistant:
 		m, said := assistant(onlyReasoning), parseMessage(item)
 		m.Parts, m.Listed = said.Parts, said.Listed
 	default:
@@ -206,26 +208,26 @@ func Inline(body []byte, earlier []Stored) ([]byte, error) {
 }
 
 func readResponse(m *Meter, event gjson.Result) output {
-	switch kind := member(event, "type").Str; kind {
+	switch kind := jsonscan.Member(event, "type").Str; kind {
 	case "response.output_text.delta", "response.refusal.delta":
-		return m.add(0, spoken(member(event, "delta"), gjson.Result{}))
+		return m.add(0, spoken(jsonscan.Member(event, "delta"), gjson.Result{}))
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
-		return m.add(0, spoken(gjson.Result{}, member(event, "delta")))
+		return m.add(0, spoken(gjson.Result{}, jsonscan.Member(event, "delta")))
 	case "response.output_item.added":
-		if item := member(event, "item"); strings.HasSuffix(member(item, "type").Str, "_call") {
-			return m.add(0, m.openCall(str(member(item, "name")), ""))
+		if item := jsonscan.Member(event, "item"); strings.HasSuffix(jsonscan.Member(item, "type").Str, "_call") {
+			return m.add(0, m.openCall(str(jsonscan.Member(item, "name")), ""))
 		}
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		return m.add(0, m.extendCall(member(event, "delta")))
+		return m.add(0, m.extendCall(jsonscan.Member(event, "delta")))
 	case "response.created":
-		m.identify(member(event, "response"))
+		m.identify(jsonscan.Member(event, "response"))
 	case "response.completed", "response.incomplete", "response.failed":
-		endResponse(m, member(event, "response"))
+		endResponse(m, jsonscan.Member(event, "response"))
 	case "error":
 		m.failed = true
 	case "": // a whole reply, or an error in chat's form
 		var reply Request
-		for item := range elements(member(event, "output")) {
+		for item := range jsonscan.Elements(jsonscan.Member(event, "output")) {
 			reply.addItem(item)
 		}
 		for _, said := range reply.Messages {

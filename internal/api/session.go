@@ -7,6 +7,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // SessionHeader is the header that vLLM and llm-d route sessions by.
@@ -44,7 +46,7 @@ func HeaderSession(h http.Header, operators string) (session, parent string) {
 // BodySession returns the session id in a body, if it has one.
 func BodySession(body []byte) string {
 	var session sessionIDs
-	for name, value := range fields(gjson.Parse(view(body))) {
+	for name, value := range jsonscan.Members(gjson.Parse(jsonscan.View(body))) {
 		session.see(name, value)
 	}
 	return strings.Clone(session.best())

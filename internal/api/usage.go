@@ -5,6 +5,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 const askMember = `"stream_options":{"include_usage":true},`
@@ -19,7 +21,7 @@ func (a *API) AskForUsage(body []byte, room func(size int) []byte) []byte {
 	var stream bool
 	var options gjson.Result
 	var seen int
-	for name, value := range named(gjson.Parse(view(body)), "stream", "stream_options") {
+	for name, value := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), "stream", "stream_options") {
 		switch name {
 		case "stream":
 			stream = value.Type == gjson.True

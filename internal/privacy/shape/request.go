@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 	"github.com/tokentape/tokentape/internal/privacy/picture"
 )
 
@@ -25,7 +26,7 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	tools := root
 	for i := range r.Tools {
 		t := &r.Tools[i]
-		t.Description.Value = tools.text(tagTool, t.Name+" "+t.Description.Value+" "+api.Compact(t.Parameters))
+		t.Description.Value = tools.text(tagTool, t.Name+" "+t.Description.Value+" "+jsonscan.Compact(t.Parameters))
 		t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
 	}
 
@@ -95,7 +96,7 @@ func (h Hasher) message(c *chain, m *api.Message) {
 	}
 	for i := range m.Calls {
 		call := &m.Calls[i]
-		call.Arguments.Value = c.text(tagCall, call.Name+" "+api.Compact(call.Arguments.Value))
+		call.Arguments.Value = c.text(tagCall, call.Name+" "+jsonscan.Compact(call.Arguments.Value))
 		call.Name = h.name(call.Name)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 const maxSchemaDepth = 32
@@ -16,7 +16,7 @@ const maxSchemaDepth = 32
 // pseudonyms; descriptions, patterns, bounds and unknown keywords are dropped.
 func (h Hasher) skeleton(schema string) string {
 	b := make([]byte, 0, len(schema))
-	api.Walk(schema, func(v gjson.Result) { b = h.appendSchema(b, v, maxSchemaDepth) })
+	jsonscan.Walk(schema, func(v gjson.Result) { b = h.appendSchema(b, v, maxSchemaDepth) })
 	return string(b)
 }
 
@@ -34,7 +34,7 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 	constant := isConstant(v)
 
 	b = append(b, '{')
-	for keyword, value := range api.Members(v) {
+	for keyword, value := range jsonscan.Members(v) {
 		switch {
 		case keyword == "type" && constant:
 		case keyword == "type" && value.IsArray():
@@ -55,7 +55,7 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 			b = appendList(appendKey(b, keyword), value, nested)
 		case value.IsObject() && slices.Contains([]string{"properties", "$defs", "definitions"}, keyword):
 			b = append(appendKey(b, keyword), '{')
-			for key, member := range api.Members(value) {
+			for key, member := range jsonscan.Members(value) {
 				b = nested(append(h.appendQuotedName(separate(b), key), ':'), member)
 			}
 			b = append(b, '}')
@@ -65,7 +65,7 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 }
 
 func isConstant(schema gjson.Result) bool {
-	for keyword := range api.Keys(schema) {
+	for keyword := range jsonscan.Keys(schema) {
 		if keyword == "enum" || keyword == "const" {
 			return schema.Get("enum").IsArray() || schema.Get("const").Exists()
 		}
@@ -95,7 +95,7 @@ func appendType(b []byte, v gjson.Result) []byte {
 
 func appendList(b []byte, v gjson.Result, each func([]byte, gjson.Result) []byte) []byte {
 	b = append(b, '[')
-	for item := range api.Elements(v) {
+	for item := range jsonscan.Elements(v) {
 		b = each(separate(b), item)
 	}
 	return append(b, ']')

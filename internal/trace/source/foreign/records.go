@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -50,7 +51,7 @@ func setBody(r *row, rec *format.Record, to *api.API, body []byte) {
 	rec.API, rec.Path, rec.Mode, rec.BodyState = to.Name, to.Path, trace.ModeRaw, trace.BodyComplete
 	rec.Model, rec.Stream = cmp.Or(rec.Model, request.Model), new(request.Stream)
 	rec.Session = cmp.Or(rec.Session, digest(request.Session))
-	rec.Body = secrets.Apply([]byte(api.Compact(string(body))))
+	rec.Body = secrets.Apply([]byte(jsonscan.Compact(string(body))))
 }
 
 // digest keeps a client's name for something off the disk until it can be keyed.

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 const (
@@ -211,7 +211,7 @@ func plainLines(in *json.Decoder, text *lines, f *File, visit func(*row) error) 
 		ahead, _ := text.in.Peek(text.in.Buffered())
 		line, _, whole := bytes.Cut(ahead, []byte("\n"))
 		object := bytes.TrimSuffix(line, []byte("\r"))
-		if !whole || !bytes.HasPrefix(object, []byte("{")) || bytes.IndexByte(object, '\r') >= 0 || api.DeeperThan(object, maxDepth) || !gjson.ValidBytes(object) {
+		if !whole || !bytes.HasPrefix(object, []byte("{")) || bytes.IndexByte(object, '\r') >= 0 || jsonscan.DeeperThan(object, maxDepth) || !gjson.ValidBytes(object) {
 			return nil
 		}
 		parsed := gjson.ParseBytes(object)

@@ -1,4 +1,4 @@
-package api
+package jsonscan
 
 import (
 	"slices"
@@ -11,19 +11,19 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// This file finds where JSON values end. A request is nearly all strings, which
-// gjson and encoding/json read a byte at a time; here they are stepped over.
-// Nothing in it checks the syntax, and any text is safe to give it.
+// This file finds where JSON values end. Nothing in it checks the syntax, and any
+// text is safe to give it.
 
-// view reads bytes as a string without a copy. Nothing cut from it may be kept.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
+// View reads bytes as a string without a copy. Nothing cut from it may be kept.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
 
 // stringEnd returns the index after the string that opens at s[start], or -1.
 func stringEnd(s string, start int) int {
 	var escaped, carry uint64
 	for i := start + 1; i < len(s); i += blockSize {
 		quotes, backslashes, _, _ := marks(s[i:])
-		if escaped, carry = escapedBy(backslashes, carry); quotes&^escaped != 0 {
+		escaped, carry = escapedBy(backslashes, carry)
+		if quotes&^escaped != 0 {
 			return i + lowest(quotes&^escaped) + 1
 		}
 	}
@@ -42,7 +42,9 @@ func nested(s string, start int) (end, deepest int) {
 			inside := between(quotes&^escaped) ^ quoted
 			stray := backslashes &^ inside
 			if stray == 0 {
-				carry, quoted, brackets = next, -(inside >> 63), brackets&^inside
+				carry = next
+				quoted = -(inside >> 63) // all ones if the block ends within a string
+				brackets &^= inside
 				break
 			}
 			backslashes &^= stray & -stray // outside a string it escapes nothing
@@ -53,7 +55,8 @@ func nested(s string, start int) (end, deepest int) {
 				depth++
 				deepest = max(deepest, depth)
 			case '}', ']':
-				if depth--; depth == 0 {
+				depth--
+				if depth == 0 {
 					return at + 1, deepest
 				}
 			}
@@ -64,16 +67,27 @@ func nested(s string, start int) (end, deepest int) {
 
 // DeeperThan reports whether JSON nests beyond limit. It needs no valid JSON.
 func DeeperThan(body []byte, limit int) bool {
-	s := view(body)
+	s := View(body)
 	if len(s) <= limit || strings.Count(s, "{")+strings.Count(s, "[") <= limit {
 		return false
 	}
 	for at, deepest := 0, 0; at < len(s); {
-		if at, deepest = nested(s, at); deepest > limit {
+		at, deepest = nested(s, at)
+		if deepest > limit {
 			return true
 		}
 	}
 	return false
+}
+
+// Compact removes the insignificant space from a JSON text, so that a client
+// which reformats tool arguments still sends the same ones. Other text is
+// returned as it came.
+func Compact(text string) string {
+	if compact := withoutSpace(text); len(compact) < len(text) && Valid(text) {
+		return compact
+	}
+	return text
 }
 
 // withoutSpace removes the space between the tokens of JSON.
@@ -83,17 +97,19 @@ func withoutSpace(s string) string {
 	for i := 0; i < len(s); i++ {
 		switch {
 		case s[i] == '"':
-			if i = stringEnd(s, i) - 1; i < 0 {
+			i = stringEnd(s, i) - 1
+			if i < 0 {
 				return s
 			}
 		case s[i] <= ' ':
-			out, done = append(slices.Grow(out, len(s)-done), s[done:i]...), i+1
+			out = append(slices.Grow(out, len(s)-done), s[done:i]...)
+			done = i + 1
 		}
 	}
 	if done == 0 {
 		return s
 	}
-	return view(append(out, s[done:]...))
+	return View(append(out, s[done:]...))
 }
 
 // A cursor steps through the keys and values of one object or array.
@@ -127,9 +143,11 @@ func (c *cursor) next() string {
 	switch opening := s[start]; {
 	case c.after < len(c.outline) && (opening == '"' || opening == '{' || opening == '['):
 		c.last = c.after
-		end, c.after = c.outline[c.last]-c.base, c.last+2+c.outline[c.last+1]
+		c.after = c.last + 2 + c.outline[c.last+1]
+		end = c.outline[c.last] - c.base
 	case opening == '"':
-		if end = stringEnd(s, start); end < 0 {
+		end = stringEnd(s, start)
+		if end < 0 {
 			return ""
 		}
 	case opening == '{', opening == '[':
@@ -158,7 +176,8 @@ func (c *cursor) decode(raw string) gjson.Result {
 	case '"':
 		v.Type, v.Str = gjson.String, unquote(raw)
 	case '{', '[':
-		if v.Type = gjson.JSON; len(c.outline) > 0 {
+		v.Type = gjson.JSON
+		if len(c.outline) > 0 {
 			v.Indexes = c.outline[c.last+2 : c.after]
 		}
 	case 't':
@@ -179,13 +198,14 @@ func unquote(raw string) string {
 	if strings.IndexByte(inner, '\\') < 0 {
 		return inner
 	}
-	return view(appendUnescaped(make([]byte, 0, len(inner)), inner))
+	return View(AppendUnescaped(make([]byte, 0, len(inner)), inner))
 }
 
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// appendUnescaped stops at an escape that JSON does not have.
-func appendUnescaped(dst []byte, s string) []byte {
+// AppendUnescaped appends the text that the inside of a JSON string stands for.
+// It stops at an escape that JSON does not have.
+func AppendUnescaped(dst []byte, s string) []byte {
 	var done int
 	for i := 0; i < len(s); i += blockSize {
 		for _, backslashes, _, _ := marks(s[i:]); backslashes != 0; backslashes &= backslashes - 1 {
@@ -202,15 +222,18 @@ func appendUnescaped(dst []byte, s string) []byte {
 				dst = append(dst, s[done:at]...)
 			}
 			if at+1 < len(s) && escapes[s[at+1]] != 0 {
-				dst, done = append(dst, escapes[s[at+1]]), at+2
+				dst = append(dst, escapes[s[at+1]])
+				done = at + 2
 				continue
 			}
 			r := codeUnit(s[at:])
 			if r < 0 {
 				return dst
 			}
-			if done = at + 6; utf16.IsSurrogate(r) {
-				if r = utf16.DecodeRune(r, codeUnit(s[done:])); r != utf8.RuneError {
+			done = at + 6
+			if utf16.IsSurrogate(r) {
+				r = utf16.DecodeRune(r, codeUnit(s[done:]))
+				if r != utf8.RuneError {
 					done += 6
 				}
 			}

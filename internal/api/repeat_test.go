@@ -7,6 +7,16 @@ import (
 	"time"
 )
 
+// escapedText is a JSON string in which escapes and plain text alternate at random.
+func escapedText(random *rand.Rand) string {
+	pieces := []string{`\"`, `\\`, `\n`, "a", "é", "}", `\u00e9`, `\ud83d\ude00`, `\ud83d`, strings.Repeat("long ", 9)}
+	var text string
+	for range random.IntN(12) {
+		text += pieces[random.IntN(len(pieces))]
+	}
+	return `"` + text + `"`
+}
+
 func TestRepeatedEventsReadAsIfEachWereParsed(t *testing.T) {
 	forms := map[*API][]string{
 		Chat: {
@@ -34,10 +44,10 @@ func TestRepeatedEventsReadAsIfEachWereParsed(t *testing.T) {
 				if i%6 == 0 {
 					form = forms[random.IntN(len(forms))]
 				}
-				text := []string{awkwardText(random), awkwardText(random), `"a"`, `""`, `"a","content":"b"`, `"a\"`, `"\x"`, "null"}[random.IntN(8)]
+				text := []string{escapedText(random), escapedText(random), `"a"`, `""`, `"a","content":"b"`, `"a\"`, `"\x"`, "null"}[random.IntN(8)]
 				buffer = append(buffer[:0], "data: "+strings.ReplaceAll(form, "$", text)+"\n\n"...)
 				quick.Feed(buffer, time.Duration(i))
-				parsing.stencil = stencil{}
+				parsing.last = lastEvent{}
 				parsing.Feed(buffer, time.Duration(i))
 				clear(buffer) // as the next read would
 			}

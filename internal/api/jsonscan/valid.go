@@ -1,7 +1,6 @@
-package api
+package jsonscan
 
 import (
-	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -27,7 +26,8 @@ type outlineRoom [8192]int
 
 var outlines = sync.Pool{New: func() any { return new(outlineRoom) }}
 
-func valid(s string) bool { return (&checker{text: s}).whole() }
+// Valid reports whether a text is JSON, as json.Valid does.
+func Valid(s string) bool { return (&checker{text: s}).whole() }
 
 // Walk reports whether a text is valid JSON, and if so shows it to visit. The value
 // carries its outline, in a field that gjson uses only for queries, so read it with
@@ -61,7 +61,8 @@ func skipSpace(s string, i int) int {
 
 // after returns the index after c if that is next but for space, or -1.
 func after(s string, i int, c byte) int {
-	if i = skipSpace(s, i); i < len(s) && s[i] == c {
+	i = skipSpace(s, i)
+	if i < len(s) && s[i] == c {
 		return i + 1
 	}
 	return -1
@@ -70,7 +71,8 @@ func after(s string, i int, c byte) int {
 // value returns the index after the next value, or -1 if it is not valid.
 func (c *checker) value(i, levels int) (end int) {
 	s := c.text
-	if i = skipSpace(s, i); i == len(s) {
+	i = skipSpace(s, i)
+	if i == len(s) {
 		return -1
 	}
 	if s[i] != '"' && s[i] != '{' && s[i] != '[' {
@@ -105,11 +107,13 @@ func (c *checker) items(i int, closing byte, levels int) int {
 	}
 	for {
 		if closing == '}' {
-			if i = c.key(i); i < 0 {
+			i = c.key(i)
+			if i < 0 {
 				return -1
 			}
 		}
-		if i = c.value(i, levels-1); i < 0 {
+		i = c.value(i, levels-1)
+		if i < 0 {
 			return -1
 		}
 		next := after(c.text, i, ',')
@@ -125,7 +129,8 @@ func (c *checker) key(i int) int {
 	if after(c.text, i, '"') < 0 {
 		return -1
 	}
-	if i = c.value(i, 0); i < 0 {
+	i = c.value(i, 0)
+	if i < 0 {
 		return -1
 	}
 	return after(c.text, i, ':')
@@ -133,13 +138,18 @@ func (c *checker) key(i int) int {
 
 func validLiteral(s string, start int) int {
 	end := start
-	for end < len(s) && ('0' <= s[end] && s[end] <= '9' || 'a' <= s[end] && s[end] <= 'z' || strings.IndexByte("+-.E", s[end]) >= 0) {
+	for end < len(s) && inLiteral(s[end]) {
 		end++
 	}
 	if !gjson.Valid(s[start:end]) {
 		return -1
 	}
 	return end
+}
+
+// inLiteral reports whether a byte can be part of a number, true, false or null.
+func inLiteral(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || c == '+' || c == '-' || c == '.' || c == 'E'
 }
 
 func validString(s string, start int) int {

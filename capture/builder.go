@@ -19,9 +19,9 @@ const (
 	maxModelName = 256
 )
 
-// A scribe turns observations into records that are safe to keep. Only the
+// A recordBuilder turns observations into records that are safe to keep. Only the
 // recorder's worker uses it.
-type scribe struct {
+type recordBuilder struct {
 	sanitize func(*format.Record) *format.Record
 	source   string
 	rate     float64
@@ -35,7 +35,7 @@ type scribe struct {
 	late, unredactable atomic.Int64
 }
 
-func newScribe(cfg Config) (*scribe, error) {
+func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 	var options []sanitize.Option
 	if cfg.Rules != "" {
 		options = append(options, sanitize.WithRules(cfg.Rules))
@@ -44,43 +44,43 @@ func newScribe(cfg Config) (*scribe, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &scribe{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, served: map[string]bool{}}
-	if s.source == "" {
-		s.source, _ = os.Hostname() // unknown is a valid source
+	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, served: map[string]bool{}}
+	if b.source == "" {
+		b.source, _ = os.Hostname() // unknown is a valid source
 	}
 	if cfg.Mode == trace.ModeRedact {
-		s.shape, err = sanitize.New(cfg.Key, trace.ModeShape)
+		b.shape, err = sanitize.New(cfg.Key, trace.ModeShape)
 	}
-	return s, err
+	return b, err
 }
 
-func (s *scribe) blank(kind string, arrival int64) *format.Record {
+func (b *recordBuilder) blank(kind string, arrival int64) *format.Record {
 	return &format.Record{
 		V:          format.Version,
 		ID:         uuid.Must(uuid.NewV7()), // crypto/rand cannot fail
 		Kind:       kind,
 		Arrival:    arrival,
 		Clock:      trace.ClockUTC,
-		Source:     s.source,
-		SampleRate: new(s.rate),
+		Source:     b.source,
+		SampleRate: new(b.rate),
 	}
 }
 
-func (s *scribe) gap(gap format.Gap) *format.Record {
-	r := s.blank(trace.KindGap, gap.From)
+func (b *recordBuilder) gap(gap format.Gap) *format.Record {
+	r := b.blank(trace.KindGap, gap.From)
 	r.Gap = &gap
 	return r
 }
 
-func (s *scribe) request(o *observation, behind bool) *format.Record {
+func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 	body, state := o.request()
 	result := o.result()
 	usage := result.Usage
 
-	r := s.blank(trace.KindRequest, o.arrival)
+	r := b.blank(trace.KindRequest, o.arrival)
 	r.API, r.Path = o.route()
 	r.Class = o.class
-	r.Model = s.servedModel(api.ModelOf(body), result.Model)
+	r.Model = b.servedModel(api.ModelOf(body), result.Model)
 	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
 	r.Body, r.BodyState = body, state
 	if len(result.Choices) > 0 {
@@ -101,32 +101,32 @@ func (s *scribe) request(o *observation, behind bool) *format.Record {
 			r.TTFTMillis = millis(result.FirstOutput)
 		}
 	}
-	if s.shape == nil {
-		return s.sanitize(r)
+	if b.shape == nil {
+		return b.sanitize(r)
 	}
-	return s.redact(r, behind)
+	return b.redact(r, behind)
 }
 
 // redact gives up the text before it gives up the record.
-func (s *scribe) redact(r *format.Record, behind bool) *format.Record {
+func (b *recordBuilder) redact(r *format.Record, behind bool) *format.Record {
 	if behind {
-		s.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", s.late.Add(1))
-		return s.shape.Record(r)
+		b.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", b.late.Add(1))
+		return b.shape.Record(r)
 	}
-	if r = s.sanitize(r); r.Mode == trace.ModeShape {
-		s.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", s.unredactable.Add(1))
+	if r = b.sanitize(r); r.Mode == trace.ModeShape {
+		b.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", b.unredactable.Add(1))
 	}
 	return r
 }
 
 // servedModel returns the name asked for if the upstream is known to serve it.
 // Any other name is the client's own text.
-func (s *scribe) servedModel(asked, answered string) string {
+func (b *recordBuilder) servedModel(asked, answered string) string {
 	switch {
-	case len(asked) > maxModelName, asked != answered && !s.served[asked]:
+	case len(asked) > maxModelName, asked != answered && !b.served[asked]:
 		return ""
-	case len(s.served) < maxModels:
-		s.served[asked] = true
+	case len(b.served) < maxModels:
+		b.served[asked] = true
 	}
 	return asked
 }

@@ -1,4 +1,4 @@
-package api
+package jsonscan
 
 import (
 	"bytes"
@@ -8,8 +8,16 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 )
+
+func same[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
 
 // awkwardText has quotes and runs of backslashes at every distance from each other.
 func awkwardText(random *rand.Rand) string {
@@ -41,10 +49,10 @@ func decoded(t *testing.T, whole string, v gjson.Result) any {
 		t.Fatalf("%s is not at %d in %s", v.Raw, v.Index, whole)
 	}
 	object, array := map[string]any{}, []any{}
-	for name, value := range fields(v) {
+	for name, value := range Members(v) {
 		object[name] = decoded(t, whole, value)
 	}
-	for value := range elements(v) {
+	for value := range Elements(v) {
 		array = append(array, decoded(t, whole, value))
 	}
 	switch {
@@ -58,8 +66,8 @@ func decoded(t *testing.T, whole string, v gjson.Result) any {
 
 func checkScan(t *testing.T, text string) {
 	got := decoded(t, text, gjson.Parse(text))
-	if valid(text) != json.Valid([]byte(text)) {
-		t.Fatalf("valid(%q) = %v", text, valid(text))
+	if Valid(text) != json.Valid([]byte(text)) {
+		t.Fatalf("valid(%q) = %v", text, Valid(text))
 	}
 	var want any
 	if utf8.ValidString(text) && json.Unmarshal([]byte(text), &want) == nil {
@@ -70,7 +78,7 @@ func checkScan(t *testing.T, text string) {
 		var compact bytes.Buffer
 		_ = json.Compact(&compact, []byte(text))
 		same(t, "compact", Compact(text), compact.String())
-	} else if !valid(text) {
+	} else if !Valid(text) {
 		same(t, "compact", Compact(text), text)
 	}
 }
@@ -89,11 +97,11 @@ func TestScanningAgreesWithTheStandardLibrary(t *testing.T) {
 		checkScan(t, text)
 	}
 	var last string
-	Walk(`{"a":[`+strings.Repeat(`"",`, maxOutline/2)+`0],"b":"past the outline"}`, func(v gjson.Result) { last = member(v, "b").Str })
+	Walk(`{"a":[`+strings.Repeat(`"",`, maxOutline/2)+`0],"b":"past the outline"}`, func(v gjson.Result) { last = Member(v, "b").Str })
 	same(t, "last member", last, "past the outline")
 	for _, depth := range []int{10000, 10001} {
 		text := strings.Repeat("[", depth) + strings.Repeat("]", depth)
-		same(t, "valid when deep", valid(text), json.Valid([]byte(text)))
+		same(t, "valid when deep", Valid(text), json.Valid([]byte(text)))
 	}
 }
 

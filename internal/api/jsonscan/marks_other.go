@@ -1,6 +1,6 @@
 //go:build !amd64
 
-package api
+package jsonscan
 
 const hasVectors = false
 
