@@ -39,13 +39,13 @@ func TestAShardOfAVersion1PlanSendsTheSamePrompts(t *testing.T) {
 	const prompt = "{model,cache_salt,system,instructions,tools,messages,prompt,input,query,documents}"
 	var mu sync.Mutex
 	var sent []string
-	url := serveSimulator(t, sim.Config{Observe: func(r sim.Request) {
+	server := serveSimulator(t, sim.Config{Observe: func(r sim.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		sent = append(sent, gjson.GetBytes(r.Body, prompt+`|@pretty:{"sortKeys":true}|@ugly`).Raw+"\n")
 	}})
 	plan := readText(t, frozenPlan, "plan.json")
-	plan = strings.ReplaceAll(plan, gjson.Get(plan, "deployment.target").Str, url)
+	plan = strings.ReplaceAll(plan, gjson.Get(plan, "deployment.target").Str, server.URL)
 	cfg := replay.Config{Plan: filepath.Join(t.TempDir(), "plan.json"), Shards: 1, Traces: []string{filepath.Join(frozenPlan, "trace.jsonl")}}
 	if err := os.WriteFile(cfg.Plan, []byte(plan), 0o600); err != nil {
 		t.Fatal(err)
@@ -62,8 +62,7 @@ func TestAShardOfAVersion1PlanSendsTheSamePrompts(t *testing.T) {
 		completed = result.Summary.Completed
 	}
 
-	mu.Lock()
-	defer mu.Unlock()
+	server.Close() // a request is observed after its reply, and this waits for that
 	slices.Sort(sent)
 	want := slices.Collect(strings.Lines(readText(t, frozenPlan, "prompts.jsonl")))
 	if diff := cmp.Diff(want, sent); diff != "" || completed != len(want) {

@@ -16,19 +16,19 @@ import (
 
 func TestAProgramWrittenForTheReleaseStillRuns(t *testing.T) {
 	t.Parallel()
-	got := runOutside(t, filepath.Join(releaseFolder, "program"), serveSimulator(t, sim.Config{}), t.TempDir())
+	got := runOutside(t, filepath.Join(releaseFolder, "program"), serveSimulator(t, sim.Config{}).URL, t.TempDir())
 	if want := readText(t, releaseFolder, "program", "output.txt"); got != want {
 		t.Errorf("it printed:\n%s\nwant:\n%s", got, want)
 	}
 }
 
-func serveSimulator(t *testing.T, cfg sim.Config) (url string) {
+func serveSimulator(t *testing.T, cfg sim.Config) *httptest.Server {
 	cfg.Instant = true
 	simulator := sim.New(cfg)
 	server := httptest.NewServer(simulator)
 	t.Cleanup(server.Close)
 	t.Cleanup(simulator.Close)
-	return server.URL
+	return server
 }
 
 // runOutside runs a program in a module of its own, which cannot import our internal

@@ -18,7 +18,7 @@ import (
 )
 
 func TestEveryReleasedRouteIsKept(t *testing.T) {
-	simulator, traces := serveSimulator(t, sim.Config{}), t.TempDir()
+	simulator, traces := serveSimulator(t, sim.Config{}).URL, t.TempDir()
 	proxy, err := capture.New(capture.Config{
 		Upstream: simulator, Out: traces, Key: sanitize.NewKey(), ClassHeader: "X-Route",
 		Encodings: []format.Encoding{format.JSONL}, Logger: slog.New(slog.DiscardHandler),
