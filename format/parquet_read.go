@@ -10,6 +10,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	parquetformat "github.com/parquet-go/parquet-go/format"
+
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 // The library's messages are not passed on, since some of them quote values.
@@ -70,11 +72,9 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 }
 
 func (d *parquetDecoder) copyToTemp(r io.Reader) (_ *io.SectionReader, err error) {
-	if d.temp, err = os.CreateTemp("", "tokentape-*"); err != nil {
+	if d.temp, err = tempfile.New(); err != nil {
 		return nil, err
 	}
-	// Where an open file cannot be removed, close does it.
-	_ = os.Remove(d.temp.Name())
 	size, err := io.Copy(d.temp, r)
 	return io.NewSectionReader(d.temp, 0, size), err
 }
@@ -86,7 +86,6 @@ func (d *parquetDecoder) close() error {
 	}
 	if d.temp != nil {
 		err = errors.Join(err, d.temp.Close())
-		_ = os.Remove(d.temp.Name())
 	}
 	return err
 }

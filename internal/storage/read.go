@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 // Exists reports whether there is a file of this name. A bucket that cannot be
@@ -31,11 +32,10 @@ func Open(ctx context.Context, name string) (*os.File, error) {
 	if !IsRemote(name) {
 		return os.Open(name)
 	}
-	file, err := os.CreateTemp("", "tokentape-*")
+	file, err := tempfile.New()
 	if err != nil {
 		return nil, &bucket.Error{Verb: "read", URL: name, Cause: noTemporary(err)}
 	}
-	_ = os.Remove(file.Name())
 	if err := bucket.Download(ctx, name, file); err != nil {
 		_ = file.Close()
 		return nil, err

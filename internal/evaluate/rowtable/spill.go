@@ -3,6 +3,8 @@ package rowtable
 import (
 	"fmt"
 	"os"
+
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 const (
@@ -18,7 +20,6 @@ const (
 // that has loaded a server is worth more than the memory.
 type spill struct {
 	file    *os.File
-	named   bool
 	written int64
 	stuck   bool
 	tail    []byte
@@ -39,15 +40,17 @@ func (s *spill) drain() {
 		return
 	}
 	if s.file == nil {
-		file, err := os.CreateTemp("", "tokentape-*")
-		if s.stuck = err != nil; s.stuck {
+		file, err := tempfile.New()
+		if err != nil {
+			s.stuck = true
 			return
 		}
-		// Without a name it cannot outlive the process, however that ends.
-		s.file, s.named, s.blocks = file, os.Remove(file.Name()) != nil, make([]block, cachedBlocks)
+		s.file = file
+		s.blocks = make([]block, cachedBlocks)
 	}
 	_, err := s.file.WriteAt(s.tail, s.written)
-	if s.stuck = err != nil; !s.stuck {
+	s.stuck = err != nil
+	if !s.stuck {
 		s.written, s.tail = s.size(), s.tail[:0]
 	}
 }
@@ -91,9 +94,6 @@ func (s *spill) load(into []byte, offset int64, size int) ([]byte, error) {
 func (s *spill) close() {
 	if s.file != nil {
 		_ = s.file.Close() // nothing in it is wanted any more
-	}
-	if s.named {
-		_ = os.Remove(s.file.Name())
 	}
 	*s = spill{}
 }

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 // held is how many bytes stay in memory. With fewer, no file is made.
@@ -20,7 +22,6 @@ const held = 4 << 20
 // safe for concurrent use while nothing is written.
 type File struct {
 	file   *os.File
-	named  bool
 	cipher cipher.Block
 	stored int64  // in the file
 	tail   []byte // the rest
@@ -66,13 +67,8 @@ func (f *File) create() (err error) {
 	if f.cipher, err = aes.NewCipher(key); err != nil {
 		return err
 	}
-	if f.file, err = os.CreateTemp("", "tokentape-*"); err != nil {
-		return err
-	}
-	// Without a name it cannot outlive the process, however that ends. Windows
-	// removes only closed files.
-	f.named = os.Remove(f.file.Name()) != nil
-	return nil
+	f.file, err = tempfile.New()
+	return err
 }
 
 // crypt encrypts or decrypts the bytes at an offset. Each offset is written once,
@@ -115,9 +111,6 @@ func (f *File) Close() error {
 	err := f.file.Close()
 	if errors.Is(err, os.ErrClosed) {
 		return nil
-	}
-	if f.named {
-		_ = os.Remove(f.file.Name())
 	}
 	return err
 }

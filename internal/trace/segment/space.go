@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 const reserveBytes = 64 << 10
@@ -19,10 +21,9 @@ func (s *Store) makeReserve() (err error) {
 	if err := os.MkdirAll(s.options.Dir, 0o700); err != nil {
 		return err
 	}
-	if s.reserve, err = os.CreateTemp(s.options.Dir, ".*"+partialMark); err != nil {
+	if s.reserve, err = tempfile.In(s.options.Dir); err != nil {
 		return err
 	}
-	_ = os.Remove(s.reserve.Name())
 	// Random, for disks that compress. A full disk is no reason not to start.
 	_, _ = io.CopyN(s.reserve, rand.Reader, reserveBytes)
 	return nil
@@ -32,7 +33,6 @@ func (s *Store) makeReserve() (err error) {
 func (s *Store) FreeReserve() {
 	if s.reserve != nil {
 		_ = s.reserve.Close()
-		_ = os.Remove(s.reserve.Name()) // where an open file could not be
 		s.reserve = nil
 	}
 }

@@ -1,0 +1,5 @@
+//go:build !windows
+
+package tempfile
+
+const deleteOnClose = 0

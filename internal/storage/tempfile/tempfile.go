@@ -1,0 +1,23 @@
+// Package tempfile makes working files that cannot outlive the process,
+// however that ends. It imports nothing of ours, so any package may use it.
+package tempfile
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+)
+
+// New returns a file without a name, under TMPDIR. Closing it frees its space.
+func New() (*os.File, error) { return In(os.TempDir()) }
+
+// In is New for a file that takes its space from a given folder.
+func In(dir string) (*os.File, error) {
+	name := filepath.Join(dir, ".tokentape-"+rand.Text())
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL|deleteOnClose, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(name) // where an open file cannot be removed, deleteOnClose does it
+	return file, nil
+}
