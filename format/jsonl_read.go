@@ -9,11 +9,8 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
-
-const byteOrderMark = "\uFEFF"
 
 // lineDecoder splits JSONL into lines and tells a torn tail from damage.
 type lineDecoder struct {
@@ -45,22 +42,6 @@ func (d *lineDecoder) close() error {
 	return nil
 }
 
-// start undoes UTF-16, which is what Windows PowerShell's > writes.
-func (d *lineDecoder) start() {
-	const size = 256 << 10
-	d.in = bufio.NewReaderSize(d.source, size)
-	head, err := d.in.Peek(2)
-	if err != nil {
-		d.end = err
-	}
-	if string(head) == "\xff\xfe" || string(head) == "\xfe\xff" {
-		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM)
-		d.in = bufio.NewReaderSize(transform.NewReader(d.in, utf16.NewDecoder()), size)
-	} else if err != nil {
-		d.long = bytes.Clone(head)
-	}
-}
-
 func (d *lineDecoder) decode() (*Record, error) {
 	if d.end != nil && d.reported {
 		if err := d.resume(); err != nil {
@@ -77,7 +58,7 @@ func (d *lineDecoder) decode() (*Record, error) {
 		}
 		size += len(line)
 		// Concatenated files can have a mark before any line.
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(textfile.Mark)))
 		if len(line) == 0 {
 			continue
 		}
@@ -97,9 +78,7 @@ func (d *lineDecoder) nextLine() []byte {
 	d.line++
 	d.long = d.long[:0]
 	if d.in == nil {
-		if d.start(); d.end != nil {
-			return d.long
-		}
+		d.in = bufio.NewReaderSize(textfile.NewReader(d.source), 256<<10)
 	}
 	for {
 		part, err := d.in.ReadSlice('\n')
@@ -148,7 +127,7 @@ func (d *lineDecoder) resume() error {
 	if !errors.Is(cause, errTooLarge) {
 		var skipped int64
 		skipped, d.end = d.frames.resume()
-		d.in.Reset(d.source)
+		d.in.Reset(textfile.NewReader(d.source))
 		return damage{error: cause, bytes: skipped}
 	}
 	for size := 0; d.inLine; {

@@ -20,8 +20,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"no last newline": strings.TrimSuffix(clean, "\n"),
 		"crlf":            crlf,
-		"byte order mark": byteOrderMark + clean,
-		"joined files":    strings.ReplaceAll(clean, "\n", "\n"+byteOrderMark),
+		"byte order mark": "\uFEFF" + clean,
+		"joined files":    strings.ReplaceAll(clean, "\n", "\n\uFEFF"),
 		"blank lines":     "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n\n"),
 		"utf-16le":        must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)),
 		"utf-16be":        must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(crlf)),

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/storage/atomicfile"
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
 const minKeyLength = 32
@@ -37,7 +38,7 @@ func randomSecret() string {
 // ParseKey makes a key from random text of at least 32 characters, such as the
 // output of "openssl rand -hex 32". Space around it is ignored.
 func ParseKey(text string) (Key, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF"))
+	text = strings.TrimSpace(string(textfile.Decode([]byte(text))))
 	if len(text) < minKeyLength {
 		return Key{}, fmt.Errorf("a key needs at least %d characters; make one with 'openssl rand -hex 32'", minKeyLength)
 	}

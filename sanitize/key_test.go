@@ -52,7 +52,8 @@ func keyFile(t *testing.T, content string) string {
 }
 
 func TestKeyFilesAsEditorsSaveThem(t *testing.T) {
-	for _, content := range []string{secret + "\n", "\uFEFF" + secret + "\r\n", "\n " + secret + "\n\n"} {
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(secret+"\r\n", ""), "\x00") + "\x00"
+	for _, content := range []string{secret + "\n", utf16, "\uFEFF" + secret + "\r\n", "\n " + secret + "\n\n"} {
 		if keyID(must(sanitize.LoadKey(keyFile(t, content)))) != keyID(testKey) {
 			t.Errorf("%q is another key", content)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -73,7 +74,7 @@ func attach(dir, path string) ([]result.Score, error) {
 // readScores reads {"results": {TASK: {"METRIC,FILTER": 0.5, "METRIC_stderr,FILTER": 0.01}}}.
 // Python writes NaN and Infinity, so the file need not be strict JSON.
 func readScores(text []byte) (scores []result.Score) {
-	text = bytes.TrimSpace(toUTF8(text))
+	text = bytes.TrimSpace(textfile.Decode(text))
 	results := gjson.GetBytes(text, "results")
 	if !bytes.HasPrefix(text, []byte("{")) || !results.IsObject() {
 		return nil

@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -26,7 +25,7 @@ func ReadJSON(path string, into any) error {
 
 // DecodeJSON is ReadJSON for a file that has been read.
 func DecodeJSON(path string, text []byte, into any) error {
-	text = toUTF8(text)
+	text = textfile.Decode(text)
 	version := gjson.GetBytes(text, "v").Int()
 	if version > result.Version {
 		return fmt.Errorf("%s has format version %d; upgrade tokentape to read it", path, version)
@@ -45,10 +44,4 @@ func DecodeJSON(path string, text []byte, into any) error {
 		return fmt.Errorf("%s is damaged, or was not written by tokentape", path)
 	}
 	return nil
-}
-
-// toUTF8 follows a byte-order mark, and drops it.
-func toUTF8(text []byte) []byte {
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // bad bytes are replaced, not refused
-	return text
 }

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	"github.com/google/uuid"
+
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
 // RepliesFile holds the replies of a run made with --save-replies.
@@ -55,14 +57,17 @@ func WriteReplies(dir string, replies []Reply) error {
 // ReadReplies returns a run's saved replies, or none.
 func ReadReplies(dir string) ([]Reply, error) {
 	path := filepath.Join(Dir(dir), RepliesFile)
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	var replies []Reply
 	number := 0
-	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
-		if number++; len(bytes.TrimSpace(line)) == 0 {
+	for line := range bytes.Lines(text) {
+		number++
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var reply Reply
@@ -71,5 +76,5 @@ func ReadReplies(dir string) ([]Reply, error) {
 		}
 		replies = append(replies, reply)
 	}
-	return replies, err
+	return replies, nil
 }

@@ -1,16 +1,16 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
 // LoadRoots returns the system's authorities and those in a PEM file. For an
@@ -19,7 +19,7 @@ func LoadRoots(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil
 	}
-	pem, err := readPEM(path)
+	pem, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -31,11 +31,6 @@ func LoadRoots(path string) (*x509.CertPool, error) {
 		return nil, errors.New("the file holds no PEM certificate")
 	}
 	return roots, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
 // Certificate is a server's certificate and key, which follow their files.
@@ -53,11 +48,11 @@ func LoadCertificate(certFile, keyFile string) (*Certificate, error) {
 }
 
 func (c *Certificate) read() (*tls.Certificate, error) {
-	chain, err := readPEM(c.certFile)
+	chain, err := textfile.Read(c.certFile)
 	if err != nil {
 		return nil, err
 	}
-	key, err := readPEM(c.keyFile)
+	key, err := textfile.Read(c.keyFile)
 	if err != nil {
 		return nil, err
 	}

@@ -13,18 +13,16 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api/jsonscan"
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
 const (
-	maxRowBytes   = 256 << 20
-	maxIdleLines  = 1 << 22 // without the end of a row
-	maxDepth      = 10000   // encoding/json's
-	byteOrderMark = "\uFEFF"
+	maxRowBytes  = 256 << 20
+	maxIdleLines = 1 << 22 // without the end of a row
+	maxDepth     = 10000   // encoding/json's
 )
 
 // lines hands out text at most a line at a time, with plain line ends and no
@@ -56,7 +54,7 @@ func (l *lines) Read(p []byte) (int, error) {
 	}
 	if !l.inside {
 		l.line, l.inside = l.line+1, true
-		if head, _ := l.in.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
+		if head, _ := l.in.Peek(len(textfile.Mark)); string(head) == textfile.Mark {
 			_, _ = l.in.Discard(len(head))
 		}
 		head, err := l.in.Peek(1)
@@ -102,19 +100,6 @@ func (l *lines) explain(err error, rowStart int) error {
 	return fmt.Errorf("line %d: %w", l.line, err)
 }
 
-// lasting repeats a reader's first error, which a Peek would use up.
-type lasting struct {
-	r   io.Reader
-	err error
-}
-
-func (l *lasting) Read(p []byte) (n int, err error) {
-	if l.err == nil {
-		n, l.err = l.r.Read(p)
-	}
-	return n, l.err
-}
-
 var (
 	preamble      = regexp.MustCompile("^(?:[\\s\uFEFF]|[#/`][^\r\n]*)*")
 	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt)"\s*:|"dynamo\.`)
@@ -122,13 +107,8 @@ var (
 
 func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 	const size = 64 << 10
-	in := bufio.NewReaderSize(&lasting{r: r}, size)
-	head, _ := in.Peek(2)
-	if string(head) == "\xff\xfe" || string(head) == "\xfe\xff" {
-		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM)
-		in = bufio.NewReaderSize(transform.NewReader(in, utf16.NewDecoder()), size)
-	}
-	head, _ = in.Peek(4096)
+	in := bufio.NewReaderSize(textfile.NewReader(r), size)
+	head, _ := in.Peek(4096) // the decoder repeats an error, so none is lost here
 	switch head = head[len(preamble.Find(head)):]; {
 	case bytes.HasPrefix(head, []byte("PAR1")), bytes.HasPrefix(head, []byte(`{"v":`)):
 		return ErrUnknown // our own
