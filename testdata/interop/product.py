@@ -63,6 +63,7 @@ class Tokentape:
         self.binary = folder / "tokentape"
         settings = ("TOKENTAPE_", "VLLM_", "AWS_")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
+        self.env["AWS_EC2_METADATA_DISABLED"] = "true"
         subprocess.run(["go", "build", "-o", self.binary, "./cmd/tokentape"], cwd=HERE.parents[1], check=True)
 
     def scratch(self, prefix: str) -> Path:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -84,13 +85,13 @@ func TestBadNamesAndSettingsAreNotRepeated(t *testing.T) {
 		wantError(t, err, says)
 	}
 	broken := filepath.Join(t.TempDir(), "credentials")
-	if err := os.WriteFile(broken, []byte("[default]\nsecret-1\n"), 0o600); err != nil {
+	if err := os.WriteFile(broken, []byte("[default]\naws_secret_access_key = secret-1\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range [][3]string{
 		{"AWS_ENDPOINT_URL", "http://id:secret-1@127.0.0.1", "no password"},
 		{"AWS_SECRET_ACCESS_KEY", "", "set both"},
-		{"AWS_SHARED_CREDENTIALS_FILE", broken, "has a line"},
+		{"AWS_SHARED_CREDENTIALS_FILE", broken, "incomplete"},
 		{"AWS_PROFILE", "absent", "neither"},
 	} {
 		t.Run(c[0], func(t *testing.T) {
@@ -169,13 +170,30 @@ func TestADownloadThatBreaksOffIsTriedAgainAndNeverPassesForWhole(t *testing.T) 
 
 func TestCredentialsComeFromAProfileOrARole(t *testing.T) {
 	const expiry = "2999-01-01T00:00:00Z"
+	var wasBusy atomic.Bool
 	roles := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case r.URL.Path == "/latest/api/token":
+			w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "60")
+			fmt.Fprint(w, "token")
+		case r.URL.Path == "/latest/meta-data/iam/security-credentials/":
+			fmt.Fprint(w, "name")
+		case r.URL.Path == "/latest/meta-data/iam/security-credentials/name":
+			fmt.Fprintf(w, `{"Code":"Success","AccessKeyId":"of-instance","SecretAccessKey":"s","Token":"t","Expiration":%q}`, expiry)
+		case r.FormValue("RoleArn") == "arn:busy" && !wasBusy.Swap(true):
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case r.FormValue("Action") == "AssumeRole" && strings.Contains(r.Header.Get("Authorization"), "Credential=secret-trusted/"):
+			fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials>
+				<AccessKeyId>of-%s</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>%s</Expiration>
+				</Credentials></AssumeRoleResult></AssumeRoleResponse>`, strings.TrimPrefix(r.FormValue("RoleArn"), "arn:"), expiry)
+		case r.FormValue("Action") == "AssumeRole":
+			w.WriteHeader(http.StatusForbidden)
+			fmt.Fprint(w, "<ErrorResponse><Error><Code>AccessDenied</Code><Message>not secret-stranger</Message></Error></ErrorResponse>")
 		case r.Method == http.MethodGet:
 			fmt.Fprintf(w, `{"AccessKeyId":"of-container","SecretAccessKey":"s","Token":"t","Expiration":%q}`, expiry)
 		case r.FormValue("WebIdentityToken") == "secret-good":
 			fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><AssumeRoleWithWebIdentityResult><Credentials>
-				<AccessKeyId>of-role</AccessKeyId><SecretAccessKey>s</SecretAccessKey><Expiration>%s</Expiration>
+				<AccessKeyId>of-role</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>%s</Expiration>
 				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`, expiry)
 		default:
 			http.Error(w, "bad token "+r.FormValue("WebIdentityToken"), http.StatusBadRequest)
@@ -192,16 +210,38 @@ func TestCredentialsComeFromAProfileOrARole(t *testing.T) {
 	role := func(token string) map[string]string {
 		return map[string]string{"WEB_IDENTITY_TOKEN_FILE": file(token), "ROLE_ARN": "role", "ENDPOINT_URL_STS": roles.URL}
 	}
+	profile := func(lines string) map[string]string {
+		return map[string]string{"PROFILE": "p", "CONFIG_FILE": file("[profile p]\n" + lines), "ENDPOINT_URL_STS": roles.URL}
+	}
+	assumed := func(role, key string) map[string]string {
+		return profile("role_arn = arn:" + role + "\nsource_profile = q\n[profile q]\naws_access_key_id = " + key + "\naws_secret_access_key = s\n")
+	}
+	namedBesideAToken := profile("aws_access_key_id = of-named\naws_secret_access_key = s\n")
+	maps.Copy(namedBesideAToken, role("secret-good"))
+	ofEnvironment := assumed("assumed", "secret-trusted")
+	maps.Copy(ofEnvironment, map[string]string{"ACCESS_KEY_ID": "of-environment\n", "SECRET_ACCESS_KEY": "s\n"})
 	for want, environment := range map[string]map[string]string{
-		"of-profile":     {"PROFILE": "p", "SHARED_CREDENTIALS_FILE": file("[p]\naws_access_key_id = of-profile\naws_secret_access_key = s\n")},
-		"of-role":        role("secret-good"),
-		"of-container":   {"CONTAINER_CREDENTIALS_FULL_URI": roles.URL},
-		"cannot take":    role("secret-bad"),
-		"no credentials": {},
+		"of-profile":              {"PROFILE": "p", "SHARED_CREDENTIALS_FILE": file("[p]\naws_access_key_id = of-profile\naws_secret_access_key = s\n")},
+		"of-role":                 role("secret-good"),
+		"of-container":            {"CONTAINER_CREDENTIALS_FULL_URI": roles.URL},
+		"cannot take":             role("secret-bad"),
+		"no credentials":          {},
+		"of-environment":          ofEnvironment,
+		"of-default":              {"SHARED_CREDENTIALS_FILE": file("[default]\r\naws_access_key_id = of-default\r\naws_secret_access_key = s\r\n")},
+		"MFA code":                profile("role_arn = arn:r\nmfa_serial = m\nsource_profile = p\naws_access_key_id = a\naws_secret_access_key = s\n"),
+		`source_profile "q"`:      profile("role_arn = arn:r\nsource_profile = q\n"),
+		"of-named":                namedBesideAToken,
+		"of-assumed":              assumed("assumed", "secret-trusted"),
+		"of-busy":                 assumed("busy", "secret-trusted"),
+		"role_arn (AccessDenied)": assumed("assumed", "secret-stranger"),
+		"of-process":              profile("credential_process = cat " + file(`{"Version":1,"AccessKeyId":"of-process","SecretAccessKey":"s"}`)),
+		"its credential_process":  profile("credential_process = echo secret-1"),
+		"of-instance":             {"EC2_METADATA_DISABLED": "", "EC2_METADATA_SERVICE_ENDPOINT": roles.URL},
 	} {
 		t.Run(want, func(t *testing.T) {
 			store := buckettest.Start(t)
-			environment["ACCESS_KEY_ID"], environment["SECRET_ACCESS_KEY"] = "", ""
+			t.Setenv("AWS_ACCESS_KEY_ID", "")
+			t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 			for name, value := range environment {
 				t.Setenv("AWS_"+name, value)
 			}
@@ -216,5 +256,29 @@ func TestCredentialsComeFromAProfileOrARole(t *testing.T) {
 				t.Errorf("signed with the key: %v; error: %v", signed.Load(), err)
 			}
 		})
+	}
+}
+
+func TestAProfileCanNameTheStore(t *testing.T) {
+	for _, lines := range []string{
+		"endpoint_url = http://127.0.0.1:1\ns3 =\n  addressing_style = virtual",
+		"s3 =\n  endpoint_url = http://127.0.0.1:1\n  addressing_style = virtual",
+		"services = own\n[services own]\ns3 =\n  endpoint_url = http://127.0.0.1:1\n  addressing_style = virtual",
+	} {
+		buckettest.Start(t)
+		path := filepath.Join(t.TempDir(), "config")
+		if err := os.WriteFile(path, []byte("[default]\nregion = eu-west-1\n"+lines+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("AWS_CONFIG_FILE", path)
+		t.Setenv("AWS_ENDPOINT_URL", "")
+		t.Setenv("AWS_REGION", "")
+		loaded, err := loadAWS()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s, err := readSettings(loaded); err != nil || s.endpoint.Host != "127.0.0.1:1" || s.region != "eu-west-1" || !s.virtualHost {
+			t.Errorf("%q gave %+v, %v", lines, s, err)
+		}
 	}
 }

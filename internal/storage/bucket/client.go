@@ -47,7 +47,11 @@ func connect() (*minio.Core, error) {
 }
 
 func newClient() (*minio.Core, error) {
-	s, err := readSettings()
+	loaded, err := loadAWS()
+	if err != nil {
+		return nil, err
+	}
+	s, err := readSettings(loaded)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +67,7 @@ func newClient() (*minio.Core, error) {
 		DisableCompression:  true,
 		DisableKeepAlives:   true, // objects are few and large, and so there is nothing to close
 	}
-	who, err := chooseIdentity(s, connections)
+	who, err := newIdentity(loaded.Credentials)
 	if err != nil {
 		return nil, err
 	}

@@ -2,14 +2,13 @@ package bucket
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"gopkg.in/ini.v1"
 )
 
@@ -19,29 +18,33 @@ type settings struct {
 	region      string // if empty, the store is asked
 	caBundle    string
 	virtualHost bool // the bucket's name goes in the host
-	profile     profile
 }
 
-// A profile holds the keys of its sections in both of AWS's files. A nested one
-// is written as s3.endpoint_url.
-type profile map[string]string
-
-func readSettings() (*settings, error) {
-	p, err := readProfile()
-	if err != nil {
-		return nil, err
+func readSettings(loaded aws.Config) (*settings, error) {
+	var env config.EnvConfig
+	var profile config.SharedConfig
+	for _, source := range loaded.ConfigSources {
+		switch source := source.(type) {
+		case config.EnvConfig:
+			env = source
+		case config.SharedConfig:
+			profile = source
+		}
 	}
+	nested := nestedS3Options(cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()), profile.Profile)
+	service := profile.Services.ServiceValues["s3"]
 	s := &settings{
-		region:      cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), p["region"]),
-		caBundle:    cmp.Or(os.Getenv("AWS_CA_BUNDLE"), p["ca_bundle"]),
-		virtualHost: p["s3.addressing_style"] == "virtual",
-		profile:     p,
+		region:      cmp.Or(env.Region, profile.Region),
+		caBundle:    cmp.Or(env.CustomCABundle, profile.CustomCABundle),
+		virtualHost: cmp.Or(service["addressing_style"], nested["addressing_style"]) == "virtual",
 	}
+
 	amazon := "https://s3.amazonaws.com" // the library picks the region's host
 	if strings.HasPrefix(s.region, "cn-") {
 		amazon = "https://s3." + s.region + ".amazonaws.com.cn"
 	}
-	endpoint := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), p["s3.endpoint_url"], p["endpoint_url"], amazon)
+	forS3, _, _ := env.GetServiceBaseEndpoint(context.Background(), "S3") // it never fails
+	endpoint := cmp.Or(forS3, env.BaseEndpoint, service["endpoint_url"], nested["endpoint_url"], profile.BaseEndpoint, amazon)
 	u, err := url.Parse(strings.TrimRight(strings.TrimSpace(endpoint), "/"))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
 		// Not repeated, since a URL can hold a password.
@@ -51,59 +54,19 @@ func readSettings() (*settings, error) {
 	return s, nil
 }
 
-func readProfile() (profile, error) {
-	config, err := loadINI("AWS_CONFIG_FILE", "config")
+// nestedS3Options reads the lines under a profile's "s3 =", which AWS's command
+// line honours and its Go library does not report.
+func nestedS3Options(configFile, profile string) map[string]string {
+	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true, SkipUnrecognizableLines: true}, configFile)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	secrets, err := loadINI("AWS_SHARED_CREDENTIALS_FILE", "credentials")
-	if err != nil {
-		return nil, err
-	}
-	p, name := profile{}, cmp.Or(os.Getenv("AWS_PROFILE"), "default")
-	found := name == "default"
-	if found {
-		p.add(config, name)
-	}
-	found = p.add(config, "profile "+name) || found
-	found = p.add(secrets, name) || found
-	if !found {
-		return nil, fmt.Errorf("AWS_PROFILE names %q, which is in neither AWS's config file nor its credentials file", name)
-	}
-	p.add(config, "services "+p["services"])
-	return p, nil
-}
-
-func (p profile) add(file *ini.File, name string) (found bool) {
-	section, err := file.GetSection(name)
-	if err != nil {
-		return false
-	}
-	for _, key := range section.Keys() {
-		p[key.Name()] = key.Value()
-		for _, line := range key.NestedValues() {
-			inner, value, _ := strings.Cut(line, "=")
-			p[key.Name()+"."+strings.TrimSpace(inner)] = strings.TrimSpace(value)
+	options := map[string]string{}
+	for _, section := range []string{profile, "profile " + profile} {
+		for _, line := range file.Section(section).Key("s3").NestedValues() {
+			name, value, _ := strings.Cut(line, "=")
+			options[strings.TrimSpace(name)] = strings.TrimSpace(value)
 		}
 	}
-	return true
-}
-
-func loadINI(variable, name string) (*ini.File, error) {
-	path := os.Getenv(variable)
-	if home, err := os.UserHomeDir(); path == "" && err == nil {
-		path = filepath.Join(home, ".aws", name)
-	}
-	text, err := os.ReadFile(path)
-	// A container's user often has no home that it may enter.
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) && os.Getenv(variable) == "" {
-		return ini.Empty(), nil
-	} else if err != nil {
-		return nil, err
-	}
-	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, text)
-	if err != nil { // it quotes the line
-		return nil, fmt.Errorf("%s has a line that is neither [PROFILE] nor NAME = VALUE", path)
-	}
-	return file, nil
+	return options
 }
