@@ -38,9 +38,13 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 		Contract:       contract,
 		Summary:        summary,
 		Fidelity:       compareWithRecording(rows, block),
+		Server:         seen.Server,
+		Spread:         spreads(rows, repeats),
+		ColdStart:      seen.ColdStart,
+		Scores:         append([]result.Score{}, seen.Scores...),
 	}}
-	r.Server, r.ColdStart, r.Scores, r.Spread = seen.Server, seen.ColdStart, append([]result.Score{}, seen.Scores...), spreads(rows, repeats)
-	if hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries; hits != nil && queries != nil && contract.Output.Shard == nil {
+	hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries
+	if hits != nil && queries != nil && contract.Output.Shard == nil {
 		r.Fidelity.Cache.Metrics = &result.CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
 	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
@@ -72,7 +76,8 @@ func (r review) warnf(format string, args ...any) {
 func (r review) checkEnding() {
 	s := &r.Summary
 	cut := func(reason string) int { return s.Skips[reason] + s.Cancels[reason] }
-	r.Partial = cut(result.ReasonInterrupt)+cut(result.ReasonErrorRate)+cut(result.ReasonDuration)+cut(result.ReasonHopeless)+cut(result.ReasonLate) > 0
+	earlyEnds := []string{result.ReasonInterrupt, result.ReasonErrorRate, result.ReasonDuration, result.ReasonHopeless, result.ReasonLate}
+	r.Partial = slices.ContainsFunc(earlyEnds, r.StoppedBy)
 	if cut(result.ReasonHopeless) > 0 {
 		r.invalidf("it was stopped early, once it could no longer meet its objectives")
 	}
@@ -100,7 +105,9 @@ func (r review) checkGenerator() {
 	if n := r.Summary.Skips[result.ReasonOverload]; n > 0 {
 		r.invalidf("%s %s not sent because too many were open already; lower the load or set --max-concurrency", words.Some(n, "request"), words.Were(n))
 	}
-	if r.GeneratorLagged() {
+	// Without the summary, which has the skips, only the lag can be the cause.
+	withoutSkips := result.Record{Contract: r.Contract, Fidelity: r.Fidelity}
+	if withoutSkips.GeneratorFellBehind() {
 		r.invalidf("the load generator fell behind: its p99 lag is %.0f ms, and the limit is %d ms; give it cores of its own",
 			*r.Fidelity.Arrivals.GeneratorLag.P99, result.MaxGeneratorLag)
 	}
@@ -121,8 +128,11 @@ func (r review) checkCache(rows *rowtable.Table) {
 	}
 	silent := 0
 	for row := range rows.Scan(rowtable.WithoutGaps) {
+		if row.Result != result.Completed || row.CachedTokens != nil {
+			continue
+		}
 		// Embeddings and scores never say.
-		if dialect := api.ByName(row.API); row.Result == result.Completed && row.CachedTokens == nil && (dialect == nil || !dialect.Pools) {
+		if dialect := api.ByName(row.API); dialect == nil || !dialect.Pools {
 			silent++
 		}
 	}
@@ -141,9 +151,15 @@ func (r review) checkCache(rows *rowtable.Table) {
 		if row.AllowedCached == nil {
 			return
 		}
-		sent, allowed = sent+row.PlannedPrompt, allowed+*row.AllowedCached
+		sent += row.PlannedPrompt
+		allowed += *row.AllowedCached
 	}
-	if m := c.Metrics; m != nil && m.HitTokens-max(0, m.QueriedTokens-sent) > allowed && c.ExcessRequests == 0 {
+	m := c.Metrics
+	if m == nil || c.ExcessRequests > 0 {
+		return
+	}
+	fromOthers := max(0, m.QueriedTokens-sent)
+	if m.HitTokens-fromOthers > allowed {
 		r.invalidf("the server counted %d cached tokens and --cache %s can explain %d, so it was warmer than declared", m.HitTokens, state, allowed)
 	}
 }
@@ -164,7 +180,7 @@ func (r review) checkTokens(rows *rowtable.Table) {
 		r.warnf("%d of %d replies had no token counts, and are left out of TPOT and token throughput", n, r.Summary.Completed)
 	}
 	if f := r.Fidelity.PromptTokens; f.Compared > 0 && *f.Error.P95 > 0.05 {
-		r.warnf("prompt lengths are %.0f%% off the recording at p95; in a text trace, stand-ins, salt markers or another tokenizer do that", 100**f.Error.P95)
+		r.warnf("prompt lengths are %.0f%% off the recording at p95; in a text trace, stand-ins, salt markers or another tokenizer do that", 100*(*f.Error.P95))
 	}
 	if f := r.Fidelity.OutputTokens; f.Compared > 0 && *f.ExactShare < 0.99 && r.Contract.Load.OutputLength != "natural" && disobeyed(rows) {
 		r.warnf("the target did not keep to the recorded reply lengths: wanted %d tokens, got %d", f.Recorded, f.Replayed)

@@ -2,16 +2,15 @@ package result
 
 import "github.com/google/uuid"
 
-// Results. Every scheduled request has exactly one.
+// The values of [Row.Result]. Every scheduled request has exactly one.
 const (
-	Completed = "completed"
-	Failed    = "failed"
-	Cancelled = "cancelled"
-	Skipped   = "skipped"
+	Completed = "completed" // the whole reply arrived
+	Failed    = "failed"    // by the server's or the network's doing
+	Cancelled = "cancelled" // sent, and given up by the replay
+	Skipped   = "skipped"   // never sent
 )
 
-// Reasons for a skip or a cancellation that arise in a run, beside those that
-// the workload package finds in a trace.
+// The values of [Row.Error] for a request that the run skipped or cancelled.
 const (
 	ReasonTooLong    = "too_long"    // for the target's context
 	ReasonUnsaltable = "unsaltable"  // token ids, on a server without cache_salt
@@ -25,70 +24,119 @@ const (
 	ReasonAsRecorded = "as_recorded" // the recorded client cancelled it too
 )
 
-// What stood for the previous reply in a request whose client had sent it back.
+// The values of [Row.History].
 const (
-	HistoryFresh    = "fresh"
-	HistoryRecorded = "recorded"
+	HistoryFresh    = "fresh"    // the reply that the target had just given
+	HistoryRecorded = "recorded" // the reply in the trace
 )
 
-// Row is one scheduled request. Times are in milliseconds; nil and the empty
-// string are null.
+// Row is one scheduled request, and one row of requests.parquet. ID, Copy, Pass
+// and Repeat together are its key. Times are in milliseconds; nil and the empty
+// string mean unknown.
+//
+// A request that failed can have latencies too, so check Result before using
+// them. An output event is a stream event with text, reasoning or tool-call data.
 type Row struct {
-	ID     uuid.UUID `parquet:"id"`
-	Copy   int       `parquet:"copy"`
-	Pass   int       `parquet:"pass"`
-	Repeat int       `parquet:"repeat"`
+	// ID is that of the trace's record.
+	ID uuid.UUID `parquet:"id"`
+	// Copy is which copy of its session it belongs to under --users, from 0.
+	Copy int `parquet:"copy"`
+	// Pass is which time through the trace it was sent under --loop, from 0.
+	Pass int `parquet:"pass"`
+	// Repeat is which measurement it belongs to under --repeat, from 0.
+	Repeat int `parquet:"repeat"`
 
-	Session int    `parquet:"session"`
-	API     string `parquet:"api,optional,dict"`
-	Model   string `parquet:"model,optional,dict"`
-	Class   string `parquet:"class,optional,dict"`
-	Stream  bool   `parquet:"stream"`
+	// Session numbers its session within the trace.
+	Session int `parquet:"session"`
+	// API is the one that it used, such as "chat".
+	API string `parquet:"api,optional,dict"`
+	// Model is the one that the target was asked for.
+	Model string `parquet:"model,optional,dict"`
+	// Class is the record's, if it has one.
+	Class string `parquet:"class,optional,dict"`
+	// Stream is set if it asked for a streamed reply.
+	Stream bool `parquet:"stream"`
 
-	Result       string `parquet:"result,dict"`
-	Error        string `parquet:"error,optional,dict"` // a class or a reason, never the server's words
-	Status       *int   `parquet:"status"`
+	// Result is [Completed], [Failed], [Cancelled] or [Skipped].
+	Result string `parquet:"result,dict"`
+	// Error says why it did not complete, and is never the server's own words. It
+	// is a class of failure such as "timeout" or "http_500", a reason of the run's
+	// such as [ReasonTooLong], or a reason in the trace such as "no_body".
+	Error string `parquet:"error,optional,dict"`
+	// Status is the HTTP status, or nil if no headers arrived.
+	Status *int `parquet:"status"`
+	// FinishReason is why the reply ended, such as "stop" or "length".
 	FinishReason string `parquet:"finish_reason,optional,dict"`
 
-	// From the start of the run.
-	Scheduled float64  `parquet:"scheduled_ms"`
-	Sent      *float64 `parquet:"sent_ms"`
+	// Scheduled is when it was due, from the start of its repeat.
+	Scheduled float64 `parquet:"scheduled_ms"`
+	// Sent is when it was sent, likewise. It is nil if it was skipped.
+	Sent *float64 `parquet:"sent_ms"`
 	// Wait is the part of the lag that was spent under the concurrency cap.
 	Wait *float64 `parquet:"wait_ms"`
 
-	// From the send.
-	TTFT        *float64  `parquet:"ttft_ms"`
-	FirstAnswer *float64  `parquet:"first_answer_ms"`
-	E2E         *float64  `parquet:"e2e_ms"`
-	TPOT        *float64  `parquet:"tpot_ms"`
-	Gaps        []float32 `parquet:"gaps_ms,list"`
+	// TTFT is the time from the send to the first output event.
+	TTFT *float64 `parquet:"ttft_ms"`
+	// FirstAnswer is the time from the send to the first text that is neither
+	// reasoning nor a tool call.
+	FirstAnswer *float64 `parquet:"first_answer_ms"`
+	// E2E is the time from the send to the end of the reply, or to the failure.
+	// It is the only latency that an unstreamed request has.
+	E2E *float64 `parquet:"e2e_ms"`
+	// TPOT is the time from the first output event to the last, over the output
+	// tokens less one.
+	TPOT *float64 `parquet:"tpot_ms"`
+	// Gaps are the times between output events, in order. A request for several
+	// replies at once has none.
+	Gaps []float32 `parquet:"gaps_ms,list"`
 
+	// PromptTokens is the prompt's length, as the target counted it.
 	PromptTokens *int `parquet:"prompt_tokens"`
+	// OutputTokens is the reply's length, likewise.
 	OutputTokens *int `parquet:"output_tokens"`
+	// CachedTokens is how much of the prompt the target said that it had cached.
 	CachedTokens *int `parquet:"cached_tokens"`
 
-	ExpectedCache  string `parquet:"expected_cache,optional,dict"`
-	ObservedCache  string `parquet:"observed_cache,optional,dict"`
-	ExpectedCached *int   `parquet:"expected_cached_tokens"`
+	// ExpectedCache is the marker that ExpectedCached gives; see ObservedCache.
+	ExpectedCache string `parquet:"expected_cache,optional,dict"`
+	// ObservedCache is the marker that CachedTokens gives: "cold" if under a tenth
+	// of the prompt was cached, "partial" if under half, and otherwise "warm".
+	ObservedCache string `parquet:"observed_cache,optional,dict"`
+	// ExpectedCached is the hits that an unlimited cache in the declared state would give.
+	ExpectedCached *int `parquet:"expected_cached_tokens"`
 	// AllowedCached is the most hits that the declared cache state can explain.
 	AllowedCached *int `parquet:"allowed_cached_tokens"`
 
-	PlannedPrompt   int    `parquet:"planned_prompt_tokens"`
-	PlannedOutput   int    `parquet:"planned_output_tokens"`
-	OutputEstimated bool   `parquet:"output_estimated"`
-	Constrained     bool   `parquet:"constrained"`
-	Clipped         bool   `parquet:"clipped"`
-	History         string `parquet:"history,optional,dict"`
-	Overlapped      *bool  `parquet:"overlapped"` // with the turn before it; null for a first turn
+	// PlannedPrompt is how many tokens the prompt was meant to have.
+	PlannedPrompt int `parquet:"planned_prompt_tokens"`
+	// PlannedOutput is how many its replies were meant to have, together.
+	PlannedOutput int `parquet:"planned_output_tokens"`
+	// OutputEstimated is set if PlannedOutput is an estimate, and not the recorded count.
+	OutputEstimated bool `parquet:"output_estimated"`
+	// Constrained is set if a grammar decides the reply's length, so that it cannot be forced.
+	Constrained bool `parquet:"constrained"`
+	// Clipped is set if the request was shortened to fit the target's context.
+	Clipped bool `parquet:"clipped"`
+	// History is what stood for the previous reply, if the recorded client had sent
+	// that back: [HistoryFresh] or [HistoryRecorded].
+	History string `parquet:"history,optional,dict"`
+	// Overlapped says whether it was sent before the previous turn of its session
+	// had ended. It is nil for a first turn.
+	Overlapped *bool `parquet:"overlapped"`
 
-	RecordedPrompt *int     `parquet:"recorded_prompt_tokens"`
-	RecordedOutput *int     `parquet:"recorded_output_tokens"`
-	RecordedCached *int     `parquet:"recorded_cached_tokens"`
-	RecordedTTFT   *float64 `parquet:"recorded_ttft_ms"`
-	RecordedE2E    *float64 `parquet:"recorded_e2e_ms"`
+	// RecordedPrompt is the prompt's length in the trace, times any [Selection.ScaleLengths].
+	RecordedPrompt *int `parquet:"recorded_prompt_tokens"`
+	// RecordedOutput is the reply's length, likewise.
+	RecordedOutput *int `parquet:"recorded_output_tokens"`
+	// RecordedCached is the cached tokens, likewise.
+	RecordedCached *int `parquet:"recorded_cached_tokens"`
+	// RecordedTTFT is the TTFT in the trace.
+	RecordedTTFT *float64 `parquet:"recorded_ttft_ms"`
+	// RecordedE2E is the total latency in the trace.
+	RecordedE2E *float64 `parquet:"recorded_e2e_ms"`
 }
 
-// Lag is how long after its time the request was sent.
+// Lag is how many milliseconds after its time the request was sent, or nil if it was not.
 func (r *Row) Lag() *float64 {
 	if r.Sent == nil {
 		return nil
@@ -96,7 +144,8 @@ func (r *Row) Lag() *float64 {
 	return new(max(0, *r.Sent-r.Scheduled))
 }
 
-// FromSchedule adds the lag to a latency, so that a queue in the client hides nothing.
+// FromSchedule adds the lag to one of the row's latencies, so that a queue in the
+// client hides nothing. Objectives judge TTFT and total latency so.
 func (r *Row) FromSchedule(latency *float64) *float64 {
 	if latency == nil || r.Sent == nil {
 		return nil
@@ -104,7 +153,8 @@ func (r *Row) FromSchedule(latency *float64) *float64 {
 	return new(*latency + *r.Lag())
 }
 
-// TokensPerSecond is the output tokens over the time after the first one.
+// TokensPerSecond is the output tokens over the time after the first one. It is
+// nil for a request that has no TPOT.
 func (r *Row) TokensPerSecond() *float64 {
 	if r.TPOT == nil || *r.E2E <= *r.TTFT {
 		return nil
