@@ -10,6 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/cli/completion"
+	"github.com/tokentape/tokentape/internal/compare"
+	"github.com/tokentape/tokentape/internal/metric"
 )
 
 func completionCommand() *cli.Command {
@@ -64,9 +66,11 @@ func candidates(app *cli.App, name, previous, current string) (found []candidate
 		}
 		found = append(found, help)
 	case strings.HasPrefix(previous, "-"):
-		for _, choice := range choicesOf(findFlag(command, previous)) {
+		flag := findFlag(command, previous)
+		for _, choice := range choicesOf(flag) {
 			found = append(found, candidate{word: choice})
 		}
+		found = append(found, figuresOf(flag)...)
 	case name == "completion" && previous == name:
 		for _, script := range completion.Scripts() {
 			found = append(found, candidate{word: script.Shell})
@@ -113,4 +117,25 @@ func choicesOf(flag cli.Flag) []string {
 	return slices.DeleteFunc(strings.Fields(flagChoices[flag.Names()[0]]), func(choice string) bool {
 		return !slices.Contains(named, choice)
 	})
+}
+
+// figuresOf offers the start of an objective or a gate; the limit is the user's to add.
+func figuresOf(flag cli.Flag) (found []candidate) {
+	if flag == nil {
+		return nil
+	}
+	switch flag.Names()[0] {
+	case "slo":
+		for _, m := range metric.ForObjectives() {
+			found = append(found, candidate{m.Tail(), fmt.Sprintf("%s, as in '%s'", m.Noun(), m.Example())})
+		}
+	case "fail-on":
+		for _, m := range metric.ForGates() {
+			found = append(found, candidate{m.Tail(), fmt.Sprintf("%s, as in '%s>10%%'", m.Noun(), m.Tail())})
+		}
+		for _, name := range compare.GateCounts() {
+			found = append(found, candidate{name, fmt.Sprintf("as in '%s>1%%'", name)})
+		}
+	}
+	return found
 }

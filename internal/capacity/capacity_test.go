@@ -98,3 +98,15 @@ func TestADoubtfulAnswerSaysWhy(t *testing.T) {
 		t.Errorf("the generator's lag was taken for the server's: %+v", r)
 	}
 }
+
+func TestAStepThatReachedNoRequestOfAClassIsJudgedByTheOtherObjectives(t *testing.T) {
+	for value, want := range map[float64]bool{100: true, 900: false} {
+		step := newStep(1, &result.Record{Objectives: &result.Objectives{Each: []result.Verdict{
+			{Objective: "class=rare:tok_s.p5>20", Metric: "tok_s", Limit: 20},
+			{Objective: "ttft.p95<1s", Metric: "ttft", Limit: 1000, Value: &value, Covered: 50, Met: true},
+		}}})
+		if got := step.slack(); got != want {
+			t.Errorf("at %v ms: got %v", value, got)
+		}
+	}
+}

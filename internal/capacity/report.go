@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -103,7 +104,9 @@ func (r *Result) byLoad() []Step {
 }
 
 func (r *Result) stepsBlock() document.Block {
-	block := document.Block{Table: [][]string{{"Load", "requests/s", "output tokens/s", "open", "TTFT p95", "TPOT p95", "end to end p95", ""}}}
+	block := document.Block{Table: [][]string{{
+		"Load", "requests/s", "output tokens/s", "open", metric.TTFT.Noun() + " p95", metric.TPOT.Noun() + " p95", metric.E2E.Noun() + " p95", "",
+	}}}
 	p95 := func(d result.Distribution) string {
 		if slices.Contains(d.Thin, "p95") {
 			block.Note = report.ThinNote
@@ -151,10 +154,10 @@ func (r *Result) charts() []chart.Chart {
 		return c
 	}
 	return slices.DeleteFunc([]chart.Chart{
-		against("TTFT p95", "ms", func(s Step) *float64 { return s.TTFT.P95 }),
+		against(metric.TTFT.Title()+" p95", metric.TTFT.Unit.Symbol, func(s Step) *float64 { return s.TTFT.P95 }),
 		against("Throughput", "output tokens/s", func(s Step) *float64 { return s.OutputThroughput }),
-		against("End to end p95", "ms", func(s Step) *float64 { return s.E2E.P95 }),
-		against("TPOT p95", "ms", func(s Step) *float64 { return s.TPOT.P95 }),
+		against(metric.E2E.Title()+" p95", metric.E2E.Unit.Symbol, func(s Step) *float64 { return s.E2E.P95 }),
+		against(metric.TPOT.Title()+" p95", metric.TPOT.Unit.Symbol, func(s Step) *float64 { return s.TPOT.P95 }),
 	}, func(c chart.Chart) bool { return len(c.Series) == 0 })
 }
 

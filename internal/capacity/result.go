@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -90,7 +91,7 @@ func newStep(load float64, r *result.Record) Step {
 		StoppedEarly: r.StoppedBy(result.ReasonHopeless) || r.StoppedBy(result.ReasonErrorRate),
 		Completed:    s.Completed, Duration: s.Duration, Attainment: r.Objectives.Attainment,
 		RequestThroughput: s.RequestThroughput, OutputThroughput: s.OutputThroughput, TotalTokenThroughput: s.TotalTokenThroughput,
-		TTFT: s.TTFTFromSchedule, TPOT: s.TPOT, E2E: s.E2EFromSchedule,
+		TTFT: *metric.TTFT.Judged().In(&s), TPOT: *metric.TPOT.Judged().In(&s), E2E: *metric.E2E.Judged().In(&s),
 	}
 	if s.E2E.Mean != nil && s.RequestThroughput != nil {
 		step.Concurrency = new(*s.RequestThroughput * *s.E2E.Mean / 1000) // Little's law
@@ -136,7 +137,10 @@ func (s Step) slack() bool {
 		return s.Attainment != nil && *s.Attainment < 0.5
 	}
 	return !slices.ContainsFunc(s.record.Objectives.Each, func(v result.Verdict) bool {
-		if v.Metric == "tok_s" {
+		if v.Value == nil {
+			return false // the step reached no request of its class
+		}
+		if metric.ByName(v.Metric).HigherIsBetter {
 			return *v.Value < 1.25*v.Limit
 		}
 		return *v.Value > 0.8*v.Limit

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/metric"
 )
 
 // Figure names a statistic of a metric, over all pairs or those of one cache marker.
@@ -13,6 +14,12 @@ type Figure struct {
 	Statistic string `json:"statistic"`
 	Cache     string `json:"cache,omitempty"`
 }
+
+// entry returns its metric from the table. It is only for a figure with a statistic.
+func (f Figure) entry() *metric.Metric { return metric.ByName(f.Metric) }
+
+// higherIsBetter is false for the counts that a gate can name.
+func (f Figure) higherIsBetter() bool { return f.Statistic != "" && f.entry().HigherIsBetter }
 
 // Change is how a figure moved. The intervals are null if too few requests lie
 // beyond the percentile to estimate one.
@@ -40,7 +47,7 @@ func (c Change) Worse(absolute bool) (estimate, low, high *float64) {
 	if absolute {
 		estimate, low, high = &c.Difference, c.DifferenceLow, c.DifferenceHigh
 	}
-	if c.Metric != "tok_s" {
+	if !c.higherIsBetter() {
 		return estimate, low, high
 	}
 	negated := func(v *float64) *float64 {
@@ -52,19 +59,16 @@ func (c Change) Worse(absolute bool) (estimate, low, high *float64) {
 	return negated(estimate), negated(high), negated(low)
 }
 
+// figures are those that every comparison lists, and any others that a gate names.
 func figures(gates []Gate) []Figure {
 	var all []Figure
-	for _, metric := range []string{"ttft", "tpot", "itl", "e2e", "tok_s", "wait"} {
-		statistics := []string{"mean", "p50", "p95", "p99"}
-		if metric == "tok_s" || metric == "wait" {
-			statistics = statistics[:2]
+	for _, m := range metric.ForGates() {
+		for _, statistic := range m.Compared {
+			all = append(all, Figure{Metric: m.Name, Statistic: statistic})
 		}
-		for _, statistic := range statistics {
-			all = append(all, Figure{metric, statistic, ""})
-		}
-		if metric == "ttft" {
-			for _, marker := range markers {
-				all = append(all, Figure{metric, "p50", marker}, Figure{metric, "p95", marker})
+		for _, marker := range markers {
+			for _, statistic := range m.ComparedByMarker {
+				all = append(all, Figure{Metric: m.Name, Statistic: statistic, Cache: marker})
 			}
 		}
 	}
@@ -84,13 +88,15 @@ func (r *Result) measure(pairs *pairing, gates []Gate) {
 		if done[first] {
 			continue
 		}
-		s := collect(pairs, f.Metric, f.Cache)
+		s := collect(pairs, f.entry(), f.Cache)
 		for i, same := range all {
 			if same.Metric != f.Metric || same.Cache != f.Cache {
 				continue
 			}
-			if done[i] = true; s.pairs > 0 {
-				r.BlockLength, changes[i] = max(r.BlockLength, s.block), r.change(same, s)
+			done[i] = true
+			if s.pairs > 0 {
+				r.BlockLength = max(r.BlockLength, s.block)
+				changes[i] = r.change(same, s)
 			}
 		}
 	}
@@ -103,22 +109,25 @@ func (r *Result) change(f Figure, s *series) Change {
 	c.Difference = c.New - c.Base
 	c.Change = stats.Ratio(c.Difference, c.Base)
 	// Repeats of a request say nothing new about the tail of requests.
-	independent := min(s.base.n/r.Base.Repeats, s.next.n/r.New.Repeats)
-	if s.pairs < minBlocks || stats.Thin(percentile, max(independent, s.pairs)) {
+	independent := max(s.pairs, min(s.base.n/r.Base.Repeats, s.next.n/r.New.Repeats))
+	if s.pairs < minBlocks || stats.Thin(percentile, independent) {
 		return c
 	}
 
 	base, next := s.base.thinned, s.next.thinned
 	sampler := newResampler(s, r.Base.Repeats, r.New.Repeats)
-	near, blocks := around(percentile, max(independent, s.pairs)), float64(s.pairs)/float64(s.block)
+	near := around(percentile, independent)
+	blocks := float64(s.pairs) / float64(s.block)
 	var differences, shares []float64
 	for range resamples {
 		sampler.draw()
-		a, b := base.weighted(near, sampler.pairs, sampler.base), next.weighted(near, sampler.pairs, sampler.next)
-		if math.IsNaN(a + b) {
+		a := base.weighted(near, sampler.pairs, sampler.base)
+		b := next.weighted(near, sampler.pairs, sampler.next)
+		if math.IsNaN(a) || math.IsNaN(b) {
 			continue
 		}
-		if differences = append(differences, b-a); a > 0 {
+		differences = append(differences, b-a)
+		if a > 0 {
 			shares = append(shares, b/a-1)
 		}
 	}

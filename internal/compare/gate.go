@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/words"
 )
 
@@ -29,37 +30,51 @@ const (
 	gateSkips  = "skips"
 )
 
-var gateForm = regexp.MustCompile(`^(?:(cold|partial|warm):)?([a-z0-9_]+)(?:\.([a-z0-9.]+))?\s*([<>])=?\s*([-+]?)(\S+)$`)
+var gateForm = regexp.MustCompile(`^(?:(cold|partial|warm):)?` + // the cache marker
+	`([a-z0-9_]+)(?:\.([a-z0-9.]+))?\s*` + // the metric and the statistic
+	`([<>])=?\s*([-+]?)(\S+)$`) // the direction, the sign and the limit
+
+// GateCounts returns the names of the gates that take no statistic.
+func GateCounts() []string { return append([]string{gateErrors, gateSkips}, replyChanges...) }
+
+// GateMetrics lists, for help and errors, all that a gate can name.
+func GateMetrics() string {
+	return strings.Join(append(metric.Names(metric.ForGates()), GateCounts()...), ", ")
+}
 
 // ParseGate reads a gate.
 func ParseGate(text string) (Gate, error) {
 	text = strings.TrimSpace(text)
 	fail := func(advice string) (Gate, error) { return Gate{}, errors.New(advice) }
-	m := gateForm.FindStringSubmatch(text)
-	if m == nil {
+	part := gateForm.FindStringSubmatch(text)
+	if part == nil {
 		return fail("write it like 'ttft.p95>10%', in quotes")
 	}
-	g := Gate{Figure: Figure{Metric: m[2], Statistic: m[3], Cache: m[1]}, text: text}
-	timings, counts := []string{"ttft", "tpot", "itl", "e2e", "tok_s", "wait"}, append([]string{gateErrors, gateSkips}, replyChanges...)
+	g := Gate{Figure: Figure{Cache: part[1], Metric: part[2], Statistic: part[3]}, text: text}
+	namesAFall, limit := part[4] == "<" || part[5] == "-", part[6]
+
+	m := metric.ByName(g.Metric)
+	measured := slices.Contains(metric.ForGates(), m)
 	percentile, isStatistic := stats.ParseStatistic(g.Statistic)
-	switch timed := slices.Contains(timings, g.Metric); {
-	case !timed && !slices.Contains(counts, g.Metric):
-		return fail("the metrics are " + strings.Join(slices.Concat(timings, counts), ", "))
-	case timed && (!isStatistic || percentile == 0 || percentile == 100):
+	switch {
+	case !measured && !slices.Contains(GateCounts(), g.Metric):
+		return fail("the metrics are " + GateMetrics())
+	case measured && (!isStatistic || percentile == 0 || percentile == 100):
 		return fail("give a percentile or the mean, such as " + g.Metric + ".p95")
-	case !timed && g.Statistic+g.Cache != "":
+	case !measured && (g.Statistic != "" || g.Cache != ""):
 		return fail("write it like '" + g.Metric + ">1%'")
-	case g.Metric != "tok_s" && (m[4] == "<" || m[5] == "-"):
+	}
+	if fallIsWorse := measured && m.HigherIsBetter; namesAFall && !fallIsWorse {
 		return fail("a gate names the change that fails, so write it with >, like 'ttft.p95>10%'")
 	}
 
-	number, percent := strings.CutSuffix(m[6], "%")
+	number, percent := strings.CutSuffix(limit, "%")
 	share, err := strconv.ParseFloat(number, 64)
 	if err == nil && (percent || share == 0) && share >= 0 && !math.IsInf(share, 0) {
 		g.limit = share / 100
 		return g, nil
 	}
-	if d, err := time.ParseDuration(m[6]); err == nil && g.Statistic != "" && g.Metric != "tok_s" {
+	if d, err := time.ParseDuration(limit); err == nil && measured && m.Unit == metric.Milliseconds {
 		g.limit, g.absolute = float64(d)/float64(time.Millisecond), true
 		return g, nil
 	}
@@ -75,9 +90,9 @@ type GateResult struct {
 
 func (r *Result) judge(gates []Gate) {
 	gates = slices.Clone(gates)
-	for _, metric := range []string{gateErrors, gateSkips} {
-		if !slices.ContainsFunc(gates, func(g Gate) bool { return g.Metric == metric }) {
-			gates = append(gates, Gate{Figure: Figure{Metric: metric}, text: metric + ">0%"})
+	for _, name := range []string{gateErrors, gateSkips} {
+		if !slices.ContainsFunc(gates, func(g Gate) bool { return g.Metric == name }) {
+			gates = append(gates, Gate{Figure: Figure{Metric: name}, text: name + ">0%"})
 		}
 	}
 	r.Verdict = Pass
@@ -107,7 +122,8 @@ func (r *Result) test(g Gate) (verdict, reason string) {
 		if g.Metric == gateSkips {
 			n, what = r.NewSkips, "are skipped"
 		}
-		if verdict = Pass; float64(n) > g.limit*float64(r.baseCompleted) {
+		verdict = Pass
+		if float64(n) > g.limit*float64(r.baseCompleted) {
 			verdict = Fail
 		}
 		return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.baseCompleted, what)
@@ -129,7 +145,7 @@ const narrowing = "more requests or more repeats (replay --repeat) narrow the in
 // decide takes a change for the worse and its interval.
 func (g Gate) decide(estimate, low, high float64) (verdict, reason string) {
 	from, to := low, high
-	if g.Metric == "tok_s" {
+	if g.higherIsBetter() {
 		from, to = -high, -low // the interval has the table's sign
 	}
 	direction := "worse"

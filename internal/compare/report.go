@@ -9,17 +9,17 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-var metricNames = map[string]string{
-	"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2e": "end-to-end", "tok_s": "tokens/s", "wait": "slot wait",
-}
-
 func (f Figure) String() string {
-	return strings.TrimSpace(f.Cache + " " + metricNames[f.Metric] + " " + f.Statistic)
+	if f.Statistic == "" {
+		return f.Metric
+	}
+	return strings.TrimSpace(f.Cache + " " + f.entry().Label + " " + f.Statistic)
 }
 
 // Headline is the result in a sentence or two.
@@ -57,7 +57,9 @@ func (r *Result) Headline() string {
 const noticeable = 0.05
 
 func (r *Result) finding() string {
-	if i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == Figure{"ttft", "p50", ""} }); i >= 0 && r.Question == result.QuestionOverhead {
+	medianTTFT := Figure{Metric: metric.TTFT.Name, Statistic: "p50"}
+	i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == medianTTFT })
+	if i >= 0 && r.Question == result.QuestionOverhead {
 		c := r.Changes[i]
 		return fmt.Sprintf("The new path adds %s to median TTFT%s.", words.Millis(&c.Difference), between(c.DifferenceLow, c.DifferenceHigh, words.Millis))
 	}
@@ -72,7 +74,8 @@ func (r *Result) finding() string {
 	most, least := noticeable, -noticeable
 	for i, c := range r.Changes {
 		percentile, _ := stats.ParseStatistic(c.Statistic)
-		switch _, low, high := c.Worse(false); {
+		_, low, high := c.Worse(false)
+		switch {
 		case low == nil:
 		case c.Figure == r.failed:
 			worst, most = &r.Changes[i], math.Inf(1)
@@ -99,7 +102,7 @@ func signed(share *float64) string {
 	if share == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%+.1f%%", 100**share)
+	return fmt.Sprintf("%+.1f%%", 100*(*share))
 }
 
 func between(low, high *float64, write func(*float64) string) string {
@@ -139,23 +142,21 @@ func (r *Result) sections() []document.Section {
 func (r *Result) changesBlock() document.Block {
 	rows := [][]string{{"", "base", "new", "change", fmt.Sprintf("%.0f%% interval", 100*r.Confidence)}}
 	for _, c := range r.Changes {
-		write, interval := words.Millis, "too few requests"
-		if c.Metric == "tok_s" {
-			write = words.Number
-		}
+		write, interval := c.entry().Unit.Write, "too few requests"
 		if c.Low != nil {
 			interval = signed(c.Low) + " to " + signed(c.High)
 		}
 		rows = append(rows, []string{c.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
 	}
 	total := func(name string, a, b *float64, write func(*float64) string) {
-		if a != nil && b != nil {
-			var change *float64
-			if *a > 0 {
-				change = new(*b / *a - 1)
-			}
-			rows = append(rows, []string{name, write(a), write(b), signed(change), ""})
+		if a == nil || b == nil {
+			return
 		}
+		var change *float64
+		if before, after := *a, *b; before > 0 {
+			change = new(after/before - 1)
+		}
+		rows = append(rows, []string{name, write(a), write(b), signed(change), ""})
 	}
 	a, b := r.Base, r.New
 	total("requests/s", a.RequestThroughput, b.RequestThroughput, words.Number)

@@ -32,7 +32,7 @@ type observations struct {
 	thinned values
 }
 
-// series is a name's observations on both sides, in the pairs that have it on both.
+// series is a metric's observations on both sides, in the pairs that have it on both.
 type series struct {
 	base, next observations
 	pairs      int
@@ -42,9 +42,9 @@ type series struct {
 }
 
 // observe yields each pair's values on both sides, which are good until the next.
-func (p *pairing) observe(name, marker string) iter.Seq[*[2]values] {
+func (p *pairing) observe(m *metric.Metric, marker string) iter.Seq[*[2]values] {
 	return func(yield func(*[2]values) bool) {
-		detail := rowtable.DetailFor(name)
+		detail := rowtable.DetailFor(m)
 		cursors := [2]*rowtable.Cursor{p.tables[0].Cursor(detail), p.tables[1].Cursor(detail)}
 		var both [2]values
 		var own stats.Sample
@@ -56,7 +56,7 @@ func (p *pairing) observe(name, marker string) iter.Seq[*[2]values] {
 			for side, cursor := range cursors {
 				both[side] = both[side][:0]
 				for row := range p.rows(side, cursor, request) {
-					own = metric.Samples(row, own[:0], name)
+					own = m.Append(own[:0], row)
 					for _, x := range own {
 						both[side] = append(both[side], value{x, number, int32(row.Repeat)})
 					}
@@ -65,28 +65,32 @@ func (p *pairing) observe(name, marker string) iter.Seq[*[2]values] {
 			if len(both[0]) == 0 || len(both[1]) == 0 {
 				continue
 			}
-			if number++; !yield(&both) {
+			number++
+			if !yield(&both) {
 				return
 			}
 		}
 	}
 }
 
-func collect(p *pairing, name, marker string) *series {
-	s := &series{base: observations{held: make(values, 0, len(p.pairs))}, next: observations{held: make(values, 0, len(p.pairs))}}
+func collect(p *pairing, m *metric.Metric, marker string) *series {
+	s := &series{}
+	s.base.held = make(values, 0, len(p.pairs))
+	s.next.held = make(values, 0, len(p.pairs))
 	differences := make([]float64, 0, len(p.pairs))
-	for both := range p.observe(name, marker) {
-		s.base.add(both[0], name)
-		s.next.add(both[1], name)
+	for both := range p.observe(m, marker) {
+		s.base.add(both[0], m)
+		s.next.add(both[1], m)
 		differences = append(differences, math.Log1p(both[1].mean())-math.Log1p(both[0].mean()))
 	}
 	s.pairs, s.block = len(differences), blockLength(differences)
 
 	// Gaps that were only counted are read again, now that their ranks are known.
-	if pickers := [2]*picker{s.base.thin(), s.next.thin()}; pickers != [2]*picker{} {
-		for both := range p.observe(name, marker) {
-			pickers[0].offer(both[0])
-			pickers[1].offer(both[1])
+	base, next := s.base.thin(), s.next.thin()
+	if base != nil || next != nil {
+		for both := range p.observe(m, marker) {
+			base.offer(both[0])
+			next.offer(both[1])
 		}
 	}
 	s.renumber()
@@ -115,13 +119,17 @@ func (v values) mean() (sum float64) {
 	return sum / float64(len(v))
 }
 
-func (o *observations) add(own values, name string) {
-	if o.n += len(own); name != "itl" || o.n <= maxHeldGaps {
+func (o *observations) add(own values, m *metric.Metric) {
+	o.n += len(own)
+	if !m.PerGap || o.n <= maxHeldGaps {
 		o.held = append(o.held, own...)
 		return
 	}
 	if o.gaps == nil {
-		o.gaps, own, o.held = new(stats.Counts), append(o.held, own...), nil
+		// Those held so far are counted too.
+		own = append(o.held, own...)
+		o.held = nil
+		o.gaps = new(stats.Counts)
 	}
 	for _, x := range own {
 		o.gaps.Add(float32(x.v))
@@ -164,7 +172,8 @@ func (o *observations) thin() *picker {
 		if o.rank(slot) < rank+n {
 			p.wanted[math.Float32bits(gap)] = &tie{slot, o.rank(slot) - rank}
 		}
-		for rank += n; o.rank(slot) < rank; {
+		rank += n
+		for o.rank(slot) < rank {
 			slot++
 		}
 	}
@@ -191,7 +200,8 @@ func (p *picker) offer(own values) {
 		}
 		if t.skip == 0 {
 			p.thinned[t.slot] = x
-			t.slot, t.skip = t.slot+1, p.rank(t.slot+1)-p.rank(t.slot)
+			t.skip = p.rank(t.slot+1) - p.rank(t.slot)
+			t.slot++
 		}
 		t.skip--
 	}

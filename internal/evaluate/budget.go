@@ -4,6 +4,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -16,23 +17,15 @@ type Budget struct {
 }
 
 // NewBudget allows each objective the misses that its statistic does, were all
-// the rows to be covered. Means and ITL, which no count decides, allow any number.
+// the rows to be covered. One that no count decides allows any number.
 func NewBudget(objectives []Objective, rows iter.Seq[*result.Row], repeats int) *Budget {
 	b := &Budget{}
 	var shares []float64
 	for _, o := range objectives {
-		var share float64
-		switch {
-		case o.metric == "errors":
-			share = o.limit
-		case o.percentile < 0 || o.metric == "itl":
-			continue
-		case o.metric == "tok_s":
-			share = o.percentile / 100
-		default:
-			share = 1 - o.percentile/100
+		if share, counted := o.allowedMisses(); counted {
+			b.objectives = append(b.objectives, o)
+			shares = append(shares, share)
 		}
-		b.objectives, shares = append(b.objectives, o), append(shares, share)
 	}
 	covered := make([]int, len(shares))
 	for r := range rows {
@@ -47,6 +40,21 @@ func NewBudget(objectives []Objective, rows iter.Seq[*result.Row], repeats int) 
 		b.left = append(b.left, share*float64(covered[i])+1)
 	}
 	return b
+}
+
+// allowedMisses is the share of requests that can miss the limit while the
+// objective is met. There is none for a mean, or for a percentile of gaps.
+func (o Objective) allowedMisses() (share float64, counted bool) {
+	switch {
+	case o.metric == metric.Errors:
+		return o.limit, true
+	case o.isMean() || o.metric.PerGap:
+		return 0, false
+	case o.metric.HigherIsBetter:
+		return o.percentile / 100, true
+	default:
+		return 1 - o.percentile/100, true
+	}
 }
 
 // Spend counts a finished row, and reports whether the run is now hopeless.

@@ -20,7 +20,8 @@ func Judge(objectives []Objective, rows *rowtable.Table, seconds float64) *resul
 	marks := make([]mark, rows.Len())
 	for _, o := range objectives {
 		v := o.judge(rows, marks)
-		all.Met, all.Each = all.Met && v.Met, append(all.Each, v)
+		all.Met = all.Met && v.Met
+		all.Each = append(all.Each, v)
 	}
 	good := 0
 	for _, m := range marks {
@@ -32,7 +33,8 @@ func Judge(objectives []Objective, rows *rowtable.Table, seconds float64) *resul
 		}
 	}
 	if all.Judged > 0 {
-		all.Attainment, all.Goodput = stats.Ratio(good, all.Judged), stats.Ratio(float64(good), seconds)
+		all.Attainment = stats.Ratio(good, all.Judged)
+		all.Goodput = stats.Ratio(float64(good), seconds)
 	}
 	return all
 }
@@ -46,12 +48,20 @@ func judged(r *result.Row) bool {
 }
 
 func (o Objective) covers(r *result.Row) bool {
-	return (o.scope != "class" || r.Class == o.scopeValue) && (o.scope != "model" || r.Model == o.scopeValue)
+	switch o.scope {
+	case "class":
+		return r.Class == o.scopeValue
+	case "model":
+		return r.Model == o.scopeValue
+	default:
+		return true
+	}
 }
 
 func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
-	v := result.Verdict{Objective: o.text, Metric: o.metric, Limit: o.limit}
-	all, cursor := o.newPool(rows), rows.Cursor(rowtable.DetailFor(o.metric))
+	v := result.Verdict{Objective: o.text, Metric: o.metric.Name, Limit: o.limit}
+	all := o.newPool(rows)
+	cursor := rows.Cursor(rowtable.DetailFor(o.metric))
 	var own stats.Sample
 	good := 0
 	for i := range marks {
@@ -59,15 +69,18 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 		if r == nil || !judged(r) {
 			continue
 		}
-		if marks[i].failed = r.Result != result.Completed; !o.covers(r) {
+		marks[i].failed = r.Result != result.Completed
+		if !o.covers(r) {
 			continue
 		}
-		if own = o.values(own[:0], r); len(own) == 0 {
+		own = o.values(own[:0], r)
+		if len(own) == 0 {
 			continue
 		}
 		v.Covered++
 		all.add(own)
-		if marks[i].measured = true; o.meets(o.statistic(own)) {
+		marks[i].measured = true
+		if o.meets(o.statistic(own)) {
 			good++
 		} else {
 			marks[i].missed = true
@@ -77,7 +90,8 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 		return v // nothing shows that it was met
 	}
 	value := all.statistic()
-	v.Met, v.Attainment = o.meets(value), stats.Ratio(good, v.Covered)
+	v.Met = o.meets(value)
+	v.Attainment = stats.Ratio(good, v.Covered)
 	v.Thin = stats.Thin(o.percentile, all.n)
 	if !math.IsInf(value, 0) {
 		v.Value = &value
@@ -87,33 +101,28 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 
 // values appends a request's samples of the metric; the worst possible if it failed.
 func (o Objective) values(s stats.Sample, r *result.Row) stats.Sample {
-	failed := r.Result != result.Completed
+	m, failed := o.metric, r.Result != result.Completed
 	switch {
-	case o.metric == "errors" && failed:
-		s = append(s, 1)
-	case o.metric == "errors":
-		s = append(s, 0)
-	case o.metric != "e2e" && !r.Stream:
-	case o.metric == "tok_s" && failed:
-		s = append(s, 0)
-	case o.metric == "itl" && failed:
+	case m == metric.Errors && failed:
+		return append(s, 1)
+	case m == metric.Errors:
+		return append(s, 0)
+	case m.StreamsOnly && !r.Stream:
+		return s
+	case failed && m.PerGap:
 		// It weighs as much as the gaps that it should have had.
 		for range max(1, r.PlannedOutput-1) {
-			s = append(s, math.Inf(1))
+			s = append(s, m.Worst())
 		}
+		return s
 	case failed:
-		s = append(s, math.Inf(1))
-	case o.metric == "ttft":
-		s.Add(r.FromSchedule(r.TTFT))
-	case o.metric == "e2e":
-		s.Add(r.FromSchedule(r.E2E))
+		return append(s, m.Worst())
 	default:
-		s = metric.Samples(r, s, o.metric)
+		return m.Judged().Append(s, r)
 	}
-	return s
 }
 
-func (o Objective) isMean() bool { return o.percentile < 0 || o.metric == "errors" }
+func (o Objective) isMean() bool { return o.percentile < 0 || o.metric == metric.Errors }
 
 func (o Objective) statistic(s stats.Sample) float64 {
 	if o.isMean() {
@@ -123,12 +132,7 @@ func (o Objective) statistic(s stats.Sample) float64 {
 	return stats.Percentile(s, o.percentile)
 }
 
-func (o Objective) meets(value float64) bool {
-	if o.metric == "tok_s" {
-		return value >= o.limit
-	}
-	return value <= o.limit
-}
+func (o Objective) meets(value float64) bool { return o.metric.Meets(value, o.limit) }
 
 // pool keeps only what an objective's statistic needs of all requests' values.
 type pool struct {
@@ -140,19 +144,20 @@ type pool struct {
 }
 
 func (o Objective) newPool(rows *rowtable.Table) *pool {
-	if o.isMean() || o.metric == "itl" {
+	if o.isMean() || o.metric.PerGap {
 		return &pool{objective: o}
 	}
 	return &pool{objective: o, values: newSample(rows)}
 }
 
 func (p *pool) add(own stats.Sample) {
-	switch p.n += len(own); {
+	p.n += len(own)
+	switch {
 	case p.objective.isMean():
 		for _, v := range own {
 			p.sum += v
 		}
-	case p.objective.metric == "itl":
+	case p.objective.metric.PerGap:
 		for _, v := range own {
 			p.gaps.Add(float32(v))
 		}
@@ -165,7 +170,7 @@ func (p *pool) statistic() float64 {
 	switch o := p.objective; {
 	case o.isMean():
 		return p.sum / float64(p.n)
-	case o.metric == "itl":
+	case o.metric.PerGap:
 		return p.gaps.Percentile(o.percentile)
 	default:
 		return o.statistic(p.values)

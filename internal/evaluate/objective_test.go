@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtest"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -84,6 +85,19 @@ func TestAdviceOnAnObjectiveLeadsWithItsOwnMetric(t *testing.T) {
 	} {
 		if _, err := ParseObjective(text); err == nil || !strings.Contains(err.Error(), `": `+want) {
 			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
+func TestTheExampleOfEveryMetricIsAnObjectiveThatAFailureMisses(t *testing.T) {
+	for _, m := range metric.ForObjectives() {
+		o, err := ParseObjective(m.Example())
+		if err != nil {
+			t.Fatal(err)
+		}
+		v := Judge([]Objective{o}, rowtable.New(rowtest.Ended(result.Failed, "timeout")), 1).Each[0]
+		if v.Metric != m.Name || v.Covered != 1 || v.Met {
+			t.Errorf("%s: got %+v", o, v)
 		}
 	}
 }

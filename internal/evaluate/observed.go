@@ -3,10 +3,7 @@ package evaluate
 import (
 	"fmt"
 	"math"
-	"slices"
 
-	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -44,40 +41,4 @@ func (r review) attribute() {
 		}
 	}
 	r.Attribution = a
-}
-
-func spreads(rows *rowtable.Table, repeats []totals) []result.Spread {
-	all := []result.Spread{}
-	if len(repeats) < 2 {
-		return all
-	}
-	names := []string{"ttft_ms.p50", "ttft_ms.p95", "tpot_ms.p50", "tpot_ms.p95", "e2e_ms.p50", "e2e_ms.p95", "request_throughput", "output_throughput"}
-	values := make([]stats.Sample, len(names))
-	samples := make([]struct{ ttft, tpot, e2e stats.Sample }, len(repeats))
-	for i, t := range repeats {
-		s := &samples[i]
-		s.ttft, s.tpot, s.e2e = make(stats.Sample, 0, t.streamed), make(stats.Sample, 0, t.streamed), make(stats.Sample, 0, t.completed)
-	}
-	for r := range rows.Scan(rowtable.WithoutGaps) {
-		if s := &samples[r.Repeat]; r.Result == result.Completed {
-			s.ttft.Add(r.TTFT)
-			s.tpot.Add(r.TPOT)
-			s.e2e.Add(r.E2E)
-		}
-	}
-	for n, own := range samples {
-		s := result.Summary{Latency: result.Latency{TTFT: result.Distribution(own.ttft.Describe()), TPOT: result.Distribution(own.tpot.Describe()), E2E: result.Distribution(own.e2e.Describe())}}
-		addTotals(&s, repeats[n:n+1])
-		for i, v := range []*float64{s.TTFT.P50, s.TTFT.P95, s.TPOT.P50, s.TPOT.P95, s.E2E.P50, s.E2E.P95, s.RequestThroughput, s.OutputThroughput} {
-			values[i].Add(v)
-		}
-	}
-	for i, v := range values {
-		if len(v) > 1 {
-			s := result.Spread{Figure: names[i], Values: v, Min: slices.Min(v), Mean: v.Sum() / float64(len(v)), Max: slices.Max(v)}
-			s.Spread = stats.Ratio(s.Max-s.Min, s.Mean)
-			all = append(all, s)
-		}
-	}
-	return all
 }

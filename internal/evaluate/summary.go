@@ -22,13 +22,15 @@ func (t *totals) add(r *result.Row) {
 	if r.Result != result.Completed {
 		return
 	}
-	if t.completed++; r.TTFT != nil {
+	t.completed++
+	if r.TTFT != nil {
 		t.streamed++
 	}
 	if r.PromptTokens == nil || r.OutputTokens == nil {
 		t.withoutUsage++
 	} else {
-		t.prompt, t.output = t.prompt+*r.PromptTokens, t.output+*r.OutputTokens
+		t.prompt += *r.PromptTokens
+		t.output += *r.OutputTokens
 	}
 }
 
@@ -38,12 +40,11 @@ func Summarize(rows *rowtable.Table) result.Summary {
 	return s
 }
 
-// summarize also returns each repeat's totals. A distribution takes 8 bytes a row
-// while it is gathered, so it makes several passes that gather a few each.
+// summarize also returns each repeat's totals.
 func summarize(rows *rowtable.Table) (s result.Summary, repeats []totals) {
-	s = result.Summary{Errors: map[string]int{}, Cancels: map[string]int{}, Skips: map[string]int{}, ByCacheMarker: "expected"}
+	s = result.Summary{Errors: map[string]int{}, Cancels: map[string]int{}, Skips: map[string]int{}}
 	observed, expected := map[string]int{}, map[string]int{}
-	lag, wait := newSample(rows), newSample(rows)
+	anyObserved := false
 	for r := range rows.Scan(rowtable.WithoutGaps) {
 		for len(repeats) <= r.Repeat {
 			repeats = append(repeats, totals{})
@@ -55,7 +56,7 @@ func summarize(rows *rowtable.Table) (s result.Summary, repeats []totals) {
 			observed[cmp.Or(r.ObservedCache, result.UnknownCache)]++
 			expected[cmp.Or(r.ExpectedCache, result.UnknownCache)]++
 			if r.ObservedCache != "" {
-				s.ByCacheMarker = "observed"
+				anyObserved = true
 			}
 		case result.Failed:
 			s.Failed++
@@ -71,25 +72,30 @@ func summarize(rows *rowtable.Table) (s result.Summary, repeats []totals) {
 		if r.Clipped {
 			s.Clipped++
 		}
-		lag.Add(r.Lag())
-		wait.Add(r.Wait)
 	}
-	s.Lag, s.Wait = result.Distribution(lag.Describe()), result.Distribution(wait.Describe())
-	addTotals(&s, repeats)
+	addTotals(&s, repeats...)
 	s.QueueGrows = queueGrows(rows, repeats)
-	addFromSchedule(&s, rows)
-	addLatency(&s, rows, map[string]map[string]int{"observed": observed, "expected": expected}[s.ByCacheMarker])
+	if anyObserved {
+		s.ByCacheMarker = "observed"
+		addDistributions(&s, rows, observed)
+	} else {
+		s.ByCacheMarker = "expected"
+		addDistributions(&s, rows, expected)
+	}
 	return s, repeats
 }
 
 // newSample has room for a value from each row, since growing would double the memory.
 func newSample(t *rowtable.Table) stats.Sample { return make(stats.Sample, 0, t.Len()) }
 
-func addTotals(s *result.Summary, repeats []totals) {
+func addTotals(s *result.Summary, repeats ...totals) {
 	var prompt, output int
 	for _, t := range repeats {
-		s.Completed, s.WithoutUsage, s.Duration = s.Completed+t.completed, s.WithoutUsage+t.withoutUsage, s.Duration+t.seconds
-		prompt, output = prompt+t.prompt, output+t.output
+		s.Completed += t.completed
+		s.WithoutUsage += t.withoutUsage
+		s.Duration += t.seconds
+		prompt += t.prompt
+		output += t.output
 	}
 	s.RequestThroughput = stats.Ratio(float64(s.Completed), s.Duration)
 	if s.WithoutUsage < s.Completed {
@@ -97,16 +103,4 @@ func addTotals(s *result.Summary, repeats []totals) {
 		s.OutputThroughput = stats.Ratio(float64(output), s.Duration)
 		s.TotalTokenThroughput = stats.Ratio(float64(prompt+output), s.Duration)
 	}
-}
-
-func addFromSchedule(s *result.Summary, rows *rowtable.Table) {
-	answer, ttft, e2e := newSample(rows), newSample(rows), newSample(rows)
-	for r := range rows.Scan(rowtable.WithoutGaps) {
-		if r.Result == result.Completed {
-			answer.Add(r.FirstAnswer)
-			ttft.Add(r.FromSchedule(r.TTFT))
-			e2e.Add(r.FromSchedule(r.E2E))
-		}
-	}
-	s.FirstAnswer, s.TTFTFromSchedule, s.E2EFromSchedule = result.Distribution(answer.Describe()), result.Distribution(ttft.Describe()), result.Distribution(e2e.Describe())
 }

@@ -5,7 +5,9 @@ import (
 	"sort"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/replay/result"
@@ -71,7 +73,8 @@ func timeCharts(r *result.Record, rows *rowtable.Table) []chart.Chart {
 	events, seconds, x := 0, 0.0, "seconds"
 	for row := range rows.Scan(rowtable.WithoutGaps) {
 		if shown(row) {
-			events, seconds = events+1, max(seconds, (*row.Sent+*row.E2E)/1000)
+			events++
+			seconds = max(seconds, (*row.Sent+*row.E2E)/1000)
 		}
 	}
 	if events == 0 {
@@ -82,9 +85,9 @@ func timeCharts(r *result.Record, rows *rowtable.Table) []chart.Chart {
 	}
 	line := func() *timeline { return newTimeline(seconds, events) }
 	sent, completed, failed, waits := line(), line(), line(), line()
-	title, wait := "TTFT, by time of sending", func(row *result.Row) *float64 { return row.TTFT }
+	wait := metric.TTFT
 	if r.Summary.TTFT.Count == 0 {
-		title, wait = "End to end, by time of sending", func(row *result.Row) *float64 { return row.E2E }
+		wait = metric.E2E
 	}
 	for row := range rows.Scan(rowtable.WithoutGaps) {
 		if !shown(row) {
@@ -97,8 +100,8 @@ func timeCharts(r *result.Record, rows *rowtable.Table) []chart.Chart {
 			failed.count(end, 1)
 		case result.Completed:
 			completed.count(end, 1)
-			if ms := wait(row); ms != nil {
-				waits.add(start, *ms)
+			if ms, ok := wait.Read(row); ok {
+				waits.add(start, ms)
 			}
 		}
 	}
@@ -109,7 +112,7 @@ func timeCharts(r *result.Record, rows *rowtable.Table) []chart.Chart {
 	if r.Summary.Failed > 0 {
 		load.Add("failed", chart.Orange, chart.Dotted, failed.rate())
 	}
-	latency := chart.Chart{Title: title, X: x, Y: "ms", MaxX: seconds}
+	latency := chart.Chart{Title: wait.Title() + ", by time of sending", X: x, Y: wait.Unit.Symbol, MaxX: seconds}
 	latency.Add("p50", chart.Blue, chart.Solid, waits.percentile(50))
 	latency.Add("p95", chart.Orange, chart.Dashed, waits.percentile(95))
 
@@ -155,55 +158,68 @@ func uncachedWork(s *result.Summary, row *result.Row) (dot chart.Point, known bo
 	return chart.Point{X: float64(max(0, *row.PromptTokens-*hits)), Y: *row.TTFT}, true
 }
 
+// cacheCharts show each main metric by cache marker. The cost of uncached tokens follows TTFT.
 func cacheCharts(s *result.Summary, rows *rowtable.Table) []chart.Chart {
-	type group struct {
-		first, whole, each stats.Sample
-		placed, passed     int
-		kept               []int
-		dots               []chart.Point
+	groups := evaluate.Groups{Of: func(row *result.Row) int { return slices.Index(markers, s.Marker(row)) }}
+	for _, marker := range markers {
+		claimed := s.ByCache[marker].E2E.Count // by a file, which can be damaged
+		groups.Sizes = append(groups.Sizes, min(max(0, claimed), rows.Len()))
 	}
-	groups := make([]group, len(markers))
-	each := func(add func(*group, *result.Row)) {
-		for row := range rows.Scan(rowtable.WithoutGaps) {
-			if i := slices.Index(markers, s.Marker(row)); i >= 0 && row.Result == result.Completed {
-				add(&groups[i], row)
-			}
-		}
-	}
-	for i, marker := range markers {
-		size := min(max(0, s.ByCache[marker].E2E.Count), rows.Len())
-		groups[i] = group{first: make(stats.Sample, 0, size), whole: make(stats.Sample, 0, size), each: make(stats.Sample, 0, size)}
-	}
-	each(func(g *group, row *result.Row) {
-		g.first.Add(row.TTFT)
-		g.whole.Add(row.E2E)
-		g.each.Add(row.TPOT)
-		if _, known := uncachedWork(s, row); known {
-			g.placed++
-		}
-	})
-	for i := range groups {
-		groups[i].kept = chart.Kept(groups[i].placed)
-	}
-	each(func(g *group, row *result.Row) {
-		if dot, known := uncachedWork(s, row); known {
-			if g.passed == g.kept[len(g.dots)] {
-				g.dots = append(g.dots, dot)
-			}
-			g.passed++
-		}
-	})
+	// Those that the table splits by marker come first.
+	metrics := slices.Concat(
+		metric.Where(func(m *metric.Metric) bool { return m.Main && m.ListedByMarker }),
+		metric.Where(func(m *metric.Metric) bool { return m.Main && !m.ListedByMarker }))
 
-	ttft, e2e, tpot := distribution("TTFT", "ms"), distribution("End to end", "ms"), distribution("TPOT", "ms")
-	work := chart.Chart{Title: "TTFT against uncached tokens", X: "uncached prompt tokens", Y: "ms"}
-	for i, g := range groups {
-		name, look := markerName(s, markers[i]), markerLooks[markers[i]]
-		ttft.Add(name, look.color, look.style, cumulative(g.first))
-		e2e.Add(name, look.color, look.style, cumulative(g.whole))
-		tpot.Add(name, look.color, look.style, cumulative(g.each))
-		work.Add(name, look.color, chart.Dots, g.dots)
+	var charts []chart.Chart
+	for i, samples := range evaluate.Gather(rows, metrics, groups) {
+		m := metrics[i]
+		c := distribution(m.Title(), m.Unit.Symbol)
+		for group, marker := range markers {
+			look := markerLooks[marker]
+			c.Add(markerName(s, marker), look.color, look.style, cumulative(samples[group]))
+		}
+		charts = append(charts, c)
+		if m == metric.TTFT {
+			charts = append(charts, workChart(s, rows, groups))
+		}
 	}
-	return drawn(ttft, work, e2e, tpot)
+	return drawn(charts...)
+}
+
+// workChart counts each marker's dots in one pass, and picks those that are drawn in another.
+func workChart(s *result.Summary, rows *rowtable.Table, groups evaluate.Groups) chart.Chart {
+	allDots := func(yield func(int, chart.Point) bool) {
+		for row := range rows.Scan(rowtable.WithoutGaps) {
+			group := groups.Of(row)
+			if group < 0 || row.Result != result.Completed {
+				continue
+			}
+			if dot, known := uncachedWork(s, row); known && !yield(group, dot) {
+				return
+			}
+		}
+	}
+	counts := make([]int, len(markers))
+	for group := range allDots {
+		counts[group]++
+	}
+	kept := make([][]int, len(markers))
+	for group, n := range counts {
+		kept[group] = chart.Kept(n)
+	}
+	dots, passed := make([][]chart.Point, len(markers)), make([]int, len(markers))
+	for group, dot := range allDots {
+		if next := kept[group][len(dots[group])]; passed[group] == next {
+			dots[group] = append(dots[group], dot)
+		}
+		passed[group]++
+	}
+
+	c := chart.Chart{Title: "TTFT against uncached tokens", X: "uncached prompt tokens", Y: "ms"}
+	for group, marker := range markers {
+		c.Add(markerName(s, marker), markerLooks[marker].color, chart.Dots, dots[group])
+	}
+	return c
 }
 
 // recordedAndReplayed takes two samples for their room.
@@ -229,7 +245,7 @@ func fidelityCharts(rows *rowtable.Table) []chart.Chart {
 	return drawn(
 		tokens("Prompt length", func(r *result.Row) (a, b *int) { return r.RecordedPrompt, r.PromptTokens }),
 		tokens("Reply length", func(r *result.Row) (a, b *int) { return r.RecordedOutput, r.OutputTokens }),
-		millis("TTFT", func(r *result.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
-		millis("End to end", func(r *result.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
+		millis(metric.TTFT.Title(), func(r *result.Row) (a, b *float64) { return r.RecordedTTFT, r.TTFT }),
+		millis(metric.E2E.Title(), func(r *result.Row) (a, b *float64) { return r.RecordedE2E, r.E2E }),
 	)
 }

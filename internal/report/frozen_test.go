@@ -9,17 +9,43 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // The directory is never regenerated: it stands for the runs that users have kept.
+var version1 = filepath.Join("..", "..", "testdata", "run", "v1")
+
+// dropLaterMetrics clears the metrics that were added after the run was saved.
+func dropLaterMetrics(t *testing.T, s *result.Summary) {
+	var saved struct{ Summary map[string]any }
+	if err := rundir.ReadJSON(filepath.Join(version1, rundir.RecordFile), &saved); err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range metric.All {
+		if saved.Summary[m.Key()] != nil {
+			continue
+		}
+		*m.In(s) = result.Distribution{}
+		for marker, group := range s.ByCache {
+			if m.InLatency != nil {
+				*m.InLatency(&group) = result.Distribution{}
+				s.ByCache[marker] = group
+			}
+		}
+	}
+}
+
 func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
-	record, rows, err := rundir.Read(filepath.Join("..", "..", "testdata", "run", "v1"))
+	record, rows, err := rundir.Read(version1)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer rows.Close()
-	if diff := cmp.Diff(record.Summary, evaluate.Summarize(rows), cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
+	computed := evaluate.Summarize(rows)
+	dropLaterMetrics(t, &computed)
+	if diff := cmp.Diff(record.Summary, computed, cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the rows no longer give the summary (-saved +computed):\n%s", diff)
 	}
 	var text, markdown, page strings.Builder

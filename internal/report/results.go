@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/trace"
@@ -66,29 +67,23 @@ func (t *distributions) block() document.Block {
 	return document.Block{Table: t.rows}
 }
 
-// latencyBlock follows TTFT and total latency with their split by cache marker.
+// latencyBlock is the table of metrics, some followed by their split by cache marker.
 func latencyBlock(s *result.Summary) document.Block {
 	var t distributions
-	split := func(name string, of func(result.Latency) result.Distribution) {
-		t.add(name, of(s.Latency))
+	for _, m := range metric.All {
+		if !m.Listed(s) {
+			continue
+		}
+		t.add(m.Heading(), *m.In(s))
+		if !m.ListedByMarker {
+			continue
+		}
 		for _, marker := range markers {
-			if d := of(s.ByCache[marker]); d.Count > 0 {
-				t.add("  "+markerName(s, marker), d)
+			group := s.ByCache[marker]
+			if d := m.InLatency(&group); d.Count > 0 {
+				t.add("  "+markerName(s, marker), *d)
 			}
 		}
-	}
-	split("TTFT, ms", func(l result.Latency) result.Distribution { return l.TTFT })
-	if s.FirstAnswer.Count > 0 && *s.FirstAnswer.Mean != *s.TTFT.Mean {
-		t.add("First answer text, ms", s.FirstAnswer)
-	}
-	t.add("TPOT, ms", s.TPOT)
-	t.add("ITL per event, ms", s.ITL)
-	split("End to end, ms", func(l result.Latency) result.Distribution { return l.E2E })
-	t.add("Tokens/s per request", s.TokensPerSecond)
-	t.add("Send lag, ms", s.Lag)
-	if s.Wait.Count > 0 {
-		t.add("  waiting for a slot", s.Wait)
-		t.add("End to end with lag, ms", s.E2EFromSchedule)
 	}
 	return t.block()
 }
@@ -241,16 +236,15 @@ func objectivesBlock(o *result.Objectives) document.Block {
 }
 
 func objectiveValue(v result.Verdict) string {
-	value := words.Millis(v.Value)
 	switch {
 	case v.Covered == 0:
 		return "no request"
 	case v.Value == nil:
 		return "failures"
-	case v.Metric == "errors":
-		value = words.Percent(v.Value)
-	case v.Metric == "tok_s":
-		value = words.Number(v.Value)
+	}
+	value := words.Number(v.Value)
+	if m := metric.ByName(v.Metric); m != nil {
+		value = m.Unit.Write(v.Value)
 	}
 	if v.Thin {
 		value += "*"

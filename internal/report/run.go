@@ -7,6 +7,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/rundir"
@@ -96,15 +97,15 @@ func headline(r *result.Record) (figures document.Facts) {
 	s := &r.Summary
 	figures.Add("Completed", "%s of %s", words.Count(s.Completed), words.Count(s.Scheduled))
 	if s.TTFT.Count == 0 {
-		figures.Add("End to end p95", "%s", Marked(words.Millis(s.E2E.P95), s.E2E, "p95"))
+		figures.Add(metric.E2E.Title()+" p95", "%s", Marked(words.Millis(s.E2E.P95), s.E2E, "p95"))
 	}
 	for _, marker := range markers {
 		if d := s.ByCache[marker].TTFT; d.Count > 0 {
-			figures.Add("TTFT p50, "+markerName(s, marker), "%s", Marked(words.Millis(d.P50), d, "p50"))
+			figures.Add(metric.TTFT.Title()+" p50, "+markerName(s, marker), "%s", Marked(words.Millis(d.P50), d, "p50"))
 		}
 	}
 	if s.TPOT.Count > 0 {
-		figures.Add("TPOT p50", "%s", Marked(words.Millis(s.TPOT.P50), s.TPOT, "p50"))
+		figures.Add(metric.TPOT.Title()+" p50", "%s", Marked(words.Millis(s.TPOT.P50), s.TPOT, "p50"))
 	}
 	figures.Add("Output tokens/s", "%s", words.Number(s.OutputThroughput))
 	return figures

@@ -8,23 +8,26 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// columns are requests.csv: every field of a row but its gaps, behind the seven
-// that scripts written for simpler benchmarks expect.
-var columns = []struct {
+type column struct {
 	name string
 	cell func(*result.Row) string
-}{
-	{"ttft_ms", func(r *result.Row) string { return decimal(r.TTFT, 3) }},
+}
+
+// columns are requests.csv: every field of a row but its gaps, behind the seven
+// that scripts written for simpler benchmarks expect.
+var columns = []column{
+	metricColumn(metric.TTFT),
 	{"total_s", func(r *result.Row) string {
 		if r.E2E == nil {
 			return ""
 		}
 		return decimal(new(*r.E2E/1000), 6)
 	}},
-	{"tok_s", func(r *result.Row) string { return decimal(r.TokensPerSecond(), 3) }},
+	metricColumn(metric.TokensPerSecond),
 	{"prompt_tokens", func(r *result.Row) string { return integer(r.PromptTokens) }},
 	{"output_tokens", func(r *result.Row) string { return integer(r.OutputTokens) }},
 	{"ok", func(r *result.Row) string { return strconv.FormatBool(r.Result == result.Completed) }},
@@ -43,10 +46,10 @@ var columns = []struct {
 	{"finish_reason", func(r *result.Row) string { return r.FinishReason }},
 	{"scheduled_ms", func(r *result.Row) string { return decimal(&r.Scheduled, 3) }},
 	{"sent_ms", func(r *result.Row) string { return decimal(r.Sent, 3) }},
-	{"lag_ms", func(r *result.Row) string { return decimal(r.Lag(), 3) }},
-	{"wait_ms", func(r *result.Row) string { return decimal(r.Wait, 3) }},
-	{"first_answer_ms", func(r *result.Row) string { return decimal(r.FirstAnswer, 3) }},
-	{"tpot_ms", func(r *result.Row) string { return decimal(r.TPOT, 3) }},
+	metricColumn(metric.Lag),
+	metricColumn(metric.Wait),
+	metricColumn(metric.FirstAnswer),
+	metricColumn(metric.TPOT),
 	{"cached_tokens", func(r *result.Row) string { return integer(r.CachedTokens) }},
 	{"expected_cached_tokens", func(r *result.Row) string { return integer(r.ExpectedCached) }},
 	{"allowed_cached_tokens", func(r *result.Row) string { return integer(r.AllowedCached) }},
@@ -64,6 +67,16 @@ var columns = []struct {
 	{"recorded_cached_tokens", func(r *result.Row) string { return integer(r.RecordedCached) }},
 	{"recorded_ttft_ms", func(r *result.Row) string { return decimal(r.RecordedTTFT, 3) }},
 	{"recorded_e2e_ms", func(r *result.Row) string { return decimal(r.RecordedE2E, 3) }},
+}
+
+func metricColumn(m *metric.Metric) column {
+	return column{m.Key(), func(r *result.Row) string {
+		value, ok := m.Read(r)
+		if !ok {
+			return ""
+		}
+		return decimal(&value, 3)
+	}}
 }
 
 func writeCSV(w io.Writer, rows *rowtable.Table) error {

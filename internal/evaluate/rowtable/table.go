@@ -7,6 +7,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -155,8 +156,15 @@ const (
 	WithoutGaps Detail = false
 )
 
-// DetailFor is what Row.Samples needs for a metric.
-func DetailFor(metric string) Detail { return metric == "itl" }
+// DetailFor is how much must be read for some metrics.
+func DetailFor(metrics ...*metric.Metric) Detail {
+	for _, m := range metrics {
+		if m.NeedsGaps {
+			return WithGaps
+		}
+	}
+	return WithoutGaps
+}
 
 // Scan is All without the copies: a row, and all that it points to, is good only
 // until the next.

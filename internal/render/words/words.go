@@ -107,6 +107,15 @@ func Some(n int, noun string) string {
 	return Count(n) + " " + noun
 }
 
+// List writes names as "a, b and c".
+func List(names []string) string {
+	if len(names) < 2 {
+		return strings.Join(names, "")
+	}
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " and " + names[last]
+}
+
 // Were is the verb that goes with a count.
 func Were(n int) string {
 	if n == 1 {

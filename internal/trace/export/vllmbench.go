@@ -47,7 +47,8 @@ func VLLMBench(w io.Writer, r *result.Record, rows *rowtable.Table) error {
 		keys[name] = value
 	}
 	if shape, err := strconv.ParseFloat(load.Burstiness, 64); err == nil {
-		if keys["burstiness"] = shape; math.IsInf(shape, 0) {
+		keys["burstiness"] = shape
+		if math.IsInf(shape, 0) {
 			keys["burstiness"] = "inf"
 		}
 	}
@@ -92,11 +93,11 @@ func describe(keys map[string]any, rows *rowtable.Table) {
 		}
 	}
 	sample := make(stats.Sample, 0, rows.Len())
-	for theirs, ours := range map[string]string{"ttft": "ttft", "tpot": "tpot", "e2el": "e2e"} {
+	for theirs, ours := range map[string]*metric.Metric{"ttft": metric.TTFT, "tpot": metric.TPOT, "e2el": metric.E2E} {
 		sample = sample[:0]
 		for r := range rows.Scan(rowtable.WithoutGaps) {
-			if r.Result == result.Completed {
-				sample = metric.Samples(r, sample, ours)
+			if ours.Covers(r) {
+				sample = ours.Append(sample, r)
 			}
 		}
 		set(theirs, sample.Describe(), sample, nil)
@@ -170,7 +171,8 @@ func peaks(rows *rowtable.Table) (events, open int) {
 		at := *r.Sent + *r.TTFT
 		in, count := second{r.Repeat, int(at / 1000)}, 1
 		for _, gap := range r.Gaps {
-			if at += float64(gap); int(at/1000) != in.n {
+			at += float64(gap)
+			if int(at/1000) != in.n {
 				eventsIn[in] += count
 				in.n, count = int(at/1000), 0
 			}
