@@ -1,6 +1,8 @@
 // Package api alone knows the inference APIs' field names. It reads a request
 // into a neutral form and writes it back, edits bodies in place, and times
 // replies, so that capture and replay agree on what an output event is.
+//
+// What becomes of each request field is stated once, in fields.go.
 package api
 
 import (
@@ -16,14 +18,13 @@ type API struct {
 	// Pools is set if a reply is a vector or a score, and no token is generated.
 	Pools bool
 
+	set        apiSet // that holds this API alone
 	otherPaths []string
-	// limitFields cap the output. The first one set wins, and the last is the one we write.
-	limitFields []string
+	// limitField is the one that we write to cap the output.
+	limitField string
 	// usageOptional is set if a stream has token counts only when asked.
 	usageOptional bool
 
-	parseField   func(r *Request, name string, value gjson.Result)
-	finishParse  func(r *Request) // optional
 	encode       func(r *Request, body *Object)
 	encodeFormat func(r *Request, body *Object)
 	// adapt turns Fields, which use chat's names, into this API's. It is optional.
@@ -69,14 +70,19 @@ func serves(path, route string) bool {
 // ArrivalOnly names the routes whose bodies are not JSON, so that only their
 // arrivals are recorded. The name is empty for any other path.
 func ArrivalOnly(path string) (name, template string) {
-	for _, route := range [][2]string{
-		{"audio", "/v1/audio/transcriptions"}, {"audio", "/v1/audio/translations"}, {"audio", "/v1/audio/speech"}, {"realtime", "/v1/realtime"},
-	} {
-		if serves(path, route[1]) {
-			return route[0], route[1]
+	for _, route := range arrivalOnly {
+		if serves(path, route.path) {
+			return route.name, route.path
 		}
 	}
 	return "", ""
+}
+
+var arrivalOnly = []struct{ name, path string }{
+	{"audio", "/v1/audio/transcriptions"},
+	{"audio", "/v1/audio/translations"},
+	{"audio", "/v1/audio/speech"},
+	{"realtime", "/v1/realtime"},
 }
 
 // Names lists the APIs.
@@ -118,6 +124,12 @@ func say(role string, text Text) Message { return Message{Role: role, Parts: []P
 func (a *API) Edit(body []byte, f Fields) []byte {
 	if a.adapt != nil {
 		a.adapt(f)
+	}
+	for i := range requestFields {
+		if row := &requestFields[i]; row.notSentTo&a.set != 0 {
+			f.drop(row.name)
+			f.drop(row.aliases...)
+		}
 	}
 	return f.Apply(body)
 }

@@ -12,30 +12,29 @@ import (
 var Chat = &API{
 	Name:          "chat",
 	Path:          "/v1/chat/completions",
-	limitFields:   []string{"max_completion_tokens", "max_tokens"},
-	parseField:    parseChatField,
+	set:           inChat,
+	limitField:    "max_tokens",
 	encode:        encodeChat,
 	encodeFormat:  encodeResponseFormat,
 	usageOptional: true,
-	readReply:     choiceReader{"delta", "message", readChatMessage}.readReply,
+	readReply:     choiceReader{"delta", "message", readChatDelta}.readReply,
 }
 
-func parseChatField(r *Request, name string, value gjson.Result) {
-	switch name {
-	case "messages":
-		r.Messages = make([]Message, 0, jsonscan.Length(value))
-		for m := range jsonscan.Elements(value) {
-			r.Messages = append(r.Messages, parseMessage(m))
-		}
-	case "tools":
-		r.Tools = slices.Grow([]Tool(nil), jsonscan.Length(value))
-		for t := range jsonscan.Elements(value) {
-			r.Tools = append(r.Tools, parseFunction(jsonscan.Member(t, "function"), "parameters"))
-		}
-	case "tool_choice":
-		r.parseToolChoice(value, "function.name")
+func readChatMessages(p *parser, value gjson.Result) {
+	p.Messages = make([]Message, 0, jsonscan.Length(value))
+	for m := range jsonscan.Elements(value) {
+		p.Messages = append(p.Messages, parseMessage(m))
 	}
 }
+
+func readChatTools(p *parser, value gjson.Result) {
+	p.Tools = slices.Grow([]Tool(nil), jsonscan.Length(value))
+	for t := range jsonscan.Elements(value) {
+		p.Tools = append(p.Tools, parseFunction(jsonscan.Member(t, "function"), "parameters"))
+	}
+}
+
+func readChatToolChoice(p *parser, value gjson.Result) { p.parseToolChoice(value, "function.name") }
 
 func parseMessage(v gjson.Result) Message {
 	var m Message
@@ -100,7 +99,11 @@ func knownRole(role string) string {
 }
 
 func parseFunction(v gjson.Result, schemaField string) Tool {
-	t := Tool{Name: str(jsonscan.Member(v, "name")), Description: textOf(jsonscan.Member(v, "description")), sentStrict: jsonscan.Member(v, "strict").Type == gjson.True}
+	t := Tool{
+		Name:        str(jsonscan.Member(v, "name")),
+		Description: textOf(jsonscan.Member(v, "description")),
+		sentStrict:  jsonscan.Member(v, "strict").Type == gjson.True,
+	}
 	if parameters := jsonscan.Member(v, schemaField); parameters.IsObject() {
 		t.Parameters = parameters.Raw
 	}
@@ -174,7 +177,7 @@ func wrapFunction(o *Object, fill func()) {
 	o.Object("function", fill)
 }
 
-func readChatMessage(message gjson.Result) (d delta) {
+func readChatDelta(message gjson.Result) (d delta) {
 	for name, value := range jsonscan.Members(message) {
 		switch name {
 		case "content", "refusal":

@@ -10,17 +10,15 @@ import (
 var Completions = &API{
 	Name:          "completions",
 	Path:          "/v1/completions",
-	limitFields:   []string{"max_tokens"},
+	set:           inCompletions,
+	limitField:    "max_tokens",
 	usageOptional: true,
-	parseField: func(r *Request, name string, value gjson.Result) {
-		if name == "prompt" {
-			r.Messages = prompts(value, RolePrompt)
-		}
-	},
-	encode:       func(r *Request, body *Object) { encodePrompts(body, "prompt", r.Messages, false) },
-	encodeFormat: encodeResponseFormat,
-	readReply:    choiceReader{"text", "text", func(text gjson.Result) delta { return spoken(text, gjson.Result{}) }}.readReply,
+	encode:        func(r *Request, body *Object) { encodePrompts(body, "prompt", r.Messages, false) },
+	encodeFormat:  encodeResponseFormat,
+	readReply:     choiceReader{"text", "text", func(text gjson.Result) delta { return spoken(text, gjson.Result{}) }}.readReply,
 }
+
+func readPrompts(p *parser, value gjson.Result) { p.Messages = prompts(value, RolePrompt) }
 
 // prompts reads one text or a list of them.
 func prompts(value gjson.Result, role string) (messages []Message) {

@@ -11,6 +11,13 @@ import (
 	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
+var (
+	credentialFields    = fieldNames(func(f *field) bool { return f.effect == credential })
+	removedWhenReplayed = fieldNames(func(f *field) bool { return f.removed == whenReplayed })
+	removedWhenForced   = fieldNames(func(f *field) bool { return f.removed == whenForced })
+	removedWhenGreedy   = fieldNames(func(f *field) bool { return f.removed == whenGreedy })
+)
+
 // Fields are changes to a body's top level: a JSON value to set, or "" to remove.
 type Fields map[string]string
 
@@ -60,12 +67,7 @@ func (f Fields) SetStream(stream bool) {
 }
 
 // DropCredentials removes the keys that gateways accept in the body.
-func (f Fields) DropCredentials() {
-	f.drop(
-		"api_key", "authorization", "headers", "extra_headers", "azure_ad_token", "vertex_credentials",
-		"aws_access_key_id", "aws_secret_access_key", "aws_session_token", "mcp_servers",
-	)
-}
+func (f Fields) DropCredentials() { f.drop(credentialFields...) }
 
 // DropToolCredentials removes from a body's tools the keys for the servers that they call.
 func (f Fields) DropToolCredentials(body []byte) {
@@ -76,7 +78,9 @@ func (f Fields) DropToolCredentials(body []byte) {
 			tools = append(tools, tool.Raw)
 			continue
 		}
-		tools, found = append(tools, string(Fields{"authorization": "", "headers": ""}.Apply([]byte(tool.Raw)))), true
+		without := Fields{"authorization": "", "headers": ""}.Apply([]byte(tool.Raw))
+		tools = append(tools, string(without))
+		found = true
 	}
 	if found {
 		f["tools"] = "[" + strings.Join(tools, ",") + "]"
@@ -85,12 +89,7 @@ func (f Fields) DropToolCredentials(body []byte) {
 
 // DropRouting removes what could make a server or gateway contact a host of the
 // trace's choosing, and the ids that replay sends as headers of its own.
-func (f Fields) DropRouting() {
-	f.drop(
-		"kv_transfer_params", "ec_transfer_params", "bootstrap_host", "bootstrap_port", "api_base", "base_url",
-		"request_id", "session_id",
-	)
-}
+func (f Fields) DropRouting() { f.drop(removedWhenReplayed...) }
 
 // Forcing is how far a server lets a client dictate a reply's length.
 type Forcing int
@@ -104,9 +103,7 @@ const (
 
 // SetOutput asks for replies of exactly this many tokens.
 func (f Fields) SetOutput(tokens int, level Forcing) {
-	f.drop(
-		"max_completion_tokens", "ignore_eos", "min_tokens", "stop", "stop_token_ids", "repetition_detection",
-	)
+	f.drop(removedWhenForced...)
 	f["max_tokens"] = strconv.Itoa(tokens)
 	if level >= ForceIgnoreEOS {
 		f["ignore_eos"] = "true"

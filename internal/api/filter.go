@@ -40,7 +40,7 @@ func (f *UsageFilter) Filter(p []byte) []byte {
 		end := bytes.IndexByte(p, '\n') + 1
 		if end == 0 {
 			f.partial = append(f.partial, p...)
-			if f.midLine || len(f.partial) > maxUsageLine || bytes.IndexByte(f.partial[:len(f.partial)-1], '\r') >= 0 {
+			if f.midLine || !mayBeUsage(f.partial) {
 				f.pass(f.partial)
 				f.partial, f.midLine = f.partial[:0], true
 			}
@@ -58,6 +58,12 @@ func (f *UsageFilter) Filter(p []byte) []byte {
 		p, f.partial, f.midLine = p[end:], f.partial[:0], false
 	}
 	return f.out
+}
+
+// mayBeUsage reports whether an unfinished line is worth holding back. A stream
+// whose lines end in a bare carriage return would never finish one.
+func mayBeUsage(line []byte) bool {
+	return len(line) <= maxUsageLine && bytes.IndexByte(line[:len(line)-1], '\r') < 0
 }
 
 // passesWhole reports whether p is what nearly every piece is: one whole event in
@@ -88,7 +94,9 @@ func (f *UsageFilter) Rest() []byte {
 
 // pass sends p on, after the finish event if one is held.
 func (f *UsageFilter) pass(p []byte) {
-	f.out, f.finish = append(append(f.out, f.finish...), p...), f.finish[:0]
+	f.out = append(f.out, f.finish...)
+	f.out = append(f.out, p...)
+	f.finish = f.finish[:0]
 }
 
 func (f *UsageFilter) readLine(line []byte) {
@@ -159,9 +167,10 @@ func afterKey(data []byte, key string) []byte {
 	lead := strings.IndexByte(key, '_')
 	for start := 0; start+len(key) <= len(data); start++ {
 		skip := bytes.IndexByte(data[start+lead:], '_')
-		if start += skip; skip < 0 {
+		if skip < 0 {
 			break
 		}
+		start += skip
 		if strings.HasPrefix(jsonscan.View(data[start:]), key) {
 			return data[start+len(key):]
 		}

@@ -6,20 +6,32 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// parseFormat reads the constraints that chat and vLLM's extensions offer.
-func (r *Request) parseFormat(name string, value gjson.Result) {
-	switch {
-	case value.Type == gjson.Null:
-	case name == "guided_json":
-		r.setSchema(value)
-	case name == "structured_outputs":
-		r.setSchema(value.Get("json"))
-	case name != "response_format":
-		r.Format = "other"
-	case value.Get("type").Str == "json_schema":
-		r.parseNamedSchema(value.Get("json_schema"))
-	default:
-		r.parseFlatFormat(value)
+func readResponseFormat(p *parser, value gjson.Result) {
+	if value.Get("type").Str == "json_schema" {
+		p.parseNamedSchema(value.Get("json_schema"))
+	} else {
+		p.parseFlatFormat(value)
+	}
+}
+
+func readInnerFormat(p *parser, value gjson.Result) { p.parseFlatFormat(value.Get("format")) }
+
+func readStructuredOutputs(p *parser, value gjson.Result) {
+	if value.Type != gjson.Null {
+		p.setSchema(value.Get("json"))
+	}
+}
+
+func readGuidedJSON(p *parser, value gjson.Result) {
+	if value.Type != gjson.Null {
+		p.setSchema(value)
+	}
+}
+
+// readOtherGrammar only notes that there is one; ParseReadable keeps its text.
+func readOtherGrammar(p *parser, value gjson.Result) {
+	if value.Type != gjson.Null {
+		p.Format = "other"
 	}
 }
 
@@ -36,12 +48,15 @@ func (r *Request) parseFlatFormat(format gjson.Result) {
 
 func (r *Request) parseNamedSchema(v gjson.Result) {
 	r.setSchema(v.Get("schema"))
-	r.sentSchemaName, r.strict = str(v.Get("name")), v.Get("strict").Type == gjson.True
+	r.sentSchemaName = str(v.Get("name"))
+	r.strict = v.Get("strict").Type == gjson.True
 }
 
 func (r *Request) setSchema(schema gjson.Result) {
-	if r.Format = "other"; schema.IsObject() {
+	if schema.IsObject() {
 		r.Format, r.Schema = "json_schema", schema.Raw
+	} else {
+		r.Format = "other"
 	}
 }
 
@@ -55,7 +70,8 @@ func (r *Request) encodeSchema(o *Object) {
 
 func encodeResponseFormat(r *Request, body *Object) {
 	var format, schema Object
-	if format.String("type", r.Format); r.Format == "json_schema" {
+	format.String("type", r.Format)
+	if r.Format == "json_schema" {
 		r.encodeSchema(&schema)
 		format.Raw("json_schema", string(schema.Bytes()))
 	}

@@ -133,5 +133,7 @@ func appendString(dst []byte, s string) []byte {
 	if found != 0 {
 		return gjson.AppendJSONString(dst, s)
 	}
-	return append(append(append(dst, '"'), s...), '"')
+	dst = append(dst, '"')
+	dst = append(dst, s...)
+	return append(dst, '"')
 }

@@ -28,7 +28,8 @@ func parsePart(v gjson.Result) Part {
 	media := Part{Media: "other", Text: Text{Value: v.Raw}}
 	link := func(url gjson.Result) {
 		if url.Type != gjson.Null {
-			media.URL, media.Remote = url.Str, media.Remote || !strings.HasPrefix(url.Str, "data:")
+			media.URL = url.Str
+			media.Remote = media.Remote || !strings.HasPrefix(url.Str, "data:")
 		}
 	}
 	for name, value := range jsonscan.Members(v) {

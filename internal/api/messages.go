@@ -15,8 +15,8 @@ import (
 var Messages = &API{
 	Name:         "messages",
 	Path:         "/v1/messages",
-	limitFields:  []string{"max_tokens"},
-	parseField:   parseMessagesField,
+	set:          inMessages,
+	limitField:   "max_tokens",
 	encode:       encodeMessages,
 	encodeFormat: encodeOutputFormat,
 	readReply:    readMessageEvent,
@@ -24,7 +24,6 @@ var Messages = &API{
 		if _, limited := f["max_tokens"]; limited {
 			f.drop("stop_sequences")
 		}
-		f.drop("ignore_eos", "min_tokens", "stream_options")
 	},
 }
 
@@ -42,28 +41,31 @@ var messagesParts = partStyle{"text", func(o *Object, url string) {
 	o.Raw("source", string(source.Bytes()))
 }}
 
-func parseMessagesField(r *Request, name string, value gjson.Result) {
-	switch name {
-	case "system":
-		// Claude Code's billing block changes with every request, and vLLM leaves it out of the prompt.
-		r.setInstructions(slices.DeleteFunc(parseContent(value), func(p Part) bool {
-			return strings.HasPrefix(p.Text.Value, "x-anthropic-billing-header")
-		}), value.IsArray())
-	case "messages":
-		r.Messages = nil
-		for m := range jsonscan.Elements(value) {
-			r.Messages = append(r.Messages, parseBlocks(m)...)
-		}
-	case "tools":
-		r.Tools = nil
-		for t := range jsonscan.Elements(value) {
-			r.Tools = append(r.Tools, parseFunction(t, "input_schema"))
-		}
-	case "tool_choice":
-		r.ToolChoice, r.ChosenTool = messagesChoices[value.Get("type").Str], str(value.Get("name"))
-	case "output_config":
-		r.parseFlatFormat(value.Get("format"))
+func readSystem(p *parser, value gjson.Result) {
+	// Claude Code's billing block changes with every request, and vLLM leaves it out of the prompt.
+	parts := slices.DeleteFunc(parseContent(value), func(part Part) bool {
+		return strings.HasPrefix(part.Text.Value, "x-anthropic-billing-header")
+	})
+	p.setInstructions(parts, value.IsArray())
+}
+
+func readMessagesTurns(p *parser, value gjson.Result) {
+	p.Messages = nil
+	for m := range jsonscan.Elements(value) {
+		p.Messages = append(p.Messages, parseBlocks(m)...)
 	}
+}
+
+func readMessagesTools(p *parser, value gjson.Result) {
+	p.Tools = nil
+	for t := range jsonscan.Elements(value) {
+		p.Tools = append(p.Tools, parseFunction(t, "input_schema"))
+	}
+}
+
+func readMessagesToolChoice(p *parser, value gjson.Result) {
+	p.ToolChoice = messagesChoices[value.Get("type").Str]
+	p.ChosenTool = str(value.Get("name"))
 }
 
 var messagesChoices = map[string]string{"auto": "auto", "none": "none", "any": "required", "tool": "named"}
@@ -78,10 +80,13 @@ func parseBlocks(v gjson.Result) (messages []Message) {
 	for block := range jsonscan.Elements(content) {
 		switch jsonscan.Member(block, "type").Str {
 		case "tool_use":
-			m.Calls = append(m.Calls, Call{ID: str(jsonscan.Member(block, "id")), Name: str(jsonscan.Member(block, "name")), Arguments: textOf(jsonscan.Member(block, "input"))})
+			m.Calls = append(m.Calls, Call{
+				ID:        str(jsonscan.Member(block, "id")),
+				Name:      str(jsonscan.Member(block, "name")),
+				Arguments: textOf(jsonscan.Member(block, "input")),
+			})
 		case "tool_result":
-			result := jsonscan.Member(block, "content")
-			messages = append(messages, Message{Role: RoleTool, CallID: str(jsonscan.Member(block, "tool_use_id")), Parts: parseContent(result), Listed: result.IsArray()})
+			messages = append(messages, toolResult(jsonscan.Member(block, "tool_use_id"), jsonscan.Member(block, "content")))
 		case "thinking":
 			m.Reasoning = textOf(jsonscan.Member(block, "thinking"))
 		case "redacted_thinking":
@@ -93,6 +98,10 @@ func parseBlocks(v gjson.Result) (messages []Message) {
 		return messages
 	}
 	return append(messages, m)
+}
+
+func toolResult(callID, content gjson.Result) Message {
+	return Message{Role: RoleTool, CallID: str(callID), Parts: parseContent(content), Listed: content.IsArray()}
 }
 
 func encodeMessages(r *Request, body *Object) {
@@ -118,7 +127,8 @@ func encodeMessages(r *Request, body *Object) {
 	for theirs, ours := range messagesChoices {
 		if ours == r.ToolChoice {
 			var choice Object
-			if choice.String("type", theirs); ours == "named" {
+			choice.String("type", theirs)
+			if ours == "named" {
 				choice.String("name", r.ChosenTool)
 			}
 			body.Raw("tool_choice", string(choice.Bytes()))

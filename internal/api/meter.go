@@ -211,7 +211,8 @@ func (m *Meter) add(index int, d delta) output {
 
 func (m *Meter) take(index int, d delta) output {
 	if c := m.choice(index); m.KeepText {
-		if m.text += d.size(); m.text <= maxReply {
+		m.text += d.size()
+		if m.text <= maxReply {
 			c.add(d)
 		}
 	}

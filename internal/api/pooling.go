@@ -10,31 +10,25 @@ import (
 )
 
 // Embeddings is OpenAI's embeddings API, with vLLM's chat form of it.
-var Embeddings = pooling("embeddings", "/v1/embeddings", parseEmbeddingsField, encodeEmbeddings)
+var Embeddings = pooling("embeddings", "/v1/embeddings", inEmbeddings, encodeEmbeddings)
 
 // Rerank is Jina's and Cohere's rerank API, and Score is vLLM's own. The model
 // reads a query once with each document, so a Request holds it as many times.
 var (
-	Rerank = pairing("rerank", "/v1/rerank", "query", "documents", "/v2/rerank")
-	Score  = pairing("score", "/v1/score", "text_1", "text_2")
+	Rerank = pooling("rerank", "/v1/rerank", inRerank, pairEncoder("query", "documents"), "/v2/rerank")
+	Score  = pooling("score", "/v1/score", inScore, pairEncoder("text_1", "text_2"))
 )
 
-func pooling(name, path string, parse func(*Request, string, gjson.Result), encode func(*Request, *Object)) *API {
+func pooling(name, path string, set apiSet, encode func(*Request, *Object), otherPaths ...string) *API {
 	return &API{
-		Name: name, Path: path, Pools: true, parseField: parse, encode: encode, readReply: readPooled,
+		Name:         name,
+		Path:         path,
+		Pools:        true,
+		set:          set,
+		otherPaths:   otherPaths,
+		encode:       encode,
 		encodeFormat: func(*Request, *Object) {},
-		adapt: func(f Fields) {
-			f.drop("max_tokens", "ignore_eos", "min_tokens", "stream", "stream_options", "temperature")
-		},
-	}
-}
-
-func parseEmbeddingsField(r *Request, name string, value gjson.Result) {
-	switch name {
-	case "input":
-		r.Messages = prompts(value, RolePrompt)
-	case "messages":
-		parseChatField(r, name, value)
+		readReply:    readPooled,
 	}
 }
 
@@ -46,50 +40,52 @@ func encodeEmbeddings(r *Request, body *Object) {
 	}
 }
 
-func pairing(name, path, queryField, documentsField string, otherPaths ...string) *API {
-	a := pooling(name, path, parsePairField, func(r *Request, body *Object) {
+func pairEncoder(queryField, documentsField string) func(*Request, *Object) {
+	return func(r *Request, body *Object) {
 		var queries, documents []Message
 		for pair := range slices.Chunk(r.Messages, 2) {
-			queries, documents = append(queries, pair[0]), append(documents, pair[len(pair)-1])
+			queries = append(queries, pair[0])
+			documents = append(documents, pair[len(pair)-1])
 		}
 		if r.OneQuery() {
 			queries = queries[:1]
 		}
 		encodePrompts(body, queryField, queries, false)
 		encodePrompts(body, documentsField, documents, true)
-	})
-	a.otherPaths, a.finishParse = otherPaths, pairUp
-	return a
+	}
 }
 
 // OneQuery reports whether every document is scored against the same query.
 func (r *Request) OneQuery() bool {
-	return len(r.Messages) > 1 && r.Messages[1].Role == RoleDocument && !slices.ContainsFunc(r.Messages, func(m Message) bool {
-		return m.Role == RolePrompt && m.Parts[0].Text.Value != r.Messages[0].Parts[0].Text.Value
-	})
+	if len(r.Messages) < 2 || r.Messages[1].Role != RoleDocument {
+		return false
+	}
+	for _, m := range r.Messages {
+		if m.Role == RolePrompt && m.Parts[0].Text.Value != r.Messages[0].Parts[0].Text.Value {
+			return false
+		}
+	}
+	return true
 }
 
-func parsePairField(r *Request, name string, value gjson.Result) {
-	switch name {
-	case "query", "queries", "text_1", "data_1":
-		r.queries = prompts(value, RolePrompt)
-	case "documents", "items", "text_2", "data_2":
-		r.Messages = prompts(value, RoleDocument)
-	}
-}
+func readQueries(p *parser, value gjson.Result)   { p.queries = prompts(value, RolePrompt) }
+func readDocuments(p *parser, value gjson.Result) { p.Messages = prompts(value, RoleDocument) }
 
 // maxRepeatedQuery bounds the bytes of one query times its documents.
 const maxRepeatedQuery = 256 << 20
 
-func pairUp(r *Request) {
-	queries, documents := r.queries, r.Messages
-	r.queries, r.Messages = nil, nil
-	if len(queries) != len(documents) && (len(queries) != 1 || len(queries[0].Parts[0].Text.Value)*len(documents) > maxRepeatedQuery) {
-		return
+// pairUp puts each document after its query. It returns nil unless there is one
+// query for each document, or one for them all.
+func pairUp(queries, documents []Message) (pairs []Message) {
+	oneForAll := len(queries) == 1 && len(queries[0].Parts[0].Text.Value)*len(documents) <= maxRepeatedQuery
+	if len(queries) != len(documents) && !oneForAll {
+		return nil
 	}
 	for i, document := range documents {
-		r.Messages = append(r.Messages, say(RolePrompt, queries[min(i, len(queries)-1)].Parts[0].Text), document)
+		query := queries[min(i, len(queries)-1)]
+		pairs = append(pairs, say(RolePrompt, query.Parts[0].Text), document)
 	}
+	return pairs
 }
 
 // readPooled keeps nothing of the results: a reranker's echo the documents.
@@ -98,8 +94,10 @@ func readPooled(m *Meter, reply gjson.Result) output {
 		m.readCommon(name, value)
 		switch name {
 		case "usage":
-			m.result.Usage = readUsage(value)
-			m.result.Usage.Prompt, m.result.Usage.Output = cmp.Or(m.result.Usage.Prompt, count(value.Get("total_tokens"))), new(0)
+			usage := readUsage(value)
+			usage.Prompt = cmp.Or(usage.Prompt, count(value.Get("total_tokens")))
+			usage.Output = new(0)
+			m.result.Usage = usage
 		case "data", "results":
 			m.pooled = value.IsArray()
 		}

@@ -6,6 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+var redactOnlyFields = fieldNames(func(f *field) bool { return f.fate.kind == fateRedactOnly })
+
 // ParseReadable is Parse, and also keeps what changes the answer but not the
 // load: speakers' names, strictness, stop strings and grammars. They are the
 // user's text, so Parse has no room for them; pass them through RewriteTexts.
@@ -32,10 +34,11 @@ func (a *API) ParseReadable(body []byte) (*Request, error) {
 			r.texts = append(r.texts, textField{within, name, texts, value.IsArray()})
 		}
 	}
-	keep("", "stop", members["stop"])
-	keep("", "stop_sequences", members["stop_sequences"])
-	keep("", "instruction", members["instruction"])
-	keep("", "suffix", members["suffix"])
+	for _, name := range redactOnlyFields {
+		if findField(name, a.set) != nil {
+			keep("", name, members[name])
+		}
+	}
 	// A server takes one constraint, so the first will do.
 	others := len(r.texts)
 	for _, name := range []string{"json", "regex", "choice", "grammar"} {

@@ -7,7 +7,7 @@ import (
 
 // SetGreedy asks for one reply, each token the likeliest.
 func (f Fields) SetGreedy() {
-	f.drop("n", "best_of", "top_p", "top_k", "min_p", "seed")
+	f.drop(removedWhenGreedy...)
 	f["temperature"] = "0"
 }
 

@@ -1,17 +1,5 @@
 package api
 
-import (
-	"bytes"
-	"errors"
-	"slices"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
-
-	"github.com/tokentape/tokentape/internal/api/jsonscan"
-)
-
 // Roles. RolePrompt marks a text that stands alone, such as each prompt of a text
 // completion, and RoleDocument one that is scored against the prompt before it.
 const (
@@ -52,12 +40,8 @@ type Request struct {
 	Seed      string // JSON; the client's data, like any text
 	Settings  []Setting
 
-	strict bool
-
-	// Only while parsing.
-	instructions   []Message
-	queries        []Message
-	sentSchemaName string
+	strict         bool
+	sentSchemaName string // never encoded
 
 	// Only ParseReadable sets these.
 	schemaName string
@@ -110,82 +94,6 @@ type Text struct {
 // Editable reports whether Splice can replace the text.
 func (t Text) Editable() bool { return t.end > 0 }
 
-// ErrUnparsed means that a body is not a request of the API that it was sent to.
-var ErrUnparsed = errors.New("the body is not a JSON request with a prompt")
-
-// Parse reads a request body. The result shares no memory with it.
-func (a *API) Parse(body []byte) (*Request, error) {
-	return a.ParseInPlace(bytes.Clone(body))
-}
-
-// ParseInPlace is Parse without the copy: the result's strings are cut from the
-// body, which must not change while any of them is in use.
-func (a *API) ParseInPlace(body []byte) (*Request, error) {
-	return a.parse(jsonscan.View(body), func(string, gjson.Result) {})
-}
-
-// parse shows each top-level member to the caller too.
-func (a *API) parse(body string, see func(name string, value gjson.Result)) (r *Request, err error) {
-	if !utf8.ValidString(body) || !jsonscan.Walk(body, func(root gjson.Result) { r, err = a.parseRoot(root, see) }) {
-		return nil, ErrUnparsed
-	}
-	return r, err
-}
-
-func (a *API) parseRoot(root gjson.Result, see func(name string, value gjson.Result)) (*Request, error) {
-	r := &Request{API: a, Choices: 1}
-	limits := map[string]int{}
-	var session sessionIDs
-	for name, value := range jsonscan.Members(root) {
-		see(name, value)
-		session.see(name, value)
-		switch name {
-		case "model":
-			r.Model = str(value)
-		case "stream":
-			r.Stream = value.Bool()
-		case "cache_salt":
-			r.CacheSalt = str(value)
-		case "max_tokens", "max_completion_tokens", "max_output_tokens":
-			limits[name] = bounded(value, 1<<24)
-		case "n":
-			r.Choices = max(1, bounded(value, maxChoices))
-		case "seed":
-			if value.Type == gjson.Number {
-				r.Seed = value.Raw
-			}
-		case "response_format", "structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar":
-			r.parseFormat(name, value)
-		default:
-			r.parseSetting(name, value)
-			a.parseField(r, name, value)
-		}
-	}
-	if a.finishParse != nil {
-		a.finishParse(r)
-	}
-	if len(r.Messages) == 0 {
-		return nil, ErrUnparsed
-	}
-	r.Messages, r.Instructed = slices.Insert(r.Messages, 0, r.instructions...), len(r.instructions) > 0
-	if r.instructions = nil; a.Pools {
-		r.Stream, r.Choices = false, 1
-	}
-	for _, name := range a.limitFields {
-		if r.MaxTokens == 0 {
-			r.MaxTokens = limits[name]
-		}
-	}
-	r.Session = session.best()
-	return r, nil
-}
-
-func (r *Request) setInstructions(parts []Part, listed bool) {
-	if r.instructions = nil; len(parts) > 0 {
-		r.instructions = []Message{{Role: RoleSystem, Parts: parts, Listed: listed}}
-	}
-}
-
 // Constrained reports whether a grammar decides where the reply ends, so that
 // its length cannot be forced.
 func (r *Request) Constrained() bool {
@@ -223,8 +131,8 @@ func (r *Request) Encode() []byte {
 	if r.Stream {
 		body.Raw("stream", "true")
 	}
-	if limits := r.API.limitFields; r.MaxTokens > 0 && len(limits) > 0 {
-		body.Int(limits[len(limits)-1], r.MaxTokens)
+	if r.MaxTokens > 0 && r.API.limitField != "" {
+		body.Int(r.API.limitField, r.MaxTokens)
 	}
 	if r.Choices > 1 {
 		body.Int("n", r.Choices)
@@ -262,13 +170,4 @@ func (r *Request) sizeHint() int {
 		}
 	}
 	return n
-}
-
-// ModelOf returns the model that a body names, without parsing the rest.
-func ModelOf(body []byte) string {
-	var model string
-	for _, value := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), "model") {
-		model = str(value)
-	}
-	return strings.Clone(model)
 }

@@ -14,8 +14,8 @@ import (
 var Responses = &API{
 	Name:         "responses",
 	Path:         "/v1/responses",
-	limitFields:  []string{"max_output_tokens"},
-	parseField:   parseResponsesField,
+	set:          inResponses,
+	limitField:   "max_output_tokens",
 	encode:       encodeResponses,
 	encodeFormat: encodeTextFormat,
 	readReply:    readResponse,
@@ -23,7 +23,6 @@ var Responses = &API{
 		if limit, set := f["max_tokens"]; set {
 			f["max_output_tokens"] = limit
 		}
-		f.drop("max_tokens", "min_tokens", "stream_options", "background", "conversation", "previous_response_id")
 		f["store"] = "false" // vLLM's store never evicts
 	},
 }
@@ -34,58 +33,72 @@ var responsesParts = partStyle{"input_text", func(o *Object, url string) {
 	o.String("detail", "auto")
 }}
 
-func parseResponsesField(r *Request, name string, value gjson.Result) {
-	switch name {
-	case "instructions":
-		r.setInstructions(parseContent(value), value.IsArray())
-	case "input":
-		r.Messages = nil
-		if value.Type == gjson.String {
-			r.Messages = []Message{say(RoleUser, textOf(value))}
-		}
-		for item := range jsonscan.Elements(value) {
-			r.addItem(item)
-		}
-	case "previous_response_id":
-		r.PreviousID = str(value)
-	case "tools":
-		r.Tools = nil
-		for t := range jsonscan.Elements(value) {
-			// Any other tool is run by the server, which may contact a host for it.
-			r.Remote = r.Remote || !slices.Contains([]string{"function", "custom"}, jsonscan.Member(t, "type").Str)
-			r.Tools = append(r.Tools, parseFunction(t, "parameters"))
-		}
-	case "tool_choice":
-		r.parseToolChoice(value, "name")
-	case "text":
-		r.parseFlatFormat(value.Get("format"))
+func readInstructions(p *parser, value gjson.Result) {
+	p.setInstructions(parseContent(value), value.IsArray())
+}
+
+func readItems(p *parser, value gjson.Result) {
+	p.Messages = nil
+	if value.Type == gjson.String {
+		p.Messages = []Message{say(RoleUser, textOf(value))}
+	}
+	for item := range jsonscan.Elements(value) {
+		p.addItem(item)
 	}
 }
 
+func readPreviousID(p *parser, value gjson.Result) { p.PreviousID = str(value) }
+
+func readResponsesTools(p *parser, value gjson.Result) {
+	p.Tools = nil
+	for t := range jsonscan.Elements(value) {
+		// Any other tool is run by the server, which may contact a host for it.
+		if kind := jsonscan.Member(t, "type").Str; kind != "function" && kind != "custom" {
+			p.Remote = true
+		}
+		p.Tools = append(p.Tools, parseFunction(t, "parameters"))
+	}
+}
+
+func readResponsesToolChoice(p *parser, value gjson.Result) { p.parseToolChoice(value, "name") }
+
 // addItem joins an assistant's reasoning, text and calls, which are separate items.
 func (r *Request) addItem(item gjson.Result) {
-	assistant := func(fits func(*Message) bool) *Message {
-		if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != RoleAssistant || !fits(&r.Messages[n-1]) {
-			r.Messages = append(r.Messages, Message{Role: RoleAssistant})
-		}
-		return &r.Messages[len(r.Messages)-1]
-	}
-	onlyReasoning := func(m *Message) bool { return len(m.Parts)+len(m.Calls) == 0 }
 	switch kind := jsonscan.Member(item, "type").Str; {
 	case kind == "reasoning":
-		assistant(func(*Message) bool { return false }).Reasoning = textOf(either(item, "content.0.text", "summary.0.text"))
+		r.beginReply().Reasoning = textOf(either(item, "content.0.text", "summary.0.text"))
 	case strings.HasSuffix(kind, "_call"):
-		m := assistant(func(*Message) bool { return true })
-		m.Calls = append(m.Calls, Call{ID: str(jsonscan.Member(item, "call_id")), Name: str(jsonscan.Member(item, "name")), Arguments: textOf(either(item, "arguments", "input"))})
+		m := r.lastReply()
+		m.Calls = append(m.Calls, Call{
+			ID:        str(jsonscan.Member(item, "call_id")),
+			Name:      str(jsonscan.Member(item, "name")),
+			Arguments: textOf(either(item, "arguments", "input")),
+		})
 	case strings.HasSuffix(kind, "_output"):
-		output := jsonscan.Member(item, "output")
-		r.Messages = append(r.Messages, Message{Role: RoleTool, CallID: str(jsonscan.Member(item, "call_id")), Parts: parseContent(output), Listed: output.IsArray()})
+		r.Messages = append(r.Messages, toolResult(jsonscan.Member(item, "call_id"), jsonscan.Member(item, "output")))
 	case jsonscan.Member(item, "role").Str == RoleAssistant:
-		m, said := assistant(onlyReasoning), parseMessage(item)
+		m := r.lastReply()
+		if len(m.Parts)+len(m.Calls) > 0 { // only reasoning comes before a reply's text
+			m = r.beginReply()
+		}
+		said := parseMessage(item)
 		m.Parts, m.Listed = said.Parts, said.Listed
 	default:
 		r.Messages = append(r.Messages, parseMessage(item))
 	}
+}
+
+func (r *Request) beginReply() *Message {
+	r.Messages = append(r.Messages, Message{Role: RoleAssistant})
+	return &r.Messages[len(r.Messages)-1]
+}
+
+// lastReply returns the last message if it is the assistant's, or else begins one.
+func (r *Request) lastReply() *Message {
+	if n := len(r.Messages); n > 0 && r.Messages[n-1].Role == RoleAssistant {
+		return &r.Messages[n-1]
+	}
+	return r.beginReply()
 }
 
 // either returns the first of two paths that exists.
@@ -147,7 +160,9 @@ func encodeItems(messages []Message) string {
 		}
 		if len(m.Parts) > 0 || len(m.Calls) == 0 {
 			// Servers are fussy about an assistant's list, and all take a string.
-			m.Listed = m.Listed && (m.Role != RoleAssistant || len(m.Parts) != 1 || m.Parts[0].Media != "")
+			if m.Role == RoleAssistant && len(m.Parts) == 1 && m.Parts[0].Media == "" {
+				m.Listed = false
+			}
 			add("message", func(o *Object) {
 				o.String("role", m.Role)
 				responsesParts.content(o, "content", &m, "")
@@ -166,7 +181,8 @@ func encodeItems(messages []Message) string {
 
 func encodeTextFormat(r *Request, body *Object) {
 	var format Object
-	if format.String("type", r.Format); r.Format == "json_schema" {
+	format.String("type", r.Format)
+	if r.Format == "json_schema" {
 		r.encodeSchema(&format)
 	}
 	body.Raw("text", `{"format":`+string(format.Bytes())+`}`)

@@ -43,14 +43,21 @@ func HeaderSession(h http.Header, operators string) (session, parent string) {
 	return "", ""
 }
 
+var sessionFields = fieldNames(func(f *field) bool { return f.effect == namesSession })
+
 // BodySession returns the session id in a body, if it has one.
 func BodySession(body []byte) string {
-	var session sessionIDs
-	for name, value := range jsonscan.Members(gjson.Parse(jsonscan.View(body))) {
-		session.see(name, value)
+	var p parser
+	for name, value := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), sessionFields...) {
+		findField(name, inAll).fate.read(&p, value)
 	}
-	return strings.Clone(session.best())
+	return strings.Clone(p.bestSession())
 }
+
+func readSession(p *parser, value gjson.Result)  { p.session = str(value) }
+func readMetadata(p *parser, value gjson.Result) { p.metadataSession = str(value.Get("session_id")) }
+
+func (p *parser) bestSession() string { return cmp.Or(p.session, p.metadataSession) }
 
 // Opening hashes a request up to its first user message, which every turn of a
 // conversation repeats. A body that is not understood is hashed whole.
@@ -70,18 +77,3 @@ func (a *API) Opening(body []byte) uint64 {
 	}
 	return h.Sum64()
 }
-
-// sessionIDs leaves out prompt_cache_key: many clients give one value to all
-// the conversations that share a system prompt.
-type sessionIDs struct{ own, metadata string }
-
-func (s *sessionIDs) see(name string, value gjson.Result) {
-	switch name {
-	case "session_id", "litellm_session_id":
-		s.own = str(value)
-	case "metadata":
-		s.metadata = str(value.Get("session_id"))
-	}
-}
-
-func (s *sessionIDs) best() string { return cmp.Or(s.own, s.metadata) }

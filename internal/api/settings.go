@@ -18,48 +18,11 @@ type Setting struct {
 	Template bool
 }
 
-// settingRule returns the JSON to keep for a value, or "" to drop it.
-type settingRule struct {
-	keep     func(gjson.Result) string
-	template bool
-}
-
-var settingRules = map[string]settingRule{
-	"temperature":            {keep: number(0, 10)},
-	"top_p":                  {keep: number(0.01, 1)},
-	"min_p":                  {keep: number(0, 1)},
-	"top_k":                  {keep: number(-1, 1000)},
-	"presence_penalty":       {keep: number(-2, 2)},
-	"frequency_penalty":      {keep: number(-2, 2)},
-	"repetition_penalty":     {keep: number(0.01, 10)},
-	"priority":               {keep: number(-1000, 1000)},
-	"top_logprobs":           {keep: number(0, 100)},
-	"prompt_logprobs":        {keep: number(0, 100)},
-	"logprobs":               {keep: func(v gjson.Result) string { return boolean(v) + number(0, 100)(v) }},
-	"echo":                   {keep: boolean},
-	"ignore_eos":             {keep: boolean},
-	"include_reasoning":      {keep: boolean},
-	"parallel_tool_calls":    {keep: boolean},
-	"top_n":                  {keep: number(0, 1e5)},
-	"dimensions":             {keep: number(1, 1e5)},
-	"truncate_prompt_tokens": {keep: number(-1, 1<<24)},
-	"encoding_format":        {keep: oneOf("encoding_format")},
-	"reasoning":              {keep: reasoning, template: true},
-	"add_special_tokens":     {keep: boolean, template: true},
-	"add_generation_prompt":  {keep: boolean, template: true},
-	"continue_final_message": {keep: boolean, template: true},
-	"reasoning_effort":       {keep: oneOf("effort"), template: true},
-	"chat_template_kwargs":   {keep: templateSwitches, template: true},
-}
-
-func (r *Request) parseSetting(name string, value gjson.Result) {
-	rule, known := settingRules[name]
-	if !known {
-		return
-	}
-	r.Settings = slices.DeleteFunc(r.Settings, func(s Setting) bool { return s.Name == name })
-	if kept := rule.keep(value); kept != "" {
-		r.Settings = append(r.Settings, Setting{Name: name, JSON: kept, Template: rule.template})
+// keepSetting lets the last of two members with one name win, as Python does.
+func (r *Request) keepSetting(f *field, value gjson.Result) {
+	r.Settings = slices.DeleteFunc(r.Settings, func(s Setting) bool { return s.Name == f.name })
+	if rebuilt := f.fate.keep(value); rebuilt != "" {
+		r.Settings = append(r.Settings, Setting{Name: f.name, JSON: rebuilt, Template: f.effect == onTemplate})
 	}
 }
 
@@ -90,10 +53,18 @@ func boolean(v gjson.Result) string {
 	return strconv.FormatBool(v.Bool())
 }
 
+// logprobs is a switch in chat, and a count in text completions.
+func logprobs(v gjson.Result) string {
+	if v.IsBool() {
+		return boolean(v)
+	}
+	return number(0, 100)(v)
+}
+
 // oneOf keeps a value that is among those which the API defines for a field.
-func oneOf(field string) func(gjson.Result) string {
+func oneOf(name string) func(gjson.Result) string {
 	return func(v gjson.Result) string {
-		if !slices.Contains(vocabulary[field], str(v)) {
+		if !slices.Contains(vocabulary[name], str(v)) {
 			return ""
 		}
 		return strconv.Quote(v.Str)

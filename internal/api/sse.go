@@ -43,7 +43,8 @@ func (s *eventScanner) readLine(line []byte, emit func(data []byte)) {
 		if s.hasData {
 			s.data = append(s.data, '\n')
 		}
-		s.data, s.hasData = append(s.data, bytes.TrimPrefix(value, []byte{' '})...), true
+		s.data = append(s.data, bytes.TrimPrefix(value, []byte{' '})...)
+		s.hasData = true
 	}
 }
 

@@ -39,7 +39,9 @@ func (a *API) AskForUsage(body []byte, room func(size int) []byte) []byte {
 		return nil
 	case seen == 0:
 		start := bytes.IndexByte(body, '{') + 1
-		return append(append(append(room(len(body)+len(askMember)), body[:start]...), askMember...), body[start:]...)
+		changed := append(room(len(body)+len(askMember)), body[:start]...)
+		changed = append(changed, askMember...)
+		return append(changed, body[start:]...)
 	case options.Type != gjson.Null && !options.IsObject():
 		return nil
 	}

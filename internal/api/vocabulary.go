@@ -39,19 +39,31 @@ func HoldsDocument(field string) bool {
 	return slices.Contains([]string{"parameters", "input_schema", "schema", "guided_json", "json", "arguments", "metadata"}, field)
 }
 
-var fieldNames = strings.Fields(`model messages prompt role content type text name reasoning reasoning_content
-	tool_calls tool_call_id id function arguments tools description parameters strict tool_choice choices
-	stream stream_options include_usage max_tokens max_completion_tokens n seed stop suffix user metadata cache_salt
-	response_format json_schema schema structured_outputs json regex choice grammar
-	guided_json guided_regex guided_choice guided_grammar image_url url enable_thinking thinking width height remote
-	input instructions max_output_tokens call_id output summary format effort previous_response_id store
-	system input_schema tool_use_id signature output_config stop_sequences query documents text_1 text_2 instruction`)
+// otherKeys are the keys within fields, those of a reply, and the common fields
+// whose own value no sanitized body holds.
+var otherKeys = strings.Fields(`role content type text name reasoning_content tool_calls tool_call_id id function
+	arguments description parameters strict include_usage json_schema schema json regex choice grammar
+	image_url url enable_thinking thinking width height remote call_id output summary format effort
+	input_schema tool_use_id signature
+	choices
+	cache_salt previous_response_id metadata user store stream_options`)
 
-// IsField reports whether a key is one of the APIs' own. Any other is the client's text.
-func IsField(key string) bool {
-	_, setting := settingRules[key]
-	return setting || slices.Contains(fieldNames, key)
-}
+var ownKeys = func() map[string]bool {
+	keys := map[string]bool{}
+	for _, key := range otherKeys {
+		keys[key] = true
+	}
+	for _, f := range requestFields {
+		if f.fate.kind != fateLeftOut && f.fate.kind != fatePseudonym {
+			keys[f.name] = true
+		}
+	}
+	return keys
+}()
+
+// IsField reports whether a key is one of the APIs' own. Any other is taken for
+// the client's text.
+func IsField(key string) bool { return ownKeys[key] }
 
 // NumberCalls replaces call ids by their position. Nine letters and digits are
 // what Mistral's templates insist on.
@@ -59,7 +71,8 @@ func NumberCalls(messages []Message) {
 	numbers, calls := map[string]int{}, 0
 	id := func(n int) string {
 		digits := strconv.Itoa(n)
-		return "call00000"[:9-min(len(digits), 5)] + digits
+		padding := "00000"[min(len(digits), 5):]
+		return "call" + padding + digits
 	}
 	for i := range messages {
 		m := &messages[i]
