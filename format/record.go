@@ -25,7 +25,9 @@ type Record struct {
 	Source     string   // the proxy that wrote the record
 	SampleRate *float64 // the share of sessions that it kept
 
-	API    string // "chat" or "completions"
+	// API is "chat", "completions", "responses", "messages", "embeddings", "rerank"
+	// or "score"; or "audio" or "realtime", of which only the arrival is recorded.
+	API    string
 	Path   string // the route's template, never the client's URL
 	Model  string // a pseudonym unless the upstream served it
 	Stream *bool
