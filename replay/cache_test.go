@@ -30,7 +30,7 @@ func eachSalting(t *testing.T, test func(t *testing.T, site *site, save func(*ta
 		{"raw, salt ignored", (*tape).raw, sim.Config{IgnoreSalt: true}},
 		{"raw, salt refused", (*tape).raw, sim.Config{RejectUnknown: true}},
 	} {
-		timed(t, c.name, func(t *testing.T) { test(t, newSite(t, c.server), c.save) })
+		onFakeClock(t, c.name, func(t *testing.T) { test(t, newSite(t, c.server), c.save) })
 	}
 }
 
@@ -203,7 +203,7 @@ func TestEachPassHasAFreshSalt(t *testing.T) {
 
 func TestAServerWarmerThanDeclaredInvalidatesTheRun(t *testing.T) {
 	for name, cfg := range map[string]sim.Config{"by usage": {}, "by metrics alone": {NoCacheDetails: true}} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			site, traces := newSite(t, cfg), newTape(t).support(3, 1).shape()
 			site.honest(Config{Traces: traces})
 
@@ -252,7 +252,7 @@ func TestAnHonestConcurrentRunIsValid(t *testing.T) {
 		"queued, warm":      {sim.Config{MaxNumSeqs: 2, IgnoreSalt: true}, Config{Speed: 500, Pacing: "causal", Cache: "warm", Users: 1.5}},
 		"unique":            {sim.Config{NoCacheDetails: true}, Config{Rate: 100, SessionMode: "unique"}},
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			c.server.Speed = 1
 			p, site := newTape(t).support(3, 3), newSite(t, c.server)
 			p.add(0, with(chat(words(systemWords, "system"), "several replies"), object{"n": 3}))
@@ -266,7 +266,7 @@ func TestAnHonestConcurrentRunIsValid(t *testing.T) {
 }
 
 func TestTheCacheIsResetOnlyWhenAskedAndOnlyWithProof(t *testing.T) {
-	timed(t, "a real reset", func(t *testing.T) {
+	onFakeClock(t, "a real reset", func(t *testing.T) {
 		site, cfg := newSite(t, sim.Config{}), Config{Traces: newTape(t).support(1, 1).raw(), Cache: "keep"}
 		site.replay(cfg)
 		site.replay(cfg)
@@ -276,11 +276,11 @@ func TestTheCacheIsResetOnlyWhenAskedAndOnlyWithProof(t *testing.T) {
 		equal(t, "hits after it", site.hundreds(), []int{0})
 	})
 	for want, cfg := range map[string]sim.Config{"still hits": {FakeReset: true}, "VLLM_SERVER_DEV_MODE": {NoReset: true}} {
-		timed(t, want, func(t *testing.T) {
+		onFakeClock(t, want, func(t *testing.T) {
 			_ = newSite(t, cfg).refuses(Config{Traces: newTape(t).arrivals(0).shape(), ResetCache: true}, want)
 		})
 	}
-	timed(t, "nothing to check by", func(t *testing.T) {
+	onFakeClock(t, "nothing to check by", func(t *testing.T) {
 		r := newSite(t, sim.Config{NoCacheDetails: true}).replay(Config{Traces: newTape(t).arrivals(0).shape(), ResetCache: true})
 		mentions(t, r.Warnings, "the cache reset is acknowledged")
 	})

@@ -191,3 +191,33 @@ func TestASearchOverFewSessions(t *testing.T) {
 		}
 	})
 }
+
+func TestASearchOutlivesItsTrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var path string
+		var deleted atomic.Bool
+		o := search(t, 20, func(http.ResponseWriter, *http.Request) bool {
+			if !deleted.Swap(true) {
+				check(t, os.Remove(path))
+			}
+			return false
+		}, "ttft.p95<600ms")
+		path = o.Replay.Traces[0]
+		if found := find(t, o); found.Interrupted || len(found.Steps) < 3 || found.HighestPass == nil || found.LowestFail == nil {
+			t.Errorf("the search did not finish: %+v", found)
+		}
+	})
+}
+
+func TestEveryStepOfASearchSendsWhatStandardInputHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := search(t, 20, nil, "ttft.p95<1h")
+		file, err := os.Open(o.Replay.Traces[0])
+		check(t, err)
+		defer file.Close()
+		o.Replay.Traces, o.Replay.Stdin, o.Steps = []string{"-"}, file, []float64{1, 2}
+		if found := find(t, o); len(found.Steps) != 2 || found.HighestPass == nil || *found.HighestPass != 2 {
+			t.Errorf("the search did not finish: %+v", found)
+		}
+	})
+}

@@ -11,33 +11,28 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate"
 	wording "github.com/tokentape/tokentape/internal/render/words"
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-func (r *replayer) contract() result.Contract {
+func (r *run) contract() result.Contract {
 	return result.Contract{
 		Question:   r.cfg.Question,
 		Workload:   r.workloadContract(),
 		Deployment: r.deploymentContract(),
 		Load:       r.loadContract(),
-		Output:     result.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.command()},
+		Output:     result.Output{Dir: r.cfg.Out, Started: r.started.UTC(), Command: r.cfg.command()},
 	}
 }
 
-func (r *replayer) workloadContract() result.Workload {
-	c := &r.cfg
-	w := result.Workload{
-		Hash: r.plan.Hash, Records: r.plan.Len(), Dropped: r.plan.Dropped,
-		Selection: result.Selection{
-			Models: c.OnlyModels, APIs: c.OnlyAPIs, Classes: c.OnlyClasses, Sources: c.OnlySources,
-			From: r.schedule.From.Seconds(), To: r.schedule.To.Seconds(), Peak: c.Peak.Seconds(), PeakBy: c.PeakBy,
-			Sample: c.Sample, Replicas: c.Replicas, MaxGap: c.MaxGap.Seconds(),
-			Limit: c.Limit, Duration: c.Duration.Seconds(), Loop: c.Loop, TooLong: c.TooLong, ScaleLengths: c.ScaleLengths,
-		},
-	}
-	for item := range r.schedule.All() {
+func (s *selection) workloadContract() result.Workload {
+	w := result.Workload{Hash: s.workload.Hash, Records: s.workload.Len(), Dropped: s.workload.Dropped}
+	replayflag.Record(&s.cfg, replayflag.Selection, &w.Selection)
+	w.Selection.From, w.Selection.To = s.schedule.From.Seconds(), s.schedule.To.Seconds() // --peak chooses them
+	for item := range s.schedule.All() {
 		if item.Skip != "" {
 			continue
 		}
@@ -54,12 +49,12 @@ func include(set []string, value string) []string {
 	return set
 }
 
-func (r *replayer) deploymentContract() result.Deployment {
+func (r *run) deploymentContract() result.Deployment {
 	t := r.target
 	d := result.Deployment{
 		Target: t.client.Endpoint.String(), Simulated: t.info.Simulated,
 		Engine: known(t.info.Engine), Version: known(t.info.Version),
-		ContextLength: known(r.contextLength()), BlockSize: known(t.block),
+		ContextLength: known(t.ShortestContext()), BlockSize: known(t.BlockSize),
 	}
 	d.CacheSettings, _ = t.monitor.CacheSettings()
 	d.Labels = map[string]string{}
@@ -67,35 +62,35 @@ func (r *replayer) deploymentContract() result.Deployment {
 		if rundir.IsSecretLabel(name) {
 			value = rundir.Redacted
 		}
-		d.Labels[rundir.LabelKey(name)] = r.scrub(value)
+		d.Labels[rundir.LabelKey(name)] = r.cfg.scrub(value)
 	}
 	d.MissingLabels = rundir.MissingLabels(d.Labels)
-	for _, model := range t.models {
+	for _, model := range t.Models {
 		d.Models = include(d.Models, model.Name)
 	}
 	return d
 }
 
 // scrub takes credentials out of a label, which is often a pasted command line.
-func (r *replayer) scrub(label string) string { return rundir.Scrub(r.scrubKey(label)) }
+func (c *Config) scrub(label string) string { return rundir.Scrub(c.scrubKey(label)) }
 
 // command leaves out the value of a label such as hf_token, however it was quoted.
-func (r *replayer) command() string {
-	command := r.cfg.Command
-	for name, value := range r.cfg.Labels {
+func (c *Config) command() string {
+	command := c.Command
+	for name, value := range c.Labels {
 		if rundir.IsSecretLabel(name) {
 			command = strings.ReplaceAll(command, "="+strings.ReplaceAll(rundir.Scrub(value), "'", `'\''`), "="+rundir.Redacted)
 		}
 	}
-	return r.scrubKey(command)
+	return c.scrubKey(command)
 }
 
 // Shorter keys and header values are ordinary words.
 const minSecretLength = 8
 
-func (r *replayer) scrubKey(text string) string {
-	secrets := []string{r.cfg.APIKey}
-	for _, values := range r.cfg.Header {
+func (c *Config) scrubKey(text string) string {
+	secrets := []string{c.APIKey}
+	for _, values := range c.Header {
 		for _, value := range values {
 			secrets = append(secrets, value, strings.TrimPrefix(value, "Bearer "))
 		}
@@ -116,25 +111,10 @@ func known[T comparable](value T) *T {
 	return &value
 }
 
-// contextLength is the shortest among the models in use, or zero if none is known.
-func (r *replayer) contextLength() (shortest int) {
-	for _, model := range r.target.models {
-		if model.Context > 0 {
-			shortest = min(cmp.Or(shortest, model.Context), model.Context)
-		}
-	}
-	return shortest
-}
-
-func (r *replayer) loadContract() result.Load {
-	c := &r.cfg
-	l := result.Load{
-		Arrivals: result.ArrivalsRecorded, Speed: c.Speed, Pacing: c.Pacing,
-		RampUpStrategy: c.RampUpStrategy, RampUpStart: c.RampUpStartRPS, RampUpEnd: c.RampUpEndRPS,
-		Concurrency: c.Concurrency, MaxConcurrency: c.MaxConcurrency, MaxErrorRate: c.MaxErrorRate, Users: cmp.Or(c.Users, 1),
-		Cache: c.Cache, SessionMode: c.SessionMode, Reset: r.reset, Primed: r.primed,
-		OutputLength: c.OutputLength, History: c.History, Greedy: c.SaveReplies != nil, Warmup: c.Warmup, Repeats: c.Repeat, Seed: c.Seed,
-	}
+// declaredLoad is the load's contract as far as the settings decide it.
+func (c *Config) declaredLoad() result.Load {
+	l := result.Load{Arrivals: result.ArrivalsRecorded, Users: 1, Greedy: c.SaveReplies != nil}
+	replayflag.Record(c, replayflag.Load, &l)
 	switch {
 	case c.Concurrency > 0:
 		l.Arrivals = result.ArrivalsClosed
@@ -146,31 +126,38 @@ func (r *replayer) loadContract() result.Load {
 		l.Arrivals = result.ArrivalsRamp
 	}
 	if l.Arrivals == result.ArrivalsRate || l.Arrivals == result.ArrivalsRamp {
-		if l.Burstiness = "inf"; !math.IsInf(c.Burstiness, 1) {
+		l.Burstiness = "inf"
+		if !math.IsInf(c.Burstiness, 1) {
 			l.Burstiness = strconv.FormatFloat(cmp.Or(c.Burstiness, 1), 'g', -1, 64)
 		}
 	}
-
-	switch {
-	case c.Cache == cacheKeep:
+	if c.Cache == plan.CacheKeep {
 		l.Salting = "none"
-	case r.target != nil: // a dry run cannot tell
-		l.Salt, l.Salting = fmt.Sprintf("%016x", r.salt), "filler"
-		if r.anyRequest(true, func(q *workload.Request) bool { return q.Text }) {
-			l.Salting = string(r.target.salting)
-		}
+	}
+	return l
+}
+
+func (r *run) loadContract() result.Load {
+	l := r.cfg.declaredLoad()
+	l.Reset, l.Primed = r.reset, r.primed
+	if r.cfg.Cache == plan.CacheKeep {
+		return l
+	}
+	l.Salt, l.Salting = fmt.Sprintf("%016x", r.plan.Salt), "filler"
+	if r.anyRequest(true, func(q *workload.Request) bool { return q.Text }) {
+		l.Salting = string(r.target.Salting)
 	}
 	return l
 }
 
 // describeLoad is for the line that announces the measurement.
-func (r *replayer) describeLoad(requests int) string {
+func (r *run) describeLoad(requests int) string {
 	count, span := wording.Some(requests, "request"), r.schedule.Due(r.schedule.Len()-1)
 	switch limit := r.cfg.Duration; {
 	case r.schedule.Endless:
 		count += ", again and again for " + limit.String()
 	case limit > 0 && span > limit:
-		count = fmt.Sprintf("%s of %s over %s", wording.Count(r.firstAfter(limit)), count, limit)
+		count = fmt.Sprintf("%s of %s over %s", wording.Count(r.schedule.FirstAfter(limit)), count, limit)
 	case span >= time.Second:
 		count += " over " + span.Round(time.Second).String()
 	}

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/evaluate"
-	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/trace"
+	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -43,7 +43,7 @@ func TestTheServerSeesTheScheduledArrivals(t *testing.T) {
 			millisOf(1000, 1500, 1750),
 		},
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			site := taking(t, 100*ms)
 			c.cfg.Traces = newTape(t).arrivals(c.recorded...).shape()
 			r := site.replay(c.cfg)
@@ -99,37 +99,33 @@ func TestWithoutACapEveryRequestIsOpenAtOnce(t *testing.T) {
 	equal(t, "results", r.counts(), [4]int{n, 0, 0, 0})
 }
 
+// stalling is a trace that is slow to give one record.
+type stalling struct {
+	workload.Records
+	at    int
+	stall func()
+}
+
+func (s stalling) At(i int) (*format.Record, error) {
+	if i == s.at {
+		s.stall()
+	}
+	return s.Records.At(i)
+}
+
 func TestAStalledGeneratorCatchesUpAndInvalidatesTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := taking(t, ms).aim(Config{Traces: newTape(t).copies(100, 10*ms).shape()}).withDefaults()
-		r := must(load(t.Context(), cfg))
-		defer r.trace.Close()
-		r.target = must(newTarget(&cfg))
-		if err := r.probe(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		ro, ready := r.survey(0), make(chan *job)
-		r.rows = rowtable.New()
-		defer r.rows.Close()
-		r.number(ro, 0)
-		m := &measurement{replayer: r, sending: t.Context(), open: t.Context()}
-		m.begin()
-		go func() {
-			defer close(ready)
-			for i := range ro.entries {
-				j := r.job(ro, i)
-				if j.Due == 200*ms {
-					time.Sleep(time.Until(m.started.Add(500 * ms)))
-				}
-				ready <- j
+		site := taking(t, ms)
+		w := must(Load(t.Context(), Config{Traces: newTape(t).copies(500, 10*ms).shape()}))
+		defer w.Close()
+		w.loaded = must(workload.Load(t.Context(), stalling{w.trace, 400, func() {
+			if measured := site.got(server.PhaseMeasure); len(measured) > 0 {
+				time.Sleep(time.Until(measured[0].at.Add(4300 * ms)))
 			}
-		}()
-		m.dispatch(ready)
-		m.requests.Wait()
-
-		record := evaluate.Run(r.contract(), r.rows, nil, r.evidence)
-		equal(t, "greatest lag and last send", []float64{*record.Summary.Lag.Max, *r.rows.Row(99).Sent}, []float64{300, 990})
-		mentions(t, record.InvalidReasons, "the load generator fell behind")
+		}}))
+		r := site.replay(Config{Workload: w})
+		equal(t, "greatest lag and last send", []float64{*r.Summary.Lag.Max, *r.rows[499].Sent}, []float64{300, 4990})
+		mentions(t, r.InvalidReasons, "the load generator fell behind")
 	})
 }
 
@@ -156,7 +152,7 @@ func TestALaterTurnFollowsThePacing(t *testing.T) {
 		"causal at 2x":           {Config{Pacing: "causal", Speed: 2}, slow, 6000, 0, "fresh"},
 		"causal after a failure": {Config{Pacing: "causal"}, failing, 7000, 0, "recorded"},
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			p, site := newTape(t), scripted(t, c.reply)
 			turns := p.converse("", "", words(70), 0, 3*time.Second)
 			turns[0].E2EMillis = new(1000.0)
@@ -183,7 +179,7 @@ func TestASkippedTurnStillTakesItsTime(t *testing.T) {
 
 func TestARunWithAHungReplyEndsAfterItsGrace(t *testing.T) {
 	for reason, cfg := range map[string]Config{"duration": {Duration: 2 * time.Second}, "interrupted": {}} {
-		timed(t, reason, func(t *testing.T) {
+		onFakeClock(t, reason, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			if cfg.Duration == 0 {
@@ -202,7 +198,7 @@ func TestARunWithAHungReplyEndsAfterItsGrace(t *testing.T) {
 
 func TestARequestDueInTimeIsSentHoweverLate(t *testing.T) {
 	// On the real clock these cannot all leave within the duration.
-	r := taking(t, 0).replay(Config{Traces: newTape(t).copies(3*buildAhead, 0).shape(), Duration: time.Microsecond})
+	r := taking(t, 0).replay(Config{Traces: newTape(t).copies(1000, 0).shape(), Duration: time.Microsecond})
 	equal(t, "skipped", r.Summary.Skips, nil)
 }
 
@@ -221,12 +217,12 @@ func TestAnEndlessLoopCountsOnlyWhatItReached(t *testing.T) {
 	endless := func(t *testing.T) Config {
 		return Config{Traces: newTape(t).arrivals(millisOf(0, 1, 2, 3)...).shape(), Concurrency: 1, Loop: true, Duration: 950 * ms}
 	}
-	timed(t, "to its end", func(t *testing.T) {
+	onFakeClock(t, "to its end", func(t *testing.T) {
 		r := taking(t, 100*ms).replay(endless(t))
 		equal(t, "results", r.counts(), [4]int{10, 0, 0, 0})
 		equal(t, "partial, valid", []bool{r.Partial, r.Valid}, []bool{false, true})
 	})
-	timed(t, "interrupted", func(t *testing.T) {
+	onFakeClock(t, "interrupted", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 450*ms)
 		defer cancel()
 		r := taking(t, 100*ms).replayUntil(ctx, endless(t))

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/replayflag"
+	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -20,26 +23,26 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 	if err := cfg.validatePreparation(); err != nil {
 		return nil, err
 	}
-	plan, err := newSharedPlan(&cfg)
+	shared, err := newSharedPlan(&cfg)
 	if err != nil {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
-	target, err := newTarget(&cfg)
+	conn, err := connect(&cfg)
 	if err != nil {
 		return nil, err
 	}
-	defer target.pool.Close()
+	defer conn.pool.Close()
 	if err := reservePlan(ctx, cfg.Plan, cfg.Force); err != nil {
 		return nil, err
 	}
-	r, err := load(ctx, cfg)
+	selected, err := newSelection(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
+	defer selected.close()
 
-	r.target = target
+	r := &run{selection: selected, target: &target{connection: conn}}
 	preview, err := r.prepare(ctx)
 	if errors.Is(err, context.Canceled) {
 		return nil, fmt.Errorf("stopped before the plan was written: %w", err)
@@ -47,25 +50,25 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 		return nil, err
 	}
 	if cfg.StartIn > 0 {
-		plan.StartAt = time.Now().Add(cfg.StartIn + time.Second - 1).Truncate(time.Second).UTC()
-	} else if !plan.StartAt.IsZero() && time.Now().After(plan.StartAt) {
+		shared.StartAt = time.Now().Add(cfg.StartIn + time.Second - 1).Truncate(time.Second).UTC()
+	} else if !shared.StartAt.IsZero() && time.Now().After(shared.StartAt) {
 		return nil, errors.New("--start-at passed while the cache was prepared; a time such as +2m counts from when that is done")
 	}
-	plan.keep(r)
-	preview.Plan = &result.Prepared{File: cfg.Plan, ID: plan.ID, StartAt: known(plan.StartAt)}
-	return preview, plan.write(ctx, cfg.Plan, cfg.Force)
+	shared.keep(r)
+	preview.Plan = &result.Prepared{File: cfg.Plan, ID: shared.ID, StartAt: known(shared.StartAt)}
+	return preview, shared.write(ctx, cfg.Plan, cfg.Force)
 }
 
-func (r *replayer) prepare(ctx context.Context) (*Preview, error) {
+func (r *run) prepare(ctx context.Context) (*Preview, error) {
 	if err := r.fitToTarget(ctx); err != nil {
 		return nil, err
 	}
-	ro := r.survey(0)
-	if err := r.checkSkips(ro); err != nil {
+	ro := timed.NewRoster(r.plan, r.cfg.pace())
+	if err := r.checkSkips(&ro.Tally); err != nil {
 		return nil, err
 	}
 	if r.cfg.Shards > 0 {
-		if err := r.deal(ro); err != nil {
+		if _, err := r.deal(ro); err != nil {
 			return nil, err
 		}
 	}
@@ -78,26 +81,26 @@ func (r *replayer) prepare(ctx context.Context) (*Preview, error) {
 	if len(r.evidence.Invalid) > 0 {
 		return nil, errors.New(r.evidence.Invalid[0])
 	}
-	return r.preview(r.workloadContract(), r.loadContract()), nil
+	return r.preview(r.plan, r.loadContract()), nil
 }
 
 func newSharedPlan(cfg *Config) (*sharedPlan, error) {
-	if _, err := newTarget(cfg); err != nil {
+	if _, _, err := cfg.endpoint(); err != nil {
 		return nil, err
 	}
 	return &sharedPlan{
 		V: planVersion, ID: rand.Text()[:12], StartAt: cfg.StartAt.UTC(), Shards: cfg.Shards,
-		Traces: locate(cfg.Traces), Settings: cfg.encodeSettings(), Secrets: cfg.secrets(),
+		Traces: locate(cfg.Traces), Settings: replayflag.Encode(cfg), Secrets: cfg.secrets(),
 	}, nil
 }
 
 // keep notes what the preparation found and did.
-func (p *sharedPlan) keep(r *replayer) {
+func (p *sharedPlan) keep(r *run) {
 	t := r.target
-	p.Hash, p.Salt, p.Command = r.plan.Hash, hexNumber(r.salt), r.command()
+	p.Hash, p.Salt, p.Command = r.workload.Hash, mix.Hex(r.plan.Salt), r.cfg.command()
 	p.Deployment, p.Reset, p.Primed = r.deploymentContract(), r.reset, r.primed
-	p.ColdStart, p.Warnings = r.evidence.ColdStart, r.evidence.Warnings
-	p.Calibration, p.Models, p.Forcing, p.Salting = t.calibration, t.models, t.forcing, t.salting
+	p.ColdStart, p.Warnings = t.coldStart, r.warnings
+	p.Calibration, p.Models, p.Forcing, p.Salting = t.calibration, t.Models, t.Forcing, t.Salting
 	for _, url := range r.cfg.Metrics {
 		p.Metrics = append(p.Metrics, withoutSecrets(url))
 	}

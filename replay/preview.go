@@ -7,8 +7,7 @@ import (
 	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/rundir"
-	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -22,56 +21,41 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 	if cfg.Plan != "" {
 		return nil, configErrorf("--dry-run shows a whole run; leave out --prepare and --plan")
 	}
-	if _, err := cfg.complete(ctx); err != nil {
-		return nil, err
-	}
-	cfg = cfg.withDefaults()
-	if cfg.Target != "" {
-		if _, err := newTarget(&cfg); err != nil {
-			return nil, err
-		}
-	}
-	if err := rundir.CheckAttachments(cfg.Attach); err != nil {
+	if err := cfg.checkOffline(ctx); err != nil {
 		return nil, err
 	}
 	cfg.Log, cfg.LogWarning = nil, nil // the warnings are in the preview
-	r, err := load(ctx, cfg)
+	s, err := newSelection(ctx, cfg.withDefaults())
 	if err != nil {
 		return nil, err
 	}
-	defer r.close()
-
-	workload, load := r.workloadContract(), r.loadContract()
-	r.target = &target{models: map[string]server.Model{}}
-	for request := range r.plan.All() {
-		r.target.models[request.Model] = server.Model{Context: cfg.ContextLength}
-	}
-	return r.preview(workload, load), nil
+	defer s.close()
+	planned := s.newPlan(plan.Target{Context: cfg.ContextLength}, s.schedule, newSalt())
+	return s.preview(planned, s.cfg.declaredLoad()), nil
 }
 
-func (r *replayer) preview(workload result.Workload, load result.Load) *Preview {
-	cfg, p := &r.cfg, &Preview{Workload: workload, Load: load, Skips: map[string]int{}, Endless: r.schedule.Endless}
+func (s *selection) preview(planned *plan.Plan, load result.Load) *Preview {
+	cfg := &s.cfg
+	p := &Preview{Workload: s.workloadContract(), Load: load, Endless: s.schedule.Endless}
+	tally := plan.Tally{Skips: map[string]int{}}
 	var sessions keyset.Set
-	for j := range r.planned {
-		if !j.skipped() && cfg.Duration > 0 && j.Due > cfg.Duration {
-			j.skip(result.ReasonDuration)
+	for r := range planned.All {
+		if !r.Skipped() && cfg.Duration > 0 && r.Due > cfg.Duration {
+			r.Unsent = result.ReasonDuration
 		}
-		if p.Scheduled++; j.skipped() {
-			p.Skipped++
-			p.Skips[j.row.Error]++
+		tally.Add(r)
+		if r.Skipped() {
 			continue
 		}
-		if j.row.Clipped {
-			p.Clipped++
-		}
-		if sessions.Add(mix.Of(uint64(j.Session.Index), uint64(j.Copy), uint64(j.Pass))) {
+		if sessions.Add(mix.Of(uint64(r.Session.Index), uint64(r.Copy), uint64(r.Pass))) {
 			p.Sessions++
 		}
-		p.PromptTokens += j.Path(j.variant).Tokens()
-		p.OutputTokens += cmp.Or(j.output, j.OutputTokens) * j.Replies
-		p.Duration = j.Due.Seconds()
+		p.PromptTokens += r.Steps().Tokens()
+		p.OutputTokens += cmp.Or(r.Output, r.OutputTokens) * r.Replies
+		p.Duration = r.Due.Seconds()
 	}
-	p.Warnings = append([]string{}, r.evidence.Warnings...)
+	p.Scheduled, p.Skipped, p.Skips, p.Clipped = tally.Requests, tally.Skipped, tally.Skips, tally.Clipped
+	p.Warnings = append([]string{}, s.warnings...)
 	gaps := p.Scheduled - p.Skipped // a generated arrival has one before it, even the first
 	if cfg.recordedTimes() {
 		gaps--

@@ -9,8 +9,10 @@ import (
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 )
 
 // checkReplies refuses what would change a prompt or a reply's length.
@@ -44,37 +46,36 @@ func (c *Config) redact(reply []byte) *format.Record {
 }
 
 // forgoMarkers gives up the declared cache state where it would take words in the prompt.
-func (r *replayer) forgoMarkers() error {
-	if r.cfg.SaveReplies == nil || r.target.salting == workload.SaltField {
+func (r *run) forgoMarkers() error {
+	if r.cfg.SaveReplies == nil || r.target.Salting == workload.SaltField {
 		return nil
 	}
-	if r.cfg.Cache == cacheWarm || r.cfg.Cache == cacheHot || r.cfg.SessionMode == sessionsUnique {
+	if r.cfg.Cache == plan.CacheWarm || r.cfg.Cache == plan.CacheHot || r.cfg.SessionMode == plan.SessionsUnique {
 		return errors.New("the target has no working cache_salt, and --save-replies puts no marker in a prompt; leave out --cache and --session-mode")
 	}
-	if r.cfg.Cache == cacheCold {
+	if r.cfg.Cache == plan.CacheCold {
 		r.warnf("the target has no working cache_salt, and --save-replies puts no marker in a prompt, so the cache is used as found")
 	}
-	r.cfg.Cache, r.target.salting = cacheKeep, workload.SaltNone
+	r.cfg.Cache, r.target.Salting = plan.CacheKeep, workload.SaltNone
 	return nil
 }
 
 // collectReplies redacts a repeat's replies once its clock has stopped.
-func (r *replayer) collectReplies(jobs []*job) error {
-	slices.SortFunc(jobs, func(a, b *job) int { return a.index - b.index })
-	for _, j := range jobs {
-		body, err := r.build(j)
+func (r *run) collectReplies(answers []timed.Answer) error {
+	for _, a := range answers {
+		body, err := a.Build()
 		if err != nil {
 			return err
 		}
-		request, err := j.API.Parse(body)
+		request, err := a.API.Parse(body)
 		if err != nil {
 			return err
 		}
-		plain := api.EncodeReply(j.answer)
+		plain := api.EncodeReply(a.Choices)
 		redacted := r.cfg.redact(plain)
 		saved := rundir.Reply{
-			ID: j.ID, Copy: j.Copy, Pass: j.Pass, Repeat: j.row.Repeat, FinishReason: j.row.FinishReason, Reply: redacted.Reply,
-			InvalidJSON: slices.ContainsFunc(j.answer, func(m api.Message) bool { return invalidJSON(m, request.WantsJSON()) }),
+			ID: a.ID, Copy: a.Copy, Pass: a.Pass, Repeat: r.plan.Repeat, FinishReason: a.FinishReason, Reply: redacted.Reply,
+			InvalidJSON: slices.ContainsFunc(a.Choices, func(m api.Message) bool { return invalidJSON(m, request.WantsJSON()) }),
 		}
 		if !bytes.Equal(plain, redacted.Reply) {
 			saved.KeyID = redacted.KeyID

@@ -154,7 +154,7 @@ func TestSelectionKeepsWholeSessionsAndIsListed(t *testing.T) {
 		"source":     {Config{Filter: Filter{OnlySources: []string{"pod1"}}}, 6, result.Selection{Sources: []string{"pod1"}}},
 		"model":      {Config{Filter: Filter{OnlyModels: []string{sim.DefaultModel}}}, 12, result.Selection{Models: []string{sim.DefaultModel}}},
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			site := taking(t, ms)
 			c.cfg.Traces, c.listed.TooLong = traces, "skip"
 			r := site.replay(c.cfg)

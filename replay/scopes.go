@@ -7,19 +7,19 @@ import (
 )
 
 // checkScopes refuses an objective for a class or model that no request has. It
-// runs again after the probe, which names the models that the trace does not.
-func (r *replayer) checkScopes() error {
-	objectives, _ := r.cfg.objectives() // validated
+// runs again after the probe, with the model that the requests which name none go to.
+func (s *selection) checkScopes(soleModel string) error {
+	objectives, _ := s.cfg.objectives() // validated
 	for _, o := range objectives {
 		kind, name := o.Scope()
 		matches := func(q *workload.Request) bool {
 			if kind == "class" {
 				return q.Class == name
 			}
-			return cmp.Or(r.sentModel(q), name) == name
+			return cmp.Or(s.sentModel(q, soleModel), name) == name
 		}
 		switch {
-		case kind == "" || r.anyRequest(r.cfg.Excerpt, matches):
+		case kind == "" || s.anyRequest(s.cfg.Excerpt, matches):
 		case kind == "class":
 			return configErrorf("--slo %q covers no request: none that is selected has the class %q; 'tokentape inspect' lists the classes", o, name)
 		default:
@@ -30,16 +30,16 @@ func (r *replayer) checkScopes() error {
 }
 
 // anyRequest looks among the selected requests, or in the whole trace.
-func (r *replayer) anyRequest(wholeTrace bool, matches func(*workload.Request) bool) bool {
+func (s *selection) anyRequest(wholeTrace bool, matches func(*workload.Request) bool) bool {
 	if wholeTrace {
-		for request := range r.plan.All() {
+		for request := range s.workload.Scan {
 			if matches(request) {
 				return true
 			}
 		}
 		return false
 	}
-	for item := range r.schedule.All() {
+	for item := range s.schedule.All() {
 		if matches(item.Request) {
 			return true
 		}
@@ -48,14 +48,12 @@ func (r *replayer) anyRequest(wholeTrace bool, matches func(*workload.Request) b
 }
 
 // sentModel is the model that a request goes to, or empty if that is not known yet.
-func (r *replayer) sentModel(q *workload.Request) string {
+func (s *selection) sentModel(q *workload.Request, soleModel string) string {
 	switch {
-	case r.cfg.Model != "":
-		return r.cfg.Model
+	case s.cfg.Model != "":
+		return s.cfg.Model
 	case readable(q.Model):
 		return q.Model
-	case r.target != nil:
-		return r.soleModel()
 	}
-	return ""
+	return soleModel
 }

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -175,7 +173,7 @@ func TestCapsAreDividedAmongTheShards(t *testing.T) {
 		"all at once":   {Rate: math.Inf(1), MaxConcurrency: 7},
 		"a cap":         {MaxConcurrency: 7},
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			site := taking(t, time.Second)
 			cfg.Traces = newTape(t).arrivals(make([]time.Duration, 18)...).shape()
 			start := site.inShards(site.prepare(cfg))[0].Contract.Output.Started
@@ -192,7 +190,7 @@ func TestCapsAreDividedAmongTheShards(t *testing.T) {
 
 func TestShardsLeaveProbingAndPrimingToThePreparation(t *testing.T) {
 	for _, cache := range []string{"cold", "warm", "hot"} {
-		timed(t, cache, func(t *testing.T) {
+		onFakeClock(t, cache, func(t *testing.T) {
 			site := newSite(t, sim.Config{})
 			cfg := Config{Traces: newTape(t).support(4, 2).shape(), Cache: cache, Warmup: 2}
 			site.replay(cfg)
@@ -296,38 +294,4 @@ func TestAPlanHoldsNoSecretAndAsksForEachAgain(t *testing.T) {
 			}
 		}
 	})
-}
-
-// A new field that shards do not share would make each run with its default, and no error.
-func TestEverySettingIsInThePlanOrKnownToBeLocal(t *testing.T) {
-	local := strings.Fields(`
-		Traces Target Metrics Labels Shards StartAt
-		APIKey Header SaveReplies
-		Repeat FailFast
-		Stdin CAFile WaitReady Attach Out Force Command Log LogWarning Excerpt Plan Shard StartIn`,
-	) // by line: elsewhere in the plan; secret; refused; a process's own
-	var cfg, shard Config
-	shared := map[uintptr]bool{}
-	for _, field := range cfg.settings() {
-		shared[reflect.ValueOf(field).Pointer()] = true
-	}
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[Config]()) {
-		if !field.IsExported() || field.Anonymous {
-			continue
-		}
-		value := reflect.ValueOf(&cfg).Elem().FieldByIndex(field.Index)
-		if inPlan := shared[value.Addr().Pointer()]; inPlan == slices.Contains(local, field.Name) {
-			t.Errorf("%s must be either in settings() or listed here as local", field.Name)
-		} else if inPlan {
-			sample := cmp.Or(map[reflect.Kind]any{
-				reflect.Bool: true, reflect.String: field.Name, reflect.Slice: []string{field.Name},
-				reflect.Float64: 0.1, reflect.Uint64: uint64(math.MaxUint64),
-			}[value.Kind()], any(1_000_000_001))
-			value.Set(reflect.ValueOf(sample).Convert(value.Type()))
-		}
-	}
-	cfg.Rate, cfg.Burstiness = math.Inf(1), math.Inf(1)
-	if err := shard.takeSettings(cfg.encodeSettings()); err != nil || !reflect.DeepEqual(shard, cfg) {
-		t.Errorf("the plan turned %+v into %+v, with error %v", cfg, shard, err)
-	}
 }

@@ -302,8 +302,8 @@ func mentions(t *testing.T, lines []string, want string) {
 	}
 }
 
-// timed runs a subtest on a fake clock.
-func timed(t *testing.T, name string, test func(*testing.T)) {
+// onFakeClock runs a parallel subtest.
+func onFakeClock(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		synctest.Test(t, test)

@@ -3,45 +3,46 @@ package replay
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/server"
-	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/plan"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
-// target is the server under test, and what probing it has shown.
-type target struct {
-	client  *server.Client
-	pool    *server.Pool
-	info    *server.Info
-	monitor *server.Monitor
-	probers []server.Prober         // one for each API and model in use
-	models  map[string]server.Model // by recorded name
-	forcing api.Forcing
-	salting workload.Salting
-	block   int // zero if unknown
-
-	calibration calibration
+// connection is the way to the server under test. The caller closes its pool.
+type connection struct {
+	client *server.Client
+	pool   *server.Pool
 }
 
-func newTarget(cfg *Config) (*target, error) {
-	if cfg.Target == "" {
-		return nil, configErrorf("name the server with --target, such as --target http://127.0.0.1:8000")
+func (c *Config) endpoint() (*transport.Endpoint, *x509.CertPool, error) {
+	if c.Target == "" {
+		return nil, nil, configErrorf("name the server with --target, such as --target http://127.0.0.1:8000")
 	}
-	endpoint, err := transport.ParseEndpoint(cfg.Target)
+	endpoint, err := transport.ParseEndpoint(c.Target)
 	if err != nil {
-		return nil, configErrorf("--target: %v", err)
+		return nil, nil, configErrorf("--target: %v", err)
 	}
-	roots, err := transport.LoadRoots(cfg.CAFile)
+	roots, err := transport.LoadRoots(c.CAFile)
 	if err != nil {
-		return nil, configErrorf("--ca-file: %v", err)
+		return nil, nil, configErrorf("--ca-file: %v", err)
+	}
+	return endpoint, roots, nil
+}
+
+// connect opens no socket yet.
+func connect(cfg *Config) (connection, error) {
+	endpoint, roots, err := cfg.endpoint()
+	if err != nil {
+		return connection{}, err
 	}
 	pool := server.NewPool(endpoint, roots)
 	client := &server.Client{
@@ -52,145 +53,110 @@ func newTarget(cfg *Config) (*target, error) {
 	if cfg.transport != nil {
 		client.Transport = cfg.transport
 	}
-	return &target{client: client, pool: pool, models: map[string]server.Model{}}, nil
+	return connection{client, pool}, nil
 }
 
-// probe checks the target and fits the plan to it. It sends only one-token requests.
-func (r *replayer) probe(ctx context.Context) (err error) {
-	if err := r.waitReady(ctx); err != nil {
+// target is the server under test, and what probing it has shown.
+type target struct {
+	connection
+	plan.Target
+	info        *server.Info
+	monitor     *server.Monitor
+	probers     []server.Prober // one for each API and model in use
+	calibration plan.Calibration
+	renderings  map[*workload.Template]workload.Rendering
+	coldStart   *result.ColdStart
+}
+
+// probe checks the target, and learns what a plan needs. It sends only one-token requests.
+func (t *target) probe(ctx context.Context, s *selection) (err error) {
+	if err := t.waitReady(ctx, s); err != nil {
 		return err
 	}
-	t := r.target
-	stop := r.log.Follow(func() string { return "probing " + t.client.Endpoint.String() })
-	defer stop()
+	defer s.log.Follow(func() string { return "probing " + t.client.Endpoint.String() })()
 	if t.info, err = t.client.Discover(ctx); err != nil {
 		return err
 	}
-	t.monitor = t.client.NewMonitor(ctx, r.cfg.Metrics)
+	t.monitor = t.client.NewMonitor(ctx, s.cfg.Metrics)
 	_, block := t.monitor.CacheSettings()
-	t.block = cmp.Or(r.cfg.BlockSize, t.info.BlockSize, block)
+	t.BlockSize = cmp.Or(s.cfg.BlockSize, t.info.BlockSize, block)
 
-	templates, models, text := r.inUse()
+	templates, models, text := s.inUse()
+	t.Models = map[string]plan.Model{}
 	for _, model := range models {
-		if err := r.chooseModel(model); err != nil {
+		if err := t.chooseModel(s, model); err != nil {
 			return err
 		}
 	}
 	if len(templates) == 0 {
 		return nil // checkSkips says why
 	}
-	if err := r.calibrate(ctx, templates); err != nil {
+	if err := t.calibrate(ctx, s, templates); err != nil {
 		return err
 	}
-	return r.probeCache(ctx, text)
+	return t.probeCache(ctx, text)
 }
 
-// inUse lists the templates and recorded models of the requests that can be
-// sent, and reports whether any holds real text.
-func (r *replayer) inUse() (templates []*workload.Template, models []string, text bool) {
-	for item := range r.schedule.All() {
-		if item.Skip != "" {
-			continue
-		}
-		if !slices.Contains(templates, item.Template()) {
-			templates = append(templates, item.Template())
-		}
-		if !slices.Contains(models, item.Model) {
-			models = append(models, item.Model)
-		}
-		text = text || item.Text
-	}
-	return templates, models, text
-}
-
-func (r *replayer) waitReady(ctx context.Context) error {
-	client := r.target.client
-	if r.cfg.WaitReady == 0 {
+func (t *target) waitReady(ctx context.Context, s *selection) error {
+	if s.cfg.WaitReady == 0 {
 		return nil
 	}
-	stop := r.log.Follow(func() string { return "waiting for " + client.Endpoint.String() })
-	defer stop()
-	if !client.WaitReady(ctx, r.cfg.Model, r.cfg.WaitReady) {
-		return cmp.Or(ctx.Err(), fmt.Errorf("%s was not ready after %s; check --target, --model and the server's log, or raise --wait-ready", client.Endpoint, r.cfg.WaitReady))
+	defer s.log.Follow(func() string { return "waiting for " + t.client.Endpoint.String() })()
+	if !t.client.WaitReady(ctx, s.cfg.Model, s.cfg.WaitReady) {
+		return cmp.Or(ctx.Err(), fmt.Errorf("%s was not ready after %s; check --target, --model and the server's log, or raise --wait-ready", t.client.Endpoint, s.cfg.WaitReady))
 	}
 	return nil
 }
 
-// chooseModel decides which of the target's models stands for a recorded one.
-func (r *replayer) chooseModel(recorded string) error {
-	t := r.target
-	if _, chosen := t.models[recorded]; chosen {
-		return nil
-	}
-	name, offered := cmp.Or(r.cfg.Model, recorded), t.info.Models
-	if r.cfg.Model == "" && !readable(recorded) {
-		switch name = r.soleModel(); {
-		case name != "":
-		case t.info.NoListing:
-			return fmt.Errorf("%s has no /v1/models (HTTP 404); check --target, or if it is right, pass --model", t.client.Endpoint)
-		default:
-			return fmt.Errorf("the trace does not name the model of some requests; pass --model%s", listModels(offered, ", one of "))
+// calibrate learns how far a reply's length can be forced, and each template's overhead.
+func (t *target) calibrate(ctx context.Context, s *selection, templates []*workload.Template) error {
+	t.Forcing, t.calibration = api.ForceMinTokens, plan.NewCalibration()
+	for _, template := range templates {
+		if err := t.chooseModel(s, template.Model); err != nil {
+			return err
 		}
-	}
-	model := t.info.Find(name)
-	switch {
-	case model != nil:
-	case len(offered) == 0:
-		model = &server.Model{Name: name} // the first probe will tell
-	case r.cfg.Model != "":
-		return fmt.Errorf("%s does not serve the model %q; set --model to%s", t.client.Endpoint, name, listModels(offered, " one of "))
-	default:
-		return fmt.Errorf("the trace was recorded for the model %q, which %s does not serve; pass --model%s", name, t.client.Endpoint, listModels(offered, ", one of "))
-	}
-	t.models[recorded] = server.Model{Name: name, Context: cmp.Or(r.cfg.ContextLength, model.Context)}
-	return nil
-}
-
-func readable(model string) bool {
-	return model != "" && !strings.HasPrefix(model, trace.UnservedPrefix)
-}
-
-// soleModel is the only model that the target serves, else the only one that
-// the trace names, else empty.
-func (r *replayer) soleModel() string {
-	if offered := r.target.info.Models; len(offered) == 1 {
-		return offered[0].Name
-	}
-	var sole string
-	for _, t := range r.plan.Templates {
-		if readable(t.Model) {
-			if sole != "" && sole != t.Model {
-				return ""
+		prober := server.Prober{Client: t.client, API: template.API, Model: server.Model(t.Models[template.Model]), Block: t.BlockSize}
+		if !slices.Contains(t.probers, prober) {
+			t.probers = append(t.probers, prober)
+			began := time.Now()
+			forcing, err := prober.Forcing(ctx)
+			if err != nil {
+				return err
 			}
-			sole = t.Model
+			if t.coldStart == nil {
+				t.coldStart = &result.ColdStart{Probe: new(plan.Millis(time.Since(began)))}
+			}
+			t.Forcing = min(t.Forcing, forcing)
+		}
+		ask := func(probe *api.Request) (int, error) { return prober.Count(ctx, probe) }
+		if err := t.learnRendering(s, template, ask); err != nil {
+			return err
 		}
 	}
-	return sole
+	if t.Forcing == api.ForceLimit && s.cfg.OutputLength == asRecorded {
+		s.warnf("the target refuses ignore_eos, so replies can be shorter than recorded")
+	}
+	return nil
 }
 
-func listModels(models []server.Model, several string) string {
-	var names []string
-	for _, m := range models[:min(len(models), 5)] {
-		names = append(names, strconv.Quote(m.Name))
+func (t *target) learnRendering(s *selection, template *workload.Template, ask workload.Counter) error {
+	rendering, warnings, err := t.calibration.Rendering(template, t.Models[template.Model], ask)
+	if err != nil {
+		return err
 	}
-	switch len(models) {
-	case 0:
-		return ""
-	case 1:
-		return " " + names[0]
-	case len(names):
-		return several + strings.Join(names, ", ")
-	default:
-		return several + strings.Join(names, ", ") + " and those at /v1/models"
+	if t.renderings == nil {
+		t.renderings = map[*workload.Template]workload.Rendering{}
 	}
+	t.renderings[template] = rendering
+	s.warn(warnings...)
+	return nil
 }
 
 // probeCache finds how to salt real text, and the cache's block if the server did not tell.
-func (r *replayer) probeCache(ctx context.Context, text bool) error {
-	t := r.target
-	t.salting = workload.SaltField
+func (t *target) probeCache(ctx context.Context, text bool) error {
+	t.Salting = workload.SaltField
 	for _, prober := range t.probers {
-		if !text && t.block > 0 {
+		if !text && t.BlockSize > 0 {
 			break
 		}
 		// Each API is probed, since releases differ in which of them take a salt.
@@ -200,10 +166,10 @@ func (r *replayer) probeCache(ctx context.Context, text bool) error {
 		}
 		// Pooling replies report no hits to test a salt by, and most pooling models cache nothing.
 		if !cache.SaltWorks && (!prober.API.Pools || cache.SaltRefused || cache.Hits) {
-			t.salting = workload.SaltMarker
+			t.Salting = workload.SaltMarker
 		}
-		if cache.ToTheToken && t.block == 0 {
-			t.block = 1
+		if cache.ToTheToken && t.BlockSize == 0 {
+			t.BlockSize = 1
 		}
 		if !text {
 			break

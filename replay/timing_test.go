@@ -18,7 +18,7 @@ func one(t *testing.T, script func(stream)) (outcome, *result.Row) {
 }
 
 func TestOnlyOutputEventsAreTimed(t *testing.T) {
-	timed(t, "role, finish and usage events", func(t *testing.T) {
+	onFakeClock(t, "role, finish and usage events", func(t *testing.T) {
 		r, row := one(t, func(s stream) {
 			s.delta(10*ms, `{"role":"assistant","content":""}`).text(200*ms, 220*ms, 240*ms).stop(245*ms).
 				usage(300*ms, `"prompt_tokens":10,"completion_tokens":3`)
@@ -27,7 +27,7 @@ func TestOnlyOutputEventsAreTimed(t *testing.T) {
 		equal(t, "TTFT, TPOT, end to end, tokens a second", []float64{*s.TTFT.Mean, *s.TPOT.Mean, *s.E2E.Mean, *s.TokensPerSecond.Mean}, []float64{200, 20, 300, 30})
 		equal(t, "gaps", row.Gaps, []float32{20, 20})
 	})
-	timed(t, "a reply that is not streamed", func(t *testing.T) {
+	onFakeClock(t, "a reply that is not streamed", func(t *testing.T) {
 		r, _ := one(t, func(s stream) {
 			time.Sleep(300 * ms)
 			s.Header().Set("Content-Type", "application/json")
@@ -47,7 +47,7 @@ func TestReasoningAndToolCallsAreOutput(t *testing.T) {
 		{"reasoning alone", `{"reasoning":"hm"}`, nil},
 		{"tool calls alone", `{"tool_calls":[{"index":0,"function":{"arguments":"1"}}]}`, nil},
 	} {
-		timed(t, c.name, func(t *testing.T) {
+		onFakeClock(t, c.name, func(t *testing.T) {
 			r, _ := one(t, func(s stream) {
 				if s.delta(100*ms, c.delta).delta(120*ms, c.delta); c.answer != nil {
 					s.text(500 * ms)
@@ -60,12 +60,12 @@ func TestReasoningAndToolCallsAreOutput(t *testing.T) {
 }
 
 func TestEventsAreNotTokens(t *testing.T) {
-	timed(t, "seven tokens in three events", func(t *testing.T) {
+	onFakeClock(t, "seven tokens in three events", func(t *testing.T) {
 		_, row := one(t, func(s stream) { s.text(100*ms, 130*ms, 160*ms).finish(160*ms, 7) })
 		equal(t, "gaps", row.Gaps, []float32{30, 30})
 		equal(t, "TPOT", row.TPOT, new(10.0))
 	})
-	timed(t, "one token", func(t *testing.T) {
+	onFakeClock(t, "one token", func(t *testing.T) {
 		r, _ := one(t, func(s stream) { s.text(100*ms).finish(100*ms, 1) })
 		equal(t, "samples of TTFT, ITL, TPOT", []int{r.Summary.TTFT.Count, r.Summary.ITL.Count, r.Summary.TPOT.Count}, []int{1, 0, 0})
 	})
@@ -86,13 +86,13 @@ func TestTokenCountsAreTheServers(t *testing.T) {
 		"final usage":   func(s stream) { spaces(s, false).usage(55*ms, `"prompt_tokens":10,"completion_tokens":12`) },
 		"running usage": func(s stream) { spaces(s, true) },
 	} {
-		timed(t, name, func(t *testing.T) {
+		onFakeClock(t, name, func(t *testing.T) {
 			r, row := one(t, script)
 			equal(t, "output tokens", r.Summary.OutputTokens, new(12))
 			equal(t, "TPOT", row.TPOT, new(4.0))
 		})
 	}
-	timed(t, "no usage", func(t *testing.T) {
+	onFakeClock(t, "no usage", func(t *testing.T) {
 		r, row := one(t, func(s stream) { spaces(s, false) })
 		equal(t, "output tokens", r.Summary.OutputTokens, nil)
 		equal(t, "TPOT and throughput", []*float64{row.TPOT, r.Summary.OutputThroughput}, []*float64{nil, nil})
@@ -109,13 +109,13 @@ func TestErrorsInsideA200AreFailures(t *testing.T) {
 		func(s stream) { s.event(0, "[DONE]") },
 		func(s stream) { s.text(10 * ms) },
 	}
-	timed(t, "beside a success", func(t *testing.T) {
+	onFakeClock(t, "beside a success", func(t *testing.T) {
 		r := scripted(t, func(n int, s stream) { replies[n](s) }).replay(Config{Traces: newTape(t).arrivals(millisOf(0, 1, 2, 3)...).shape()})
 		equal(t, "errors", r.Summary.Errors, map[string]int{"stream_error": 1, "empty": 1, "truncated": 1})
 		equal(t, "TTFT samples and output tokens", []int{r.Summary.TTFT.Count, *r.Summary.OutputTokens}, []int{1, 5})
 		equal(t, "mean TTFT", *r.Summary.TTFT.Mean, 200)
 	})
-	timed(t, "alone", func(t *testing.T) {
+	onFakeClock(t, "alone", func(t *testing.T) {
 		r, _ := one(t, replies[1])
 		equal(t, "median TTFT", r.Summary.TTFT.P50, nil)
 		equal(t, "passed", r.Passed(), false)
@@ -161,13 +161,13 @@ func TestUnreportedHitsAreUnknownNotCold(t *testing.T) {
 }
 
 func TestATargetThatDoesNotKeepToLengthsIsReported(t *testing.T) {
-	timed(t, "it stops early", func(t *testing.T) {
+	onFakeClock(t, "it stops early", func(t *testing.T) {
 		p := newTape(t)
 		p.add(0, with(chat("", "hello"), object{"max_tokens": 300}))
 		r := scripted(t, func(_ int, s stream) { s.text(0).finish(0, 40) }).replay(Config{Traces: p.shape()})
 		mentions(t, r.Warnings, "wanted 300 tokens, got 40")
 	})
-	timed(t, "it fails", func(t *testing.T) {
+	onFakeClock(t, "it fails", func(t *testing.T) {
 		r := scripted(t, func(n int, s stream) {
 			if n < 6 {
 				s.WriteHeader(http.StatusInternalServerError)

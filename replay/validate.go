@@ -6,15 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
@@ -34,7 +35,7 @@ func (c *Config) validate() error {
 	if len(c.Traces) == 0 {
 		return configErrorf("name a trace: a file, a directory, or - for standard input")
 	}
-	for _, check := range []func() error{c.checkChoices, c.checkNumbers, c.checkHeaders, c.checkRecord, c.checkReplies, c.checkConflicts, c.checkCompanions} {
+	for _, check := range []func() error{c.checkValues, c.checkHeaders, c.checkRecord, c.checkReplies, c.checkConflicts, c.checkCompanions} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -44,19 +45,37 @@ func (c *Config) validate() error {
 }
 
 // complete validates a run's configuration. A shard's is filled in from its plan, which is returned.
-func (c *Config) complete(ctx context.Context) (plan *sharedPlan, err error) {
+func (c *Config) complete(ctx context.Context) (shared *sharedPlan, err error) {
+	c.nameWorkload()
 	switch {
 	case c.Plan != "":
-		plan, err = c.join(ctx)
+		shared, err = c.join(ctx)
 	case c.Shards != 0 || c.Shard != 0:
 		err = configErrorf("shards need a --plan, which 'tokentape replay TRACE --target URL --prepare PLAN' writes")
 	case !c.StartAt.IsZero() || c.StartIn != 0:
 		err = configErrorf("--start-at needs --prepare or --plan")
 	}
-	return plan, cmp.Or(err, c.validate())
+	if err != nil {
+		return nil, err
+	}
+	return shared, c.validate()
+}
+
+// checkOffline checks all that can be checked with no server, and needs no target.
+func (c *Config) checkOffline(ctx context.Context) error {
+	if _, err := c.complete(ctx); err != nil {
+		return err
+	}
+	if c.Target != "" {
+		if _, _, err := c.endpoint(); err != nil {
+			return err
+		}
+	}
+	return rundir.CheckAttachments(c.Attach)
 }
 
 func (c *Config) validatePreparation() error {
+	c.nameWorkload()
 	switch {
 	case c.Plan == "":
 		return configErrorf("name the plan to write, such as --prepare plan.json")
@@ -111,55 +130,15 @@ func (c *Config) objectives() ([]evaluate.Objective, error) {
 	return objectives, nil
 }
 
-func (c *Config) checkChoices() error {
-	for _, ch := range []struct {
-		flag, value string
-		allowed     []string
-	}{
-		{"cache", c.Cache, []string{cacheCold, cacheWarm, cacheHot, cacheKeep}},
-		{"session-mode", c.SessionMode, []string{asRecorded, sessionsUnique, sessionsShared}},
-		{"history", c.History, []string{historyAuto, asRecorded}},
-		{"output-length", c.OutputLength, []string{asRecorded, outputNatural}},
-		{"pacing", c.Pacing, []string{pacingOpen, pacingCausal}},
-		{"too-long", c.TooLong, []string{tooLongSkip, tooLongClip}},
-		{"ramp-up-strategy", c.RampUpStrategy, []string{schedule.Linear, schedule.Exponential}},
-	} {
-		if ch.value != "" && !slices.Contains(ch.allowed, ch.value) {
-			return configErrorf("--%s cannot be %q; choose from %s", ch.flag, ch.value, strings.Join(ch.allowed, ", "))
-		}
+func (c *Config) checkValues() error {
+	if err := schedule.Check(schedule.Filter(c.Filter)); err != nil {
+		return configError(err.Error())
 	}
-	return nil
-}
-
-func (c *Config) checkNumbers() error {
-	const finite = math.MaxFloat64
-	for _, n := range []struct {
-		flag        string
-		value, most float64
-	}{
-		{"speed", c.Speed, finite}, {"users", c.Users, finite}, {"sample", c.Sample, 1}, {"max-error-rate", c.MaxErrorRate, 1},
-		{"rate", c.Rate, math.Inf(1)}, {"burstiness", c.Burstiness, math.Inf(1)},
-		{"ramp-up-start-rps", c.RampUpStartRPS, finite}, {"ramp-up-end-rps", c.RampUpEndRPS, finite},
-		{"concurrency", float64(c.Concurrency), 1e6}, {"max-concurrency", float64(c.MaxConcurrency), 1e6},
-		{"limit", float64(c.Limit), finite}, {"repeat", float64(c.Repeat), rundir.MaxRepeats}, {"wait-ready", float64(c.WaitReady), finite}, {"warmup", float64(c.Warmup), 1e6},
-		{"context-length", float64(c.ContextLength), finite}, {"block-size", float64(c.BlockSize), finite},
-		{"duration", float64(c.Duration), finite}, {"max-gap", float64(c.MaxGap), finite}, {"grace", float64(c.Grace), finite},
-		{"first-byte-timeout", float64(c.FirstByteTimeout), finite}, {"idle-timeout", float64(c.IdleTimeout), finite},
-	} {
-		switch {
-		case n.value > n.most && n.most == 1:
-			return configErrorf("--%s is a share: write it like 10%% or 0.1", n.flag)
-		case n.value > n.most:
-			return configErrorf("--%s is too large", n.flag)
-		case !(n.value >= 0): // also NaN
-			return configErrorf("--%s must be above zero", n.flag)
-		}
+	if err := replayflag.Check(c); err != nil {
+		return configError(err.Error())
 	}
 	if _, _, ok := schedule.ParseReplicas(c.Replicas); !ok {
 		return configErrorf("write --replicas as RECORDED:REPLAYED, such as 6:1")
-	}
-	if err := schedule.Check(c.Filter); err != nil {
-		return configError(err.Error())
 	}
 	return nil
 }
@@ -213,7 +192,11 @@ func (c *Config) checkConflicts() error {
 		concurrency = setting{"--concurrency", c.Concurrency > 0}
 		timers      = []setting{rate, ramp, concurrency}
 		endless     = c.Loop && c.Limit == 0
+		bending     setting
 	)
+	if given := replayflag.Given(c, replayflag.BendsTimes); len(given) > 0 {
+		bending = setting{given[0], true}
+	}
 	for _, conflict := range []struct {
 		one    setting
 		others []setting
@@ -221,9 +204,7 @@ func (c *Config) checkConflicts() error {
 	}{
 		{rate, []setting{ramp, concurrency}, "each decides when requests are sent"},
 		{ramp, []setting{concurrency}, "each decides when requests are sent"},
-		{setting{"--speed", c.Speed > 0}, timers, "the second ignores the recorded times"},
-		{setting{"--pacing", c.Pacing != ""}, timers, "the second ignores the recorded times"},
-		{setting{"--max-gap", c.MaxGap > 0}, timers, "the second ignores the recorded times"},
+		{bending, timers, "the second ignores the recorded times"},
 		{concurrency, []setting{{"--max-concurrency", c.MaxConcurrency > 0}}, "a closed loop is its own cap"},
 		{
 			setting{"--rate inf", math.IsInf(c.Rate, 1)},
@@ -231,15 +212,15 @@ func (c *Config) checkConflicts() error {
 			"all requests are sent at once",
 		},
 		{
-			setting{"--cache hot", c.Cache == cacheHot}, []setting{{"--history auto", c.History == historyAuto}},
+			setting{"--cache hot", c.Cache == plan.CacheHot}, []setting{{"--history auto", c.History == historyAuto}},
 			"a prompt cannot be primed before its history is generated",
 		},
 		{
-			setting{"--cache keep", c.Cache == cacheKeep}, []setting{{"--session-mode unique", c.SessionMode == sessionsUnique}},
+			setting{"--cache keep", c.Cache == plan.CacheKeep}, []setting{{"--session-mode unique", c.SessionMode == plan.SessionsUnique}},
 			"one means no salt and the other a salt for each session",
 		},
 		{
-			setting{"--cache " + c.Cache, c.Cache == cacheWarm || c.Cache == cacheHot},
+			setting{"--cache " + c.Cache, c.Cache == plan.CacheWarm || c.Cache == plan.CacheHot},
 			[]setting{{"--concurrency --loop without --limit", endless && concurrency.on && c.Duration > 0}},
 			"passes of unknown number cannot be primed",
 		},
@@ -262,7 +243,7 @@ func (c *Config) checkCompanions() error {
 		{{"--ramp-up-end-rps", c.RampUpEndRPS > 0}, ramp},
 		{{"--fail-fast", c.FailFast}, {"--slo", len(c.SLO) > 0}},
 		{{"--loop", c.Loop}, {"--duration or --limit", c.Duration > 0 || c.Limit > 0}},
-		{{"--session-mode shared", c.SessionMode == sessionsShared}, {"copies to share: --users above 1x", c.copies() > 1}},
+		{{"--session-mode shared", c.SessionMode == plan.SessionsShared}, {"copies to share: --users above 1x", c.copies() > 1}},
 	} {
 		if pair[0].on && !pair[1].on {
 			return configErrorf("%s needs %s", pair[0].name, pair[1].name)

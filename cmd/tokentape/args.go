@@ -8,6 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/replayflag"
+
 	"github.com/tokentape/tokentape/internal/rundir"
 )
 
@@ -44,7 +46,7 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 			continue
 		}
 		if flag.Names()[0] == "wait-ready" && (len(rest) == 1 || !likeDuration.MatchString(rest[1])) {
-			ordered = append(ordered, defaultWaitReady) // the one flag whose value is optional
+			ordered = append(ordered, replayflag.DefaultWaitReady) // the one flag whose value is optional
 			continue
 		}
 		if rest = rest[1:]; len(rest) == 0 || strings.HasPrefix(rest[0], "--") {

@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -29,12 +29,8 @@ func capacitySections(o *capacity.Options) []section {
 		}
 		return toFactor(&o.Headroom, "20%")(s)
 	}
-	sections := replaySections(&o.Replay)
+	sections := replaySections(&o.Replay, replayflag.OneRun)
 	for i := range sections {
-		// A step holds one load, and always stops once it is hopeless.
-		sections[i].options = slices.DeleteFunc(sections[i].options, func(o option) bool {
-			return strings.HasPrefix(o.name, "ramp-up-") || o.name == "fail-fast"
-		})
 		for j := range sections[i].options {
 			o := &sections[i].options[j]
 			o.fallback = cmp.Or(map[string]string{"cache": "warm", "question": result.QuestionCapacity}[o.name], o.fallback)

@@ -104,11 +104,11 @@ func readBase(c *cli.Context, path string) (*compare.Side, error) {
 	if isRun, _ := storage.Exists(c.Context, storage.Join(rundir.Dir(path), rundir.RecordFile)); isRun {
 		return readRun(c, path)
 	}
-	records, plan, err := openPlan(c, []string{path})
+	records, loaded, err := openWorkload(c, []string{path})
 	if err != nil {
 		return nil, err
 	}
 	defer records.Close()
 	warnAll(c.App.ErrWriter, records.Warnings())
-	return compare.FromTrace(path, plan)
+	return compare.FromTrace(path, loaded)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/trace/export"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -41,17 +42,13 @@ func convertSections(c *conversion) []section {
 		},
 	}
 	return []section{
-		{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"}, scaleOption(&c.reading.scale))},
+		{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"}, replayOption(replayflag.Named("scale-lengths"), &c.reading.scale))},
 		importSection(&c.reading.Options),
 		{"Writing other tools' files", []option{
 			{name: "out-block-size", set: toCount(&c.export.BlockSize, 1), fallback: "the trace's, else 16", usage: "`TOKENS` that each id stands for in --to mooncake"},
 			{name: "model", set: toText(&c.export.Model), fallback: "as recorded", usage: "`NAME` of the model in --to openai-batch"},
 		}},
 	}
-}
-
-func scaleOption(into *float64) option {
-	return option{name: "scale-lengths", set: toFactor(into, "0.25 or 25%"), usage: "multiply the lengths of prompts, shared prefixes and replies by `FACTOR`; not for text"}
 }
 
 func convertCommand() *cli.Command {
@@ -82,14 +79,14 @@ func runConvert(c *cli.Context) error {
 		return err
 	}
 	defer out.Abort()
-	records, plan, err := openPlanWith(c, paths, job.reading)
+	records, loaded, err := openWorkloadWith(c, paths, job.reading)
 	if err != nil {
 		return err
 	}
 	defer records.Close()
 	warnAll(c.App.ErrWriter, records.Warnings())
 
-	written, err := schedule.Cut(plan, job.Filter, job.limit, out.Write)
+	written, err := schedule.Cut(loaded, job.Filter, job.limit, out.Write)
 	if err != nil {
 		return err
 	}

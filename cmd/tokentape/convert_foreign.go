@@ -66,15 +66,15 @@ func runExport(c *cli.Context, paths []string, job *conversion) error {
 		defer file.Abort()
 		out, commit, job.export.File = file, file.Commit, shellQuote(path)
 	}
-	records, plan, err := openPlanWith(c, paths, job.reading)
+	records, loaded, err := openWorkloadWith(c, paths, job.reading)
 	if err != nil {
 		return err
 	}
 	defer records.Close()
-	warnAll(c.App.ErrWriter, append(records.Warnings(), plan.Warnings()...))
+	warnAll(c.App.ErrWriter, append(records.Warnings(), loaded.Warnings()...))
 
-	job.export.Plan = plan
-	if job.export.Requests, err = schedule.Select(plan, job.Filter, job.limit); err != nil {
+	job.export.Workload = loaded
+	if job.export.Requests, err = schedule.Select(loaded, job.Filter, job.limit); err != nil {
 		return err
 	}
 	written, err := job.export.Write(out, job.format)

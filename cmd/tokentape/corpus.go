@@ -70,12 +70,12 @@ func runCorpus(c *cli.Context) error {
 	}
 	defer manifestFile.Abort()
 
-	source, plan, err := openPlan(c, paths)
+	source, loaded, err := openWorkload(c, paths)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	records, manifest, err := corpus.Build(c.Context, plan, o)
+	records, manifest, err := corpus.Build(c.Context, loaded, o)
 	if err != nil {
 		return err
 	}

@@ -72,13 +72,13 @@ func runDemo(c *cli.Context) error {
 		out.Close() // the replay takes the folder over
 
 		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
-		records, plan, err := openPlan(c, []string{tracePath})
+		records, loaded, err := openWorkload(c, []string{tracePath})
 		if err != nil {
 			return err
 		}
 		defer records.Close()
 		if !c.Bool("json") {
-			if err := report.Profile(c.App.Writer, inspect.Describe(plan, records.Warnings())); err != nil {
+			if err := report.Profile(c.App.Writer, inspect.Describe(loaded, records.Warnings())); err != nil {
 				return err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/render/progress"
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload"
@@ -27,13 +28,13 @@ func inspectCommand() *cli.Command {
 			if err := cmp.Or(err, checkStdout(c, "html"), readOptions(c, []section{importSection(&how.Options)})); err != nil {
 				return err
 			}
-			records, plan, err := openPlanWith(c, paths, how)
+			records, loaded, err := openWorkloadWith(c, paths, how)
 			if err != nil {
 				return err
 			}
 			defer records.Close()
-			profile := inspect.Describe(plan, records.Warnings())
-			err = writeFlagFile(c, "html", func(w io.Writer) error { return report.Trace(profile, plan).HTML(w) })
+			profile := inspect.Describe(loaded, records.Warnings())
+			err = writeFlagFile(c, "html", func(w io.Writer) error { return report.Trace(profile, loaded).HTML(w) })
 			if err != nil || c.String("html") == "-" {
 				return err
 			}
@@ -42,9 +43,7 @@ func inspectCommand() *cli.Command {
 	}
 }
 
-const skipBadUsage = "leave out what is damaged in a trace, and say how much"
-
-func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", skipBadUsage) }
+func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", replayflag.Named("skip-bad").Usage) }
 
 // openTrace reads traces as --skip-bad says. The caller closes the result.
 func openTrace(c *cli.Context, paths []string, options source.Options) (*source.Trace, error) {
@@ -52,9 +51,9 @@ func openTrace(c *cli.Context, paths []string, options source.Options) (*source.
 	return source.OpenWith(c.Context, paths, c.App.Reader, options)
 }
 
-// openPlan reads traces and plans them. The caller closes the first result.
-func openPlan(c *cli.Context, paths []string) (*source.Trace, *workload.Plan, error) {
-	return openPlanWith(c, paths, reading{})
+// openWorkload reads traces as a workload. The caller closes the first result.
+func openWorkload(c *cli.Context, paths []string) (*source.Trace, *workload.Workload, error) {
+	return openWorkloadWith(c, paths, reading{})
 }
 
 // reading is how a trace is to be read.
@@ -63,14 +62,17 @@ type reading struct {
 	scale float64
 }
 
-func openPlanWith(c *cli.Context, paths []string, how reading) (*source.Trace, *workload.Plan, error) {
+func openWorkloadWith(c *cli.Context, paths []string, how reading) (*source.Trace, *workload.Workload, error) {
 	stop := progress.New(c.App.ErrWriter).Follow(func() string { return "reading the trace" })
 	defer stop()
 	records, err := openTrace(c, paths, how.Options)
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, err := workload.LoadScaled(c.Context, records, how.scale)
+	loaded, err := workload.Load(c.Context, records)
+	if err == nil {
+		loaded, err = loaded.Scaled(c.Context, how.scale)
+	}
 	if errors.Is(err, workload.ErrUnscalable) {
 		err = usageErrorf("%w", err)
 	}
@@ -78,5 +80,5 @@ func openPlanWith(c *cli.Context, paths []string, how reading) (*source.Trace, *
 		records.Close()
 		return nil, nil, err
 	}
-	return records, plan, nil
+	return records, loaded, nil
 }

@@ -22,7 +22,7 @@ func replayCommand() *cli.Command {
 		UsageText: "tokentape replay TRACE... --target URL [--speed 2x] [options]\n" +
 			"tokentape replay --plan PLAN --shard I/N --start-at TIME --out FOLDER",
 		Description: traceHelp + "\nThe exit code is 3 if the run is invalid or misses an --slo.",
-		Flags: append(flagsOf(append(replaySections(&replay.Config{}), replySection(&replyOptions{}), shardSection(&replay.Config{}, &shardOptions{}))),
+		Flags: append(flagsOf(append(replaySections(&replay.Config{}, 0), replySection(&replyOptions{}), shardSection(&replay.Config{}, &shardOptions{}))),
 			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
 			forceFlag(), jsonFlag()),
@@ -37,7 +37,7 @@ func runReplay(c *cli.Context) error {
 	if !c.IsSet("plan") {
 		cfg.Warmup = defaultWarmup
 	}
-	if err := readReplayConfig(c, &cfg, append(replaySections(&cfg), replySection(&replies), shardSection(&cfg, &shards))); err != nil {
+	if err := readReplayConfig(c, &cfg, append(replaySections(&cfg, 0), replySection(&replies), shardSection(&cfg, &shards))); err != nil {
 		return err
 	}
 	if err := shards.configure(c, &cfg); err != nil {

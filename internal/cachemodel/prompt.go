@@ -3,6 +3,9 @@
 // vLLM does. Neither is safe for concurrent use.
 package cachemodel
 
+// DefaultBlockSize is vLLM's, and stands in when a server does not tell its own.
+const DefaultBlockSize = 16
+
 // Prompt is a prompt as a prefix cache sees it. Two prompts that agree part of
 // the way share whole steps.
 type Prompt []Step

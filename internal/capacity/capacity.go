@@ -46,11 +46,10 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	defer out.Close()
-	cleanUp, err := o.keepStdin()
-	if err != nil {
+	if err := o.load(ctx); err != nil {
 		return nil, err
 	}
-	defer cleanUp()
+	defer o.Replay.Workload.Close()
 
 	s := &searcher{Options: o, log: progress.New(o.Replay.Log), result: &Result{
 		V: result.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
@@ -163,7 +162,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	if cfg.Out != "" {
 		cfg.Out = storage.Join(cfg.Out, StepsDir, name)
 	}
-	record, err := replay.Run(ctx, rewound(cfg))
+	record, err := replay.Run(ctx, cfg)
 	if errors.Is(err, rundir.ErrKept) { // what was measured still counts
 		s.unsent, err = errors.Join(s.unsent, err), nil
 	}

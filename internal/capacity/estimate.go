@@ -30,11 +30,10 @@ func DryRun(ctx context.Context, o Options) (*Estimate, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	cleanUp, err := o.keepStdin()
-	if err != nil {
+	if err := o.load(ctx); err != nil {
 		return nil, err
 	}
-	defer cleanUp()
+	defer o.Replay.Workload.Close()
 	return o.estimate(ctx)
 }
 
@@ -44,7 +43,7 @@ func (o Options) estimate(ctx context.Context) (*Estimate, error) {
 	case ByUsers, BySpeed:
 		demand = cmp.Or(demand, 1/o.scale())
 	case ByRate:
-		if recorded, err := replay.DryRun(ctx, rewound(o.asRecorded())); err == nil && recorded.RequestRate != nil {
+		if recorded, err := replay.DryRun(ctx, o.asRecorded()); err == nil && recorded.RequestRate != nil {
 			first = cmp.Or(o.Start, round(*recorded.RequestRate))
 			before, after := o.replicas()
 			sent := cmp.Or(o.Replay.Sample, 1) * cmp.Or(o.Replay.Users, 1) * after / before
@@ -62,7 +61,7 @@ func (o Options) estimate(ctx context.Context) (*Estimate, error) {
 
 	var seconds float64
 	for i, load := range loads {
-		preview, err := replay.DryRun(ctx, rewound(o.at(load)))
+		preview, err := replay.DryRun(ctx, o.at(load))
 		if err != nil {
 			return nil, err
 		}

@@ -2,11 +2,13 @@ package capacity
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/replay/result"
@@ -75,12 +77,19 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+// load reads the trace once, so that every step sends the same workload. The caller closes it.
+func (o *Options) load(ctx context.Context) (err error) {
+	o.Replay.Workload, err = replay.Load(ctx, o.at(cmp.Or(o.Start, 1)))
+	return err
+}
+
 // at is the replay of one step.
 func (o Options) at(load float64) replay.Config {
 	c := o.Replay
 	switch o.By {
 	case ByUsers:
-		if c.Users = load; load <= 1 && c.SessionMode == "shared" {
+		c.Users = load
+		if load <= 1 && c.SessionMode == "shared" {
 			c.SessionMode = "" // there are no copies yet
 		}
 	case BySpeed:
@@ -96,8 +105,7 @@ func (o Options) at(load float64) replay.Config {
 // asRecorded is the selection with nothing that shapes the load.
 func (o Options) asRecorded() replay.Config {
 	c := o.Replay
-	c.Speed, c.Pacing, c.MaxGap, c.Rate, c.Burstiness, c.Concurrency, c.MaxConcurrency = 0, "", 0, 0, 0, 0, 0
-	c.Loop, c.Duration = false, 0
+	replayflag.Clear(&c, replayflag.ShapesLoad)
 	return c
 }
 

@@ -190,7 +190,10 @@ func (r *Result) plan(o Options, pass *Step) {
 		if o.By == ByUsers || o.By == BySpeed {
 			share = recorded
 		}
-		r.ReplicasNeeded = new(int(math.Ceil(share**r.Demand / *r.Promise - 1e-9)))
+		demand, promise := *r.Demand, *r.Promise
+		replicas := share * demand / promise
+		const slack = 1e-9 // so that a rounding error asks for no replica more
+		r.ReplicasNeeded = new(int(math.Ceil(replicas - slack)))
 	}
 	cost := func(tokensPerSecond *float64) *float64 {
 		if o.CostPerHour == 0 || tokensPerSecond == nil {

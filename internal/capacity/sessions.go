@@ -15,10 +15,11 @@ type selection struct{ sessions, requests int }
 // selected is zero for a load so low that it sends nothing.
 func (o Options) selected(ctx context.Context, load float64) (selection, error) {
 	cfg := o.at(load)
-	if cfg.Duration, cfg.Excerpt = 0, true; cfg.Loop {
+	cfg.Duration, cfg.Excerpt = 0, true
+	if cfg.Loop {
 		cfg.Loop, cfg.Limit = false, 0
 	}
-	preview, err := replay.DryRun(ctx, rewound(cfg))
+	preview, err := replay.DryRun(ctx, cfg)
 	if errors.Is(err, schedule.ErrNothingSelected) {
 		return selection{}, nil
 	} else if err != nil {
@@ -30,7 +31,8 @@ func (o Options) selected(ctx context.Context, load float64) (selection, error) 
 // next returns the load to try after a step, passing over those that would only
 // repeat an earlier one.
 func (s *searcher) next(ctx context.Context, bounds *search, tried map[selection]bool, last Step) (load float64, more bool, err error) {
-	if load, more = bounds.next(); s.By != ByUsers {
+	load, more = bounds.next()
+	if s.By != ByUsers {
 		return load, more, nil
 	}
 	sent, err := s.selected(ctx, last.Load)

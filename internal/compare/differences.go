@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -71,8 +72,13 @@ func declared(c result.Contract) map[string]string {
 		}
 	}
 	// These differ by design, or follow from the rest.
-	for _, name := range []string{"salt", "salting", "primed", "repeats", "max_error_rate", "warmup"} {
+	for _, name := range []string{"salt", "salting", "primed"} {
 		delete(facts, name)
+	}
+	for f := range replayflag.All {
+		if f.Is(replayflag.Incidental) {
+			delete(facts, f.Difference())
+		}
 	}
 	facts["reset"] = strconv.FormatBool(c.Load.Reset != "")
 	for name, value := range c.Deployment.Labels {
@@ -139,10 +145,11 @@ func (r *Result) differWhereKnown(base, next map[string]string) {
 // their own pace, with about the same hits.
 func (r *Result) differFromRecording(base, next *Side) {
 	replayed := declared(next.Record.Contract)
-	recorded := map[string]string{
-		"workload": base.Record.Contract.Workload.Hash, "arrivals": result.ArrivalsRecorded, "speed": "1", "users": "1",
-		"session_mode": "recorded", "output_length": "recorded",
-		"sample": "", "replicas": "", "max_gap": "", "max_concurrency": "", "models": "", "apis": "", "classes": "", "sources": "",
+	recorded := map[string]string{"workload": base.Record.Contract.Workload.Hash, "arrivals": result.ArrivalsRecorded}
+	for f := range replayflag.All {
+		if f.Key != "" && !f.Is(replayflag.RunsOnly|replayflag.Incidental) {
+			recorded[f.Difference()] = f.AsRecorded
+		}
 	}
 	maps.DeleteFunc(replayed, func(name, _ string) bool { _, matters := recorded[name]; return !matters })
 	before, after := base.Record.Contract.Deployment.Models, next.Record.Contract.Deployment.Models

@@ -41,12 +41,12 @@ func ReadRun(path string) (*Side, error) {
 
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between
 // events, so it has TTFT and total latency only.
-func FromTrace(name string, plan *workload.Plan) (*Side, error) {
+func FromTrace(name string, loaded *workload.Workload) (*Side, error) {
 	side := &Side{Name: name, Rows: rowtable.New(), recorded: true}
-	contract := result.Contract{Workload: result.Workload{Hash: plan.Hash}}
+	contract := result.Contract{Workload: result.Workload{Hash: loaded.Hash}}
 	models := map[string]bool{}
 	var origin time.Duration
-	for r := range plan.All() {
+	for r := range loaded.All() {
 		if r.Index == 0 {
 			origin = r.Arrival
 		}

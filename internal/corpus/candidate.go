@@ -16,7 +16,7 @@ import (
 // candidate is what sampling needs to know of a request.
 type candidate struct {
 	*family
-	index, session int32 // in the plan
+	index, session int32 // in the workload
 	prompt, output int32 // tokens; output is zero if it is only estimated
 	recorded       int32 // output tokens, or -1
 

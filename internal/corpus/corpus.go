@@ -36,12 +36,12 @@ var ErrRaw = errors.New("the trace holds raw text; run 'tokentape sanitize --mod
 
 // Build returns the corpus's records and its manifest. The records keep their
 // order and lose their times, so that replaying them waits for nothing.
-func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Record, *Manifest, error) {
-	m := &Manifest{V: 1, Boundaries: map[string]string{}, Warnings: plan.Warnings(), Rules: Rules{
+func Build(ctx context.Context, loaded *workload.Workload, o Options) ([]*format.Record, *Manifest, error) {
+	m := &Manifest{V: 1, Boundaries: map[string]string{}, Warnings: loaded.Warnings(), Rules: Rules{
 		Size: o.Size, Seed: o.Seed, Similarity: o.Similarity, ExcludedTexts: len(o.Exclude),
 		SessionCap: max(1, int(math.Floor(float64(o.Size)*o.SessionShare+1e-9))),
 	}}
-	all, err := readCandidates(ctx, plan, o, m)
+	all, err := readCandidates(ctx, loaded, o, m)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -49,7 +49,7 @@ func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Recor
 		return nil, nil, errors.New("no request is left: all are excluded, or cannot be replayed")
 	}
 	slices.SortFunc(all, func(a, b *candidate) int { return cmp.Compare(a.rank, b.rank) })
-	chosen, err := sample(plan, all, m)
+	chosen, err := sample(loaded, all, m)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -59,7 +59,7 @@ func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Recor
 		requests = append(requests, int(c.index))
 	}
 	var records list
-	err = plan.Records(plan.Some(requests), func(record *format.Record) error {
+	err = loaded.Records(loaded.Some(requests), func(record *format.Record) error {
 		if record.Kind == trace.KindRequest {
 			record.Clock, record.Arrival = trace.ClockNone, int64(len(records))
 			records = append(records, record)
@@ -73,7 +73,7 @@ func Build(ctx context.Context, plan *workload.Plan, o Options) ([]*format.Recor
 	if err != nil {
 		return nil, nil, err
 	}
-	m.describe(plan.Hash, own.Hash, all, chosen)
+	m.describe(loaded.Hash, own.Hash, all, chosen)
 	return records, m, nil
 }
 
@@ -82,18 +82,18 @@ type list []*format.Record
 func (l list) Len() int                         { return len(l) }
 func (l list) At(i int) (*format.Record, error) { return l[i], nil }
 
-func readCandidates(ctx context.Context, plan *workload.Plan, o Options, m *Manifest) (all []*candidate, err error) {
-	for r := range plan.Scan {
+func readCandidates(ctx context.Context, loaded *workload.Workload, o Options, m *Manifest) (all []*candidate, err error) {
+	for r := range loaded.Scan {
 		if !o.AllowRaw && r.Mode == trace.ModeRaw {
 			return nil, ErrRaw
 		}
 	}
 	rd, next, matched := &reader{texts: map[uint64]text{}, families: map[family]*family{}}, 0, map[string]bool{}
-	err = plan.Records(plan.Scan, func(record *format.Record) error {
+	err = loaded.Records(loaded.Scan, func(record *format.Record) error {
 		if record.Kind != trace.KindRequest {
 			return nil
 		}
-		r := plan.Request(next)
+		r := loaded.Request(next)
 		switch next++; {
 		case rejected(record, o.Exclude, matched):
 			m.LeftOut.Excluded++

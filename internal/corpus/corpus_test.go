@@ -55,7 +55,7 @@ func (t *traffic) build(o Options) ([]*format.Record, *Manifest, error) {
 	for i, r := range t.records {
 		fresh[i] = new(*r)
 	}
-	plan, err := workload.Load(context.Background(), fresh)
+	loaded, err := workload.Load(context.Background(), fresh)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -65,7 +65,7 @@ func (t *traffic) build(o Options) ([]*format.Record, *Manifest, error) {
 	if o.Similarity == 0 {
 		o.Similarity = DefaultSimilarity
 	}
-	return Build(context.Background(), plan, o)
+	return Build(context.Background(), loaded, o)
 }
 
 func (t *traffic) draw(tb testing.TB, o Options) ([]*format.Record, *Manifest) {

@@ -15,7 +15,7 @@ const longShare = 0.05
 
 // sampler chooses from candidates, which are in their seeded order.
 type sampler struct {
-	plan       *workload.Plan
+	loaded     *workload.Workload
 	manifest   *Manifest
 	all        []*candidate
 	chosen     map[*candidate]bool
@@ -23,8 +23,8 @@ type sampler struct {
 	kept       *distinct
 }
 
-func sample(plan *workload.Plan, all []*candidate, m *Manifest) ([]*candidate, error) {
-	s := &sampler{plan, m, all, map[*candidate]bool{}, map[int32]int{}, newDistinct(m.Rules.Similarity)}
+func sample(loaded *workload.Workload, all []*candidate, m *Manifest) ([]*candidate, error) {
+	s := &sampler{loaded, m, all, map[*candidate]bool{}, map[int32]int{}, newDistinct(m.Rules.Similarity)}
 	s.takeBoundaries()
 	if len(s.chosen) > m.Rules.Size {
 		return nil, fmt.Errorf("the trace's boundary cases alone take %d requests; raise --size to that or more", len(s.chosen))
@@ -72,7 +72,7 @@ func (s *sampler) takeBoundaries() {
 			s.take(examples[name][i])
 			s.kept.add(examples[name][i])
 		}
-		s.manifest.Boundaries[name] = s.plan.Request(int(examples[name][i].index)).ID.String()
+		s.manifest.Boundaries[name] = s.loaded.Request(int(examples[name][i].index)).ID.String()
 	}
 }
 

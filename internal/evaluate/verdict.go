@@ -6,13 +6,11 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay/result"
 )
-
-// DefaultBlockSize is vLLM's on a GPU, assumed for a server that does not tell.
-const DefaultBlockSize = 16
 
 // Evidence is what a run saw beside its rows.
 type Evidence struct {
@@ -26,7 +24,7 @@ type Evidence struct {
 // Run computes a run's record. If the table fails, the record is invalid and
 // its figures mean nothing.
 func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective, seen Evidence) *result.Record {
-	block := DefaultBlockSize
+	block := cachemodel.DefaultBlockSize
 	if size := contract.Deployment.BlockSize; size != nil {
 		block = *size
 	}

@@ -67,25 +67,25 @@ type Peak struct {
 
 var peakLengths = []time.Duration{10 * time.Second, time.Minute, 15 * time.Minute, time.Hour}
 
-// Describe profiles a plan.
-func Describe(plan *workload.Plan, warnings []string) *Profile {
+// Describe profiles a workload.
+func Describe(loaded *workload.Workload, warnings []string) *Profile {
 	p := &Profile{
-		Requests: plan.Len(), Sessions: plan.Sessions, Dropped: plan.Dropped, Hash: plan.Hash,
-		PrefixReuse: plan.Reuse(), Peaks: []Peak{},
-		Warnings: append(append([]string{}, warnings...), plan.Warnings()...),
+		Requests: loaded.Len(), Sessions: loaded.Sessions, Dropped: loaded.Dropped, Hash: loaded.Hash,
+		PrefixReuse: loaded.Reuse(), Peaks: []Peak{},
+		Warnings: append(append([]string{}, warnings...), loaded.Warnings()...),
 	}
-	p.countKinds(plan)
-	p.addLengths(plan)
-	if plan.Len() > 0 && plan.Clock != trace.ClockNone {
-		p.addTiming(plan)
+	p.countKinds(loaded)
+	p.addLengths(loaded)
+	if loaded.Len() > 0 && loaded.Clock != trace.ClockNone {
+		p.addTiming(loaded)
 	}
 	return p
 }
 
-func (p *Profile) countKinds(plan *workload.Plan) {
+func (p *Profile) countKinds(loaded *workload.Workload) {
 	// A trace has few mixes of these, so one count a request serves for all.
 	mixes := map[[8]string]int{}
-	for r := range plan.Scan {
+	for r := range loaded.Scan {
 		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), result.UnknownCache)
 		mixes[[...]string{r.Mode, r.APIName(), r.Model, r.Class, r.Source, r.Recorded.Outcome, r.Skip, marker}]++
 	}
@@ -98,12 +98,12 @@ func (p *Profile) countKinds(plan *workload.Plan) {
 	}
 }
 
-func (p *Profile) addLengths(plan *workload.Plan) {
-	sample := func() stats.Sample { return make(stats.Sample, 0, plan.Len()) }
+func (p *Profile) addLengths(loaded *workload.Workload) {
+	sample := func() stats.Sample { return make(stats.Sample, 0, loaded.Len()) }
 	prompt, output, ttft, e2e := sample(), sample(), sample(), sample()
 	var hits, looked int
-	turns := make(stats.Sample, plan.Sessions)
-	for r := range plan.Scan {
+	turns := make(stats.Sample, loaded.Sessions)
+	for r := range loaded.Scan {
 		recorded := r.Recorded
 		turns[r.Session.Index]++
 		prompt.AddCount(recorded.Prompt)
@@ -128,17 +128,17 @@ func (p *Profile) addLengths(plan *workload.Plan) {
 	p.Prompt, p.Output, p.Turns, p.TTFT, p.E2E = prompt.Describe(), output.Describe(), turns.Describe(), ttft.Describe(), e2e.Describe()
 }
 
-func (p *Profile) addTiming(plan *workload.Plan) {
-	demands := make([]schedule.Demand, 0, plan.Len())
-	starts, ends := make([]time.Duration, 0, plan.Len()), make([]time.Duration, 0, plan.Len())
-	for r := range plan.Scan {
+func (p *Profile) addTiming(loaded *workload.Workload) {
+	demands := make([]schedule.Demand, 0, loaded.Len())
+	starts, ends := make([]time.Duration, 0, loaded.Len()), make([]time.Duration, 0, loaded.Len())
+	for r := range loaded.Scan {
 		if demands = append(demands, schedule.DemandOf(r)); r.Duration() > 0 {
 			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
 		}
 	}
 	origin := demands[0].Arrival
 	span := demands[len(demands)-1].Arrival - origin
-	if plan.Clock == trace.ClockUTC {
+	if loaded.Clock == trace.ClockUTC {
 		p.Start = new(time.UnixMicro(origin.Microseconds()).UTC())
 	}
 	p.Duration, p.RequestRate = new(span.Seconds()), stats.Ratio(float64(len(demands)-1), span.Seconds())

@@ -44,11 +44,11 @@ func TestProfilesOfEdgeCases(t *testing.T) {
 			records{request(0, 10, trace.OK), request(1, 900, trace.Timeout)}, "[e2e_ms.count,e2e_ms.max,outcomes]", `[1,10,{"ok":1,"timeout":1}]`,
 		},
 	} {
-		plan, err := workload.Load(t.Context(), c.records)
+		loaded, err := workload.Load(t.Context(), c.records)
 		if err != nil {
 			t.Fatal(err)
 		}
-		profile, err := json.Marshal(Describe(plan, nil))
+		profile, err := json.Marshal(Describe(loaded, nil))
 		if got := gjson.GetBytes(profile, c.path).Raw; err != nil || got != c.want {
 			t.Errorf("%s: %s is %s, %v; want %s", name, c.path, got, err, c.want)
 		}

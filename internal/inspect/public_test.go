@@ -20,11 +20,11 @@ func describeFile(t testing.TB, name string) *Profile {
 		t.Fatal(err)
 	}
 	defer records.Close()
-	plan, err := workload.Load(t.Context(), records)
+	loaded, err := workload.Load(t.Context(), records)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Describe(plan, records.Warnings())
+	return Describe(loaded, records.Warnings())
 }
 
 // The figures were counted from the files without tokentape.

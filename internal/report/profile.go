@@ -23,7 +23,7 @@ func Profile(w io.Writer, t *inspect.Profile) error {
 }
 
 // Trace is the same as a page, with charts.
-func Trace(t *inspect.Profile, plan *workload.Plan) *document.Document {
+func Trace(t *inspect.Profile, loaded *workload.Workload) *document.Document {
 	d := &document.Document{
 		Title: "tokentape inspect", Tone: document.Neutral, Reasons: sentences(t.Warnings),
 		Verdict: words.Some(t.Requests, "request") + " in " + words.Some(t.Sessions, "session"),
@@ -41,11 +41,11 @@ func Trace(t *inspect.Profile, plan *workload.Plan) *document.Document {
 	if t.Duration != nil && *t.Duration > 0 {
 		d.Verdict += " over " + words.Seconds(*t.Duration)
 		d.Sections = append(d.Sections, document.Section{Title: "Over time", Blocks: []document.Block{
-			{Charts: arrivalCharts(plan, *t.Duration)}, peaksBlock(t),
+			{Charts: arrivalCharts(loaded, *t.Duration)}, peaksBlock(t),
 		}})
 	}
 	d.Sections = append(d.Sections, document.Section{Title: "Lengths and latency", Blocks: []document.Block{
-		lengthsBlock(t), {Charts: lengthCharts(plan)},
+		lengthsBlock(t), {Charts: lengthCharts(loaded)},
 	}})
 	return d
 }
@@ -122,11 +122,11 @@ func peaksBlock(t *inspect.Profile) document.Block {
 	return document.Block{Table: rows}
 }
 
-func arrivalCharts(plan *workload.Plan, seconds float64) []chart.Chart {
-	line := func() *timeline { return newTimeline(seconds, plan.Len()) }
-	origin := plan.Request(0).Arrival
+func arrivalCharts(loaded *workload.Workload, seconds float64) []chart.Chart {
+	line := func() *timeline { return newTimeline(seconds, loaded.Len()) }
+	origin := loaded.Request(0).Arrival
 	arrivals, prompts, outputs, ttft := line(), line(), line(), line()
-	for r := range plan.Scan {
+	for r := range loaded.Scan {
 		at := (r.Arrival - origin).Seconds()
 		arrivals.add(at, 1)
 		if n := r.Recorded.Prompt; n != nil {
@@ -155,10 +155,10 @@ func arrivalCharts(plan *workload.Plan, seconds float64) []chart.Chart {
 	return drawn(load, latency, in, out)
 }
 
-func lengthCharts(plan *workload.Plan) []chart.Chart {
+func lengthCharts(loaded *workload.Workload) []chart.Chart {
 	var prompts, outputs stats.Sample
 	ttft := map[string]stats.Sample{}
-	for r := range plan.Scan {
+	for r := range loaded.Scan {
 		seen := r.Recorded
 		prompts.AddCount(seen.Prompt)
 		outputs.AddCount(seen.Output)

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -61,6 +62,14 @@ type Answer struct {
 	Elapsed time.Duration
 	Status  int    // zero if no headers arrived
 	Cause   string // of a network failure
+}
+
+// Failure names what went wrong with a call: by a class, never in the server's words.
+func (a *Answer) Failure() string {
+	if a.Outcome == trace.HTTPError {
+		return cmp.Or(a.ErrorClass, fmt.Sprintf("http_%d", a.Status))
+	}
+	return a.Outcome
 }
 
 func (c *Client) newRequest(ctx context.Context, method, path string, call Call) *http.Request {

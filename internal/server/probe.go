@@ -22,9 +22,6 @@ type Prober struct {
 	Block  int // the cache's block size, if known
 }
 
-// ErrNoUsage means that the server does not count tokens.
-var ErrNoUsage = errors.New("the target reports no token counts")
-
 // send returns workload.ErrRefused for a request that the server finds malformed.
 // The server's own words are never repeated: they can quote a key or a header.
 func (p Prober) send(ctx context.Context, request *api.Request, fields api.Fields) (api.Usage, error) {
@@ -82,7 +79,7 @@ func (p Prober) Count(ctx context.Context, request *api.Request) (int, error) {
 		return 0, err
 	}
 	if usage.Prompt == nil {
-		return 0, ErrNoUsage
+		return 0, workload.ErrNoUsage
 	}
 	return *usage.Prompt, nil
 }

@@ -15,36 +15,36 @@ type fork struct {
 	span   spanID // the last that had been sent
 }
 
-// vote is a request that has a say in the size of the prefix before its fork.
-type vote struct {
+// forkSample is a request that is evidence of the size of the prefix before its fork.
+type forkSample struct {
 	fork
 	request int32
 }
 
 // One request alone says nothing about a prefix.
-const minVotes = 2
+const minSamples = 2
 
-// groupVotes puts those for each fork together, and drops the forks that have too few.
-func groupVotes(votes []vote) []vote {
-	slices.SortFunc(votes, func(a, b vote) int {
+// groupSamples puts those for each fork together, and drops the forks that have too few.
+func groupSamples(samples []forkSample) []forkSample {
+	slices.SortFunc(samples, func(a, b forkSample) int {
 		return cmp.Or(cmp.Compare(a.span, b.span), cmp.Compare(a.before, b.before), cmp.Compare(a.request, b.request))
 	})
-	kept := votes[:0]
-	for group := range byFork(votes) {
-		if len(group) >= minVotes {
+	kept := samples[:0]
+	for group := range byFork(samples) {
+		if len(group) >= minSamples {
 			kept = append(kept, group...)
 		}
 	}
 	return slices.Clone(kept)
 }
 
-func byFork(votes []vote) iter.Seq[[]vote] {
-	return func(yield func([]vote) bool) {
-		for n := 0; len(votes) > 0; votes, n = votes[n:], 0 {
-			for n < len(votes) && votes[n].fork == votes[0].fork {
+func byFork(samples []forkSample) iter.Seq[[]forkSample] {
+	return func(yield func([]forkSample) bool) {
+		for n := 0; len(samples) > 0; samples, n = samples[n:], 0 {
+			for n < len(samples) && samples[n].fork == samples[0].fork {
 				n++
 			}
-			if !yield(votes[:n]) {
+			if !yield(samples[:n]) {
 				return
 			}
 		}
@@ -55,21 +55,22 @@ func byFork(votes []vote) iter.Seq[[]vote] {
 // all are right. A request's length cannot tell how much of it was the shared
 // part, so a tail that the estimate misjudges would resize the system prompt.
 //
-// Only first turns have a say: later ones share a whole earlier prompt, whose
+// Only first turns are evidence: later ones share a whole earlier prompt, whose
 // length is known.
-func (p *Plan) anchors() []demand {
-	block, changed := p.recordedBlockSize(), false
+func (z *Sizing) anchors() []demand {
+	w := z.workload
+	block, changed := w.recordedBlockSize(), false
 	var anchors []demand
-	for votes := range byFork(p.votes) {
-		f, r := votes[0], p.Request(int(votes[0].request))
+	for samples := range byFork(w.samples) {
+		f, r := samples[0], z.Request(int(samples[0].request))
 		overhead, planned, free := r.sizeThrough(f.span)
 		if !free {
 			continue
 		}
 		var tokens int
 		known := true
-		if hit, agreed := p.consensus(votes); !agreed {
-			tokens, known = p.extrapolate(votes, planned)
+		if hit, agreed := w.agreedHit(samples); !agreed {
+			tokens, known = z.extrapolate(samples, planned)
 		} else {
 			tokens = nearest(overhead+planned, hit, block) - overhead
 		}
@@ -102,16 +103,16 @@ func nearest(match, hit, block int) int {
 // maxCorrection is the factor beyond which evidence is taken to be about something else.
 const maxCorrection = 3
 
-// consensus returns the median cache hit, and whether most are within a few
+// agreedHit returns the median cache hit, and whether most are within a few
 // tokens of it. Hits also reflect eviction and traffic that was not recorded.
-func (p *Plan) consensus(votes []vote) (hit int, agreed bool) {
+func (w *Workload) agreedHit(samples []forkSample) (hit int, agreed bool) {
 	var hits []int
-	for _, v := range votes {
-		if hit := p.recordedHit(int(v.request)); hit > 0 {
+	for _, v := range samples {
+		if hit := w.recordedHit(int(v.request)); hit > 0 {
 			hits = append(hits, hit)
 		}
 	}
-	if len(hits) < minVotes {
+	if len(hits) < minSamples {
 		return 0, false
 	}
 	slices.Sort(hits)
@@ -130,16 +131,16 @@ const minPoints = 12
 // extrapolate finds a shared prefix's size without cache hits: it is the length
 // that the requests tend to as their tails shrink to nothing. That holds only
 // for tails of one sort, so the short and the long ones must tell the same story.
-func (p *Plan) extrapolate(votes []vote, planned int) (tokens int, known bool) {
-	if len(votes) < minPoints {
+func (z *Sizing) extrapolate(samples []forkSample, planned int) (tokens int, known bool) {
+	if len(samples) < minPoints {
 		return 0, false
 	}
-	points := make([]point, len(votes))
+	points := make([]point, len(samples))
 	shortest := math.Inf(1)
 	var room fetched
 	var spans []span
-	for i, v := range votes {
-		r := p.fetch(int(v.request), &room)
+	for i, v := range samples {
+		r := z.fetch(int(v.request), &room)
 		spans = r.rendered(spans)
 		for _, s := range spans[through(spans, v.span):] {
 			points[i].tail += float64(s.estimate())
@@ -183,21 +184,22 @@ func intercept(points []point) (value, doubt float64) {
 // change if no request ends inside it.
 func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 	for _, p := range r.parts() {
-		overhead += r.template.cost[p.kind]
-		if r.template.dropped[p.kind] {
+		overhead += r.rendering.cost[p.kind]
+		if r.rendering.dropped[p.kind] {
 			continue
 		}
 		for _, s := range r.appendSpans(nil, p) {
-			if tokens += s.tokens(); s.is(markEndsRequest) {
+			if s.is(markEndsRequest) {
 				return 0, 0, false
 			}
+			tokens += r.sizing.tokens(s)
 			if s.id != last {
 				continue
 			}
 			if s.id != p.end {
 				// The costs so far include a message's closing and the next one's header,
 				// which a match that stops inside a text does not reach.
-				overhead -= r.template.cost[kindUser]
+				overhead -= r.rendering.cost[kindUser]
 			}
 			return overhead, tokens, true
 		}
@@ -208,10 +210,10 @@ func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 const usualBlockSize = 16
 
 // recordedBlockSize guesses the cache block of the server that was recorded.
-func (p *Plan) recordedBlockSize() int {
+func (w *Workload) recordedBlockSize() int {
 	block, distinct := 128, map[int]bool{}
-	for i := range p.Len() {
-		if hit := p.recordedHit(i); hit > 0 {
+	for i := range w.Len() {
+		if hit := w.recordedHit(i); hit > 0 {
 			for hit%block != 0 {
 				block /= 2
 			}

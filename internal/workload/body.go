@@ -36,29 +36,39 @@ func arguments(words string) string { return `{"input": "` + words + `"}` }
 
 // Body builds a variant of a request. The caller sets the model and the output
 // length, by adding to the fields and applying them.
-func (p *Plan) Body(r *Request, v Variant, salting Salting) ([]byte, api.Fields, error) {
+func (r *Request) Body(v Variant, salting Salting) ([]byte, api.Fields, error) {
 	if r.bodiless {
-		return p.fill(r, onePrompt(r.API), v), api.Fields{}, nil
+		return r.fill(onePrompt(r.API), v), api.Fields{}, nil
 	}
-	record, err := p.records.At(r.record)
+	stored, body, err := r.read()
 	if err != nil {
 		return nil, nil, err
-	}
-	stored, body, err := p.parse(r, record)
-	if err != nil {
-		return nil, nil, fmt.Errorf("record %s: %w", r.ID, err)
 	}
 	if r.Text {
 		text, fields := r.edit(stored, body, v, salting)
 		return text, fields, nil
 	}
-	return p.fill(r, body, v), api.Fields{}, nil
+	return r.fill(body, v), api.Fields{}, nil
+}
+
+// read returns the request's stored body, as bytes and parsed.
+func (r *Request) read() ([]byte, *api.Request, error) {
+	record, err := r.workload.records.At(r.record)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, body, err := r.workload.parse(r, record)
+	if err != nil {
+		return nil, nil, fmt.Errorf("record %s: %w", r.ID, err)
+	}
+	return stored, body, nil
 }
 
 var wordRoom = sync.Pool{New: func() any { return new([]byte) }}
 
 // fill puts filler in the place of each shaped text.
-func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
+func (r *Request) fill(body *api.Request, v Variant) []byte {
+	w := r.workload
 	passages := r.layout(v)
 	room := wordRoom.Get().(*[]byte)
 	defer wordRoom.Put(room)
@@ -82,14 +92,15 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 		}
 		words := (*room)[:0]
 		for _, piece := range passage.pieces {
-			words = piece.appendWords(words, &p.spans)
+			words = piece.appendWords(words, &w.spans)
 		}
 		*room = words
-		if s.text.Value = string(words); s.kind.isCall() {
+		s.text.Value = string(words)
+		if s.kind.isCall() {
 			s.text.Value = arguments(s.text.Value)
 		}
 		if s.name != nil {
-			*s.name = filler.Word(p.names[*s.name])
+			*s.name = filler.Word(w.names[*s.name])
 		}
 	}
 	for i := range body.Tools {
@@ -103,7 +114,7 @@ func (p *Plan) fill(r *Request, body *api.Request, v Variant) []byte {
 	if body.API == api.Messages && body.Instructed {
 		joinParts(&body.Messages[0])
 	}
-	body.ChosenTool = filler.Word(p.names[body.ChosenTool])
+	body.ChosenTool = filler.Word(w.names[body.ChosenTool])
 	return body.Encode()
 }
 
@@ -155,7 +166,7 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 		if s.kind == kindPrompt {
 			opened, diverged = false, v.Private == v.Shared
 		}
-		text := passages[i].text(s.text.Value, v, &diverged, &r.plan.spans)
+		text := passages[i].text(s.text.Value, v, &diverged, r.sizing)
 		if !opened {
 			text, opened = opening+text, true
 		}
@@ -168,20 +179,20 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 
 // text returns what a passage makes of its recorded text. Unless the request has
 // diverged from its copies already, it does so where the private text begins.
-func (p *passage) text(recorded string, v Variant, diverged *bool, spans *spanTable) string {
+func (p *passage) text(recorded string, v Variant, diverged *bool, z *Sizing) string {
 	switch {
 	case p.fresh != nil:
 		return p.fresh.Text
 	case len(p.pieces) == 0:
 		return recorded
 	case p.stub:
-		return string(p.pieces[0].appendWords(nil, spans))
+		return string(p.pieces[0].appendWords(nil, &z.workload.spans))
 	}
 	text := recorded
 	if last := p.pieces[len(p.pieces)-1]; v.Cut {
 		from, to := shape.Offset(text, last.start()), shape.Offset(text, last.start()+last.blocks())
-		if last.words < last.tokens() {
-			to = from + (to-from)*last.words/last.tokens()
+		if last.words < z.tokens(last.span) {
+			to = from + (to-from)*last.words/z.tokens(last.span)
 			for to < len(text) && !utf8.RuneStart(text[to]) {
 				to++
 			}

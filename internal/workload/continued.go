@@ -14,9 +14,9 @@ func (l *loader) follow(r *Request, record *format.Record) {
 	if r.API != api.Responses {
 		return
 	}
-	p := l.plan
+	w := l.workload
 	earlier := latest(l.responses, mix.String(record.PreviousResponseID))
-	if earlier != None && p.traitsOf(earlier).text == r.Text && p.traitsOf(earlier).template != nil {
+	if earlier != None && w.traitsOf(earlier).text == r.Text && w.traitsOf(earlier).template != nil {
 		r.continues, r.After = earlier, earlier
 		l.sessions.join(r, earlier)
 	}
@@ -27,15 +27,15 @@ func (l *loader) follow(r *Request, record *format.Record) {
 
 // storedBody returns a request's body with the history that the server had kept
 // spelled out. Replay then needs no response store, and no turn has to wait for an id.
-func (p *Plan) storedBody(r *Request, record *format.Record) ([]byte, error) {
+func (w *Workload) storedBody(r *Request, record *format.Record) ([]byte, error) {
 	if r.continues == None {
 		return record.Body, nil
 	}
 	var earlier []api.Stored
 	var room fetched
 	for turn := r; turn.continues != None; {
-		turn = p.fetch(turn.continues, &room)
-		stored, err := p.records.At(turn.record)
+		turn = w.fetch(turn.continues, &room)
+		stored, err := w.records.At(turn.record)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/api"
@@ -10,17 +9,13 @@ import (
 // Flatten returns a request as plain text, for tools that take nothing else: one
 // text for a chat, and one for each prompt of a text completion. Filler has the
 // planned length. Real text loses its roles, tool definitions and media.
-func (p *Plan) Flatten(r *Request) ([]string, error) {
+func (r *Request) Flatten() ([]string, error) {
 	var texts []string
 	separator := " "
 	if r.Text {
-		record, err := p.records.At(r.record)
+		_, body, err := r.read()
 		if err != nil {
 			return nil, err
-		}
-		_, body, err := p.parse(r, record)
-		if err != nil {
-			return nil, fmt.Errorf("record %s: %w", r.ID, err)
 		}
 		for _, s := range outline(body) {
 			if s.text != nil && s.text.Value != "" && !s.media && !s.kind.isTool() && !s.kind.isReasoning() {
@@ -32,7 +27,7 @@ func (p *Plan) Flatten(r *Request) ([]string, error) {
 		for _, passage := range r.layout(Variant{}) {
 			var words []byte
 			for _, piece := range passage.pieces {
-				words = piece.appendWords(words, &p.spans)
+				words = piece.appendWords(words, &r.workload.spans)
 			}
 			if len(words) > 0 {
 				texts = append(texts, string(words))

@@ -72,7 +72,7 @@ func (t *hashTree) split(tail span, at, size int) span {
 	keys, offset := t.recall(tail)
 	first := tail.start() / size
 	skipped := at/size - first
-	head := t.behead(tail, startKey(keys[skipped], at))
+	head := t.splitOff(tail, startKey(keys[skipped], at))
 	head.Set(spanEstimate, at-head.start())
 	t.hold(head, keys[:(at-1)/size-first+1], offset)
 
@@ -84,7 +84,7 @@ func (t *hashTree) split(tail span, at, size int) span {
 }
 
 func (t *hashTree) grow(after spanID, key uint64, from, to, session int) span {
-	s := t.sprout(after, from, to-from, session)
+	s := t.addAfter(after, from, to-from, session)
 	s.SetUint(spanFirstHash, key)
 	s.SetUint(spanLastHash, key)
 	return s
@@ -135,7 +135,7 @@ func (l *loader) addLengths(r *Request, record *format.Record) {
 			r.last = l.part(next)
 		} else {
 			next.end = end
-			r.last = l.plan.parts.add(next) // few prompts end alike, so it is not worth looking up
+			r.last = l.workload.parts.add(next) // few prompts end alike, so it is not worth looking up
 		}
 	}
 }
@@ -153,7 +153,7 @@ func (l *loader) continueTurn(r *Request, whole []uint64, known int) {
 	tips := l.hashes.tips
 	known = min(known, len(whole))
 	if known > 0 {
-		if tip, _ := tips.Get(whole[known-1]); tip > 0 && l.plan.recordedPrompt(tip-1) < *r.Recorded.Prompt {
+		if tip, _ := tips.Get(whole[known-1]); tip > 0 && l.workload.recordedPrompt(tip-1) < *r.Recorded.Prompt {
 			r.Parent, r.After = tip-1, tip-1
 			l.sessions.join(r, r.Parent)
 			tips.Set(whole[known-1], 0)
@@ -166,28 +166,28 @@ func (l *loader) continueTurn(r *Request, whole []uint64, known int) {
 
 // sizeLengths takes the template's tokens out of the start of each prompt, so that
 // every fork stays at its recorded distance from the prompt's end.
-func (p *Plan) sizeLengths() {
+func (z *Sizing) sizeLengths() {
+	w := z.workload
 	var room fetched
 	var spans []span
-	text := func(i int) (overhead int) {
-		r := p.fetch(i, &room)
-		spans = r.appendSpans(spans[:0], p.parts.at(r.last))
-		return r.overhead()
-	}
-	for i := p.Len() - 1; i >= 0; i-- { // where templates differ, the first to send a span decides
-		if !p.traitsOf(i).bodiless {
+	for i := w.Len() - 1; i >= 0; i-- { // where templates differ, the first to send a span decides
+		if !w.traitsOf(i).bodiless {
 			continue
 		}
-		overhead, done := text(i), 0
+		r := z.fetch(i, &room)
+		spans = r.appendSpans(spans[:0], w.parts.at(r.last))
+		overhead, done := r.overhead(), 0
 		for _, s := range spans {
-			s.Set(spanTokens, max(1, s.start()+s.estimate()-overhead)-done)
-			done += s.tokens()
+			end := max(1, s.start()+s.estimate()-overhead)
+			z.spanTokens[s.id] = int32(end - done)
+			done = end
 		}
 	}
-	for i := range p.Len() {
-		if p.traitsOf(i).bodiless {
-			overhead := text(i)
-			p.requests.Row(i).Set(requestPromptTokens, overhead+total(spans))
+	for i := range w.Len() {
+		if w.traitsOf(i).bodiless {
+			r := z.fetch(i, &room)
+			spans = r.appendSpans(spans[:0], w.parts.at(r.last))
+			z.promptTokens[i] = r.overhead() + z.total(spans)
 		}
 	}
 }

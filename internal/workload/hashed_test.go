@@ -49,24 +49,24 @@ func common[T comparable](a, b []T) (n int) {
 	return n
 }
 
-func promptWords(p *Plan, r *Request, v Variant) []string {
-	return strings.Fields(must(r.API.Parse(build(p, r, v, SaltField))).Messages[0].Parts[0].Text.Value)
+func promptWords(r *Request, v Variant) []string {
+	return strings.Fields(must(r.API.Parse(build(r, v, SaltField))).Messages[0].Parts[0].Text.Value)
 }
 
 func TestHashedPromptsShareExactlyTheirEqualIDs(t *testing.T) {
 	const size, overhead = 32, 7
 	for seed := range uint64(10) {
 		all := forest(seed, []string{"chat", "completions"}[seed%2], size)
-		plan := load(t, all)
+		loaded := load(t, all)
 		var texts [][]string
 		var reused, sent int
-		for i := range plan.Len() {
-			r := plan.Request(i)
+		for i := range loaded.Len() {
+			r := loaded.Request(i)
 			tokens := *all[i].PromptTokens
-			if got := tokensSent(plan, r, Variant{}); got != tokens || r.PromptTokens != tokens || r.Path(Variant{}).Tokens() != tokens {
+			if got := tokensSent(r, Variant{}); got != tokens || r.PromptTokens != tokens || r.Path(Variant{}).Tokens() != tokens {
 				t.Fatalf("seed %d: %d tokens are sent for %d", seed, got, tokens)
 			}
-			texts = append(texts, promptWords(plan, r, Variant{}))
+			texts = append(texts, promptWords(r, Variant{}))
 			most := 0
 			for j := range i {
 				blocks := common(all[i].Prefix.IDs, all[j].Prefix.IDs)
@@ -78,31 +78,31 @@ func TestHashedPromptsShareExactlyTheirEqualIDs(t *testing.T) {
 			}
 			reused, sent = reused+min(most*size, tokens), sent+tokens
 		}
-		if got := *plan.Reuse(); got != float64(reused)/float64(sent) {
+		if got := *loaded.Reuse(); got != float64(reused)/float64(sent) {
 			t.Errorf("seed %d: reuse is %v, want %d of %d", seed, got, reused, sent)
 		}
 	}
 }
 
 func TestLengthsAloneShareNothingAndTellNoReuse(t *testing.T) {
-	plan := load(t, records{hashed("completions", 50, 0), hashed("completions", 50, 0)})
-	a, b := promptWords(plan, plan.Request(0), Variant{}), promptWords(plan, plan.Request(1), Variant{})
-	if len(a) != 43 || common(a, b) != 0 || plan.Reuse() != nil || len(plan.Warnings()) != 1 {
-		t.Errorf("%d words, %d shared, reuse %v, warnings %q", len(a), common(a, b), plan.Reuse(), plan.Warnings())
+	loaded := load(t, records{hashed("completions", 50, 0), hashed("completions", 50, 0)})
+	a, b := promptWords(loaded.Request(0), Variant{}), promptWords(loaded.Request(1), Variant{})
+	if len(a) != 43 || common(a, b) != 0 || loaded.Reuse() != nil || len(loaded.Warnings()) != 1 {
+		t.Errorf("%d words, %d shared, reuse %v, warnings %q", len(a), common(a, b), loaded.Reuse(), loaded.Warnings())
 	}
 }
 
 func TestConversationsAreFoundInAHashTrace(t *testing.T) {
-	plan := load(t, records{
+	loaded := load(t, records{
 		hashed("completions", 70, 32, 0, 1, 2), hashed("completions", 40, 32, 0, 3), hashed("completions", 100, 32, 0, 4, 5, 6),
 		hashed("completions", 130, 32, 0, 1, 7, 8, 9),
 	})
-	first, second := plan.Request(0), plan.Request(3)
-	if plan.Sessions != 3 || second.Parent != first.Index {
-		t.Fatalf("%d sessions, and the second turn follows %v", plan.Sessions, second.Parent)
+	first, second := loaded.Request(0), loaded.Request(3)
+	if loaded.Sessions != 3 || second.Parent != first.Index {
+		t.Fatalf("%d sessions, and the second turn follows %v", loaded.Sessions, second.Parent)
 	}
 	// A copy is another user, with the same system prompt and a history of their own.
-	if n := common(promptWords(plan, second, Variant{}), promptWords(plan, second, Variant{Private: 1})); n != 32-7 {
+	if n := common(promptWords(second, Variant{}), promptWords(second, Variant{Private: 1})); n != 32-7 {
 		t.Errorf("a copy shares %d words", n)
 	}
 	for underWay, want := range map[bool]int{false: 32, true: 64} {
@@ -116,27 +116,27 @@ func TestScalingKeepsThePrefixStructure(t *testing.T) {
 	for name, all := range map[string]records{"hashes": forest(1, "completions", 512), "shape": traffic(1, 20).in(trace.ModeShape)} {
 		whole := must(Load(t.Context(), all))
 		for _, factor := range []float64{0.25, 0.1, 0.037, 3} {
-			plan := must(LoadScaled(t.Context(), all, factor))
+			loaded := must(whole.Scaled(t.Context(), factor))
 			if name == "shape" && factor < 0.25 {
 				continue // too few tokens for a word in each message
 			}
-			for i := range plan.Len() {
-				r := plan.Request(i)
+			for i := range loaded.Len() {
+				r := loaded.Request(i)
 				if want := int(math.Round(float64(*all[i].PromptTokens) * factor)); r.PromptTokens != want {
 					t.Fatalf("%s by %v: %d tokens, want %d", name, factor, r.PromptTokens, want)
 				}
 			}
-			if name == "hashes" && plan.Request(0).OutputTokens != int(math.Round(40*factor)) {
-				t.Errorf("by %v: a reply of %d tokens", factor, plan.Request(0).OutputTokens)
+			if name == "hashes" && loaded.Request(0).OutputTokens != int(math.Round(40*factor)) {
+				t.Errorf("by %v: a reply of %d tokens", factor, loaded.Request(0).OutputTokens)
 			}
-			if math.Abs(*plan.Reuse()-*whole.Reuse()) > 0.01 || plan.Sessions != whole.Sessions || plan.Hash == whole.Hash {
-				t.Errorf("%s by %v: reuse went from %v to %v, sessions from %d to %d", name, factor, *whole.Reuse(), *plan.Reuse(), whole.Sessions, plan.Sessions)
+			if math.Abs(*loaded.Reuse()-*whole.Reuse()) > 0.01 || loaded.Sessions != whole.Sessions || loaded.Hash == whole.Hash {
+				t.Errorf("%s by %v: reuse went from %v to %v, sessions from %d to %d", name, factor, *whole.Reuse(), *loaded.Reuse(), whole.Sessions, loaded.Sessions)
 			}
 		}
 	}
 	uncounted := records{chat(object{"messages": []object{say("user", "a")}})}.in(trace.ModeShape)
 	for _, all := range []records{traffic(1, 1).in(trace.ModeRaw), uncounted} {
-		if _, err := LoadScaled(t.Context(), all, 0.5); !errors.Is(err, ErrUnscalable) {
+		if _, err := must(Load(t.Context(), all)).Scaled(t.Context(), 0.5); !errors.Is(err, ErrUnscalable) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -3,6 +3,7 @@ package workload
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -67,23 +68,45 @@ func countWords(body *api.Request) (tokens int, err error) {
 	return tokens + 3 + 4*len(body.Messages), nil
 }
 
-// load plans a trace for that server.
-func load(t testing.TB, all records) *Plan {
-	plan := must(Load(t.Context(), all))
-	for _, template := range plan.Templates {
-		must(template.Calibrate(countWords, 1))
-	}
-	plan.Size()
-	return plan
+// sized is a workload with its sizing for one server.
+type sized struct {
+	*Workload
+	sizing *Sizing
 }
 
-func build(p *Plan, r *Request, v Variant, salting Salting) []byte {
-	body, fields, err := p.Body(r, v, salting)
+func (s sized) Request(i int) *Request { return s.sizing.Request(i) }
+
+func (s sized) All() iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := 0; i < s.Len() && yield(s.Request(i)); i++ {
+		}
+	}
+}
+
+// sizeFor calibrates the templates with the counters, in turn.
+func sizeFor(w *Workload, counters ...Counter) (s sized, warnings []string) {
+	renderings := map[*Template]Rendering{}
+	for i, template := range w.Templates {
+		rendering, more, err := template.Calibrate(counters[i%len(counters)], 1)
+		renderings[template] = must(rendering, err)
+		warnings = append(warnings, more...)
+	}
+	return sized{w, w.SizeFor(renderings)}, warnings
+}
+
+// load sizes a trace for that server.
+func load(t testing.TB, all records) sized {
+	s, _ := sizeFor(must(Load(t.Context(), all)), countWords)
+	return s
+}
+
+func build(r *Request, v Variant, salting Salting) []byte {
+	body, fields, err := r.Body(v, salting)
 	return fields.Apply(must(body, err))
 }
 
-func tokensSent(p *Plan, r *Request, v Variant) int {
-	return must(countWords(must(r.API.Parse(build(p, r, v, SaltField)))))
+func tokensSent(r *Request, v Variant) int {
+	return must(countWords(must(r.API.Parse(build(r, v, SaltField)))))
 }
 
 // traffic makes conversations that share system prompts and tools, with calls,

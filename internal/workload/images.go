@@ -46,9 +46,8 @@ func (t *Template) addImage(size picture.Size, s spanID) {
 	t.images[size][s], t.used[kindNextPart] = true, true // its probe has two parts
 }
 
-// calibrateImages learns how many tokens each size of image takes, and fixes
-// their spans at that, so that the text gets the rest.
-func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []string, err error) {
+// calibrateImages learns how many tokens each size of image takes, so that the text gets the rest.
+func (t *Template) calibrateImages(r *Rendering, count Counter, seed uint64) (warnings []string, err error) {
 	area := func(s picture.Size) int { return s.Width * s.Height }
 	sizes := slices.SortedFunc(maps.Keys(t.images), func(a, b picture.Size) int {
 		return cmp.Or(cmp.Compare(len(t.images[b]), len(t.images[a])), cmp.Compare(a.Width, b.Width), cmp.Compare(a.Height, b.Height))
@@ -65,25 +64,14 @@ func (t *Template) calibrateImages(count Counter, seed uint64) (warnings []strin
 		} else if err != nil {
 			return nil, err
 		}
-		tokens[size] = max(1, counted-t.predict(probe)+1)
+		tokens[size] = max(1, counted-r.predict(probe)+1)
 	}
+	r.images = map[picture.Size]int{}
 	for _, size := range sizes {
 		nearest := slices.MinFunc(probed, func(a, b picture.Size) int {
 			return cmp.Compare(max(area(a)-area(size), area(size)-area(a)), max(area(b)-area(size), area(size)-area(b)))
 		})
-		for s := range t.images[size] {
-			t.spans.at(s).Set(spanFixed, cmp.Or(tokens[size], tokens[nearest]))
-		}
+		r.images[size] = cmp.Or(tokens[size], tokens[nearest])
 	}
 	return nil, nil
-}
-
-// AllowRemoteMedia lets the requests be replayed that name a URL for the server
-// to fetch. A shape record has no URL, and gets a generated image.
-func (p *Plan) AllowRemoteMedia() {
-	for i := range p.traits {
-		if t := &p.traits[i]; t.skip == SkipRemote {
-			t.skip = ""
-		}
-	}
 }

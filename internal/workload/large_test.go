@@ -87,12 +87,12 @@ func TestAPlanIsSmallAndHasFewObjects(t *testing.T) {
 	const n = 50 * turns * together
 	for name, record := range largeTraces {
 		bytesBefore, objectsBefore := liveHeap()
-		plan := must(Load(t.Context(), made{n, record}))
+		loaded := must(Load(t.Context(), made{n, record}))
 		bytes, objects := liveHeap()
 		if each := (bytes - bytesBefore) / n; each > 160 || objects-objectsBefore > n/100 {
 			t.Errorf("%s: %d bytes a request, in %d objects", name, each, objects-objectsBefore)
 		}
-		for r := range plan.Scan {
+		for r := range loaded.Scan {
 			parent := r.Index - together
 			if _, turn := place(r.Index); turn == 0 {
 				parent = None
@@ -119,10 +119,10 @@ func TestPrefixesAreFoundAmongHashesThatLeftMemory(t *testing.T) {
 	for i := range n {
 		all = append(all, hashed("completions", (100+i+10)*size, size, slices.Concat(ids(i, 100+i), ids(n, 10))...))
 	}
-	plan := load(t, all)
+	loaded := load(t, all)
 	for i := range n {
 		const overhead = 7
-		if got, want := common(promptWords(plan, plan.Request(i), Variant{}), promptWords(plan, plan.Request(n+i), Variant{})), (100+i)*size-overhead; got != want {
+		if got, want := common(promptWords(loaded.Request(i), Variant{}), promptWords(loaded.Request(n+i), Variant{})), (100+i)*size-overhead; got != want {
 			t.Fatalf("prompts %d and %d share %d words, want %d", i, n+i, got, want)
 		}
 	}
@@ -136,16 +136,16 @@ func TestPrefixesAreFoundAmongHashesThatLeftMemory(t *testing.T) {
 func TestEveryLoadAndEveryReaderGetsTheSameBodies(t *testing.T) {
 	all := append(traffic(3, 40).in(trace.ModeShape), forest(3, "chat", 32)...)
 	for _, record := range all {
-		record.CachedTokens = new(64) // so that anchors have a say
+		record.CachedTokens = new(64) // so that anchors count
 	}
 	first, second := load(t, all), load(t, all)
-	second.Size()
+	second, _ = sizeFor(second.Workload, countWords)
 	var readers sync.WaitGroup
 	for range 3 {
 		readers.Go(func() {
 			for i := range first.Len() {
 				a, b, v := first.Request(i), second.Request(i), Variant{Shared: 1, Private: 2}
-				if !bytes.Equal(build(first, a, v, SaltField), build(second, b, v, SaltField)) || !slices.Equal(a.Path(v), b.Path(v)) {
+				if !bytes.Equal(build(a, v, SaltField), build(b, v, SaltField)) || !slices.Equal(a.Path(v), b.Path(v)) {
 					t.Errorf("request %d differs", i)
 				}
 			}
@@ -169,13 +169,10 @@ func TestTemplatesThatDropDifferentTextsCountOneHistoryEachInItsOwnWay(t *testin
 		}
 		return tokens, err
 	}
-	plan, counters := must(Load(t.Context(), all)), []Counter{countWords, keeps}
+	counters := []Counter{countWords, keeps}
+	loaded, _ := sizeFor(must(Load(t.Context(), all)), counters...)
 	for i, count := range counters {
-		must(plan.Templates[i].Calibrate(count, 1))
-	}
-	plan.Size()
-	for i, count := range counters {
-		if sent := must(count(must(api.Chat.Parse(build(plan, plan.Request(i), Variant{}, SaltField))))); sent != *all[i].PromptTokens {
+		if sent := must(count(must(api.Chat.Parse(build(loaded.Request(i), Variant{}, SaltField))))); sent != *all[i].PromptTokens {
 			t.Errorf("request %d has %d tokens for %d", i, sent, *all[i].PromptTokens)
 		}
 	}
@@ -195,12 +192,12 @@ func BenchmarkLargePlan(b *testing.B) {
 		for _, n := range []int{20_000, 200_000} {
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
 				before, _ := liveHeap()
-				var plan *Plan
+				var loaded *Workload
 				for b.Loop() {
-					plan = must(Load(b.Context(), made{n, record}))
+					loaded = must(Load(b.Context(), made{n, record}))
 				}
 				after, _ := liveHeap()
-				b.ReportMetric(float64(after-before)/float64(plan.Len()), "live-B/request")
+				b.ReportMetric(float64(after-before)/float64(loaded.Len()), "live-B/request")
 				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/request")
 			})
 		}
@@ -209,16 +206,16 @@ func BenchmarkLargePlan(b *testing.B) {
 
 func BenchmarkLookUp(b *testing.B) {
 	for name, record := range largeTraces {
-		plan := must(Load(b.Context(), made{100_000, record}))
+		loaded := must(Load(b.Context(), made{100_000, record}))
 		for what, look := range map[string]func(*Request){
 			"request": func(*Request) {},
 			"path":    func(r *Request) { r.Path(Variant{}) },
-			"body":    func(r *Request) { build(plan, r, Variant{}, SaltField) },
+			"body":    func(r *Request) { build(r, Variant{}, SaltField) },
 		} {
 			b.Run(name+"/"+what, func(b *testing.B) {
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {
-					look(plan.Request(i * 7919 % plan.Len()))
+					look(loaded.Request(i * 7919 % loaded.Len()))
 				}
 			})
 		}

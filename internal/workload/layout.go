@@ -37,12 +37,12 @@ type piece struct {
 // TakesFreshReply reports whether the reply that the request sends back can be
 // swapped for the one that replay has just generated.
 func (r *Request) TakesFreshReply() bool {
-	if !r.plainReply || r.plan.requests.Row(r.Parent).Int(requestReplies) != 1 {
+	if !r.plainReply || r.workload.requests.Row(r.Parent).Int(requestReplies) != 1 {
 		return false
 	}
 	for p := range r.backward {
 		if int(p.message) == r.ReplyAt && (p.kind == kindCaller || p.kind == kindPreface) {
-			return !r.template.dropped[kindPreface]
+			return !r.rendering.dropped[kindPreface]
 		}
 	}
 	return true
@@ -72,14 +72,15 @@ func (r *Request) layout(v Variant) []passage {
 		switch {
 		case p.end != 0 && spans[len(spans)-1].is(markMedia): // never cut
 			s := spans[len(spans)-1]
-			pieces, left = append(pieces, piece{s, s.tokens(), v.salt(s)}), left-s.tokens()
-		case r.template.dropped[p.kind] && !r.Text:
+			pieces = append(pieces, piece{s, r.sizing.tokens(s), v.salt(s)})
+			left -= r.sizing.tokens(s)
+		case r.rendering.dropped[p.kind] && !r.Text:
 			pieces = appendWord(pieces, spans, v.Private)
 		case r.verbatim(p.kind):
 			for _, s := range spans {
-				pieces = append(pieces, piece{s, s.tokens(), v.Shared})
-				if !r.template.dropped[p.kind] {
-					left -= s.tokens()
+				pieces = append(pieces, piece{s, r.sizing.tokens(s), v.Shared})
+				if !r.rendering.dropped[p.kind] {
+					left -= r.sizing.tokens(s)
 				}
 			}
 		case v.Cut && left <= 0:
@@ -89,21 +90,22 @@ func (r *Request) layout(v Variant) []passage {
 			if p.kind == kindCaller {
 				out.kind = kindPreface
 			}
-			surplus += reply.Tokens - total(spans) + r.template.cost[out.kind] - r.template.cost[p.kind]
+			surplus += reply.Tokens - r.sizing.total(spans) + r.rendering.cost[out.kind] - r.rendering.cost[p.kind]
 		case replaced && p.kind.isCall():
 			pieces, left = appendWord(pieces, spans, v.Private), left-1
-			surplus += 1 - total(spans)
+			surplus += 1 - r.sizing.total(spans)
 		default:
 			for _, s := range spans {
-				words := s.tokens()
+				words := r.sizing.tokens(s)
 				if !r.Text {
-					words = max(min(s.tokens(), 1), s.tokens()-surplus)
-					surplus -= s.tokens() - words
+					words = max(min(r.sizing.tokens(s), 1), r.sizing.tokens(s)-surplus)
+					surplus -= r.sizing.tokens(s) - words
 				}
 				if v.Cut {
 					words = min(words, left)
 				}
-				if left -= words; words > 0 {
+				left -= words
+				if words > 0 {
 					pieces = append(pieces, piece{s, words, v.salt(s)})
 				}
 			}
@@ -134,11 +136,11 @@ func (r *Request) Clip(v Variant, limit int) (Variant, bool) {
 	fixed := r.overhead()
 	for _, p := range r.parts() {
 		switch {
-		case r.template.dropped[p.kind] || p.end == 0 && p.kind != kindCaller:
+		case r.rendering.dropped[p.kind] || p.end == 0 && p.kind != kindCaller:
 		case r.verbatim(p.kind):
-			fixed += total(r.appendSpans(nil, p))
+			fixed += r.sizing.total(r.appendSpans(nil, p))
 		case p.kind == kindCaller: // a fresh reply can give it a text
-			fixed += max(0, r.template.cost[kindPreface]-r.template.cost[kindCaller])
+			fixed += max(0, r.rendering.cost[kindPreface]-r.rendering.cost[kindCaller])
 		default:
 			fixed++ // its stub
 		}
@@ -155,10 +157,10 @@ func (r *Request) Clip(v Variant, limit int) (Variant, bool) {
 // Clip has set room aside for them, and Keep covers them too.
 func (r *Request) verbatimWithin(others int) (tokens int) {
 	for _, p := range r.parts() {
-		switch size := total(r.appendSpans(nil, p)); {
+		switch size := r.sizing.total(r.appendSpans(nil, p)); {
 		case others <= 0:
 			return tokens
-		case r.verbatim(p.kind) && !r.template.dropped[p.kind]:
+		case r.verbatim(p.kind) && !r.rendering.dropped[p.kind]:
 			tokens += size
 		case !r.verbatim(p.kind):
 			others -= size
@@ -177,15 +179,15 @@ func (r *Request) SteadyState(v Variant, shared, underWay bool) Variant {
 	}
 	v.Cut, v.Keep = true, 0
 	for _, p := range r.parts() {
-		if r.template.dropped[p.kind] {
+		if r.rendering.dropped[p.kind] {
 			continue
 		}
 		for _, s := range r.appendSpans(nil, p) {
 			shared = shared && s.is(markShared)
-			if !shared && (history == 0 || int(p.message) >= history || v.Keep+s.tokens() > most) {
+			if !shared && (history == 0 || int(p.message) >= history || v.Keep+r.sizing.tokens(s) > most) {
 				return v
 			}
-			v.Keep += s.tokens()
+			v.Keep += r.sizing.tokens(s)
 		}
 	}
 	return v
@@ -198,12 +200,12 @@ func (r *Request) history() (messages, tokens int) {
 		if r.Parent == None {
 			return 0, 0
 		}
-		return 1, min(r.reused, r.plan.recordedPrompt(r.Parent)) - r.overhead()
+		return 1, min(r.reused, r.workload.recordedPrompt(r.Parent)) - r.overhead()
 	}
 	if r.Parent != None {
-		return max(r.plan.requests.Row(r.Parent).Int(requestMessages), r.ReplyAt+1), r.PromptTokens
+		return max(r.workload.requests.Row(r.Parent).Int(requestMessages), r.ReplyAt+1), r.PromptTokens
 	}
-	if r.Index != r.plan.sessions.Row(r.Session.Index).Int(sessionFirst) {
+	if r.Index != r.workload.sessions.Row(r.Session.Index).Int(sessionFirst) {
 		return 0, 0
 	}
 	// The session began before the recording did.

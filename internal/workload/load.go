@@ -20,7 +20,7 @@ import (
 
 // loader holds what is needed only while a trace is read.
 type loader struct {
-	plan      *Plan
+	workload  *Workload
 	sessions  *linker
 	texts     textTree
 	hashes    hashTree
@@ -37,18 +37,18 @@ type loader struct {
 	shapes []shape.Text // by slot
 }
 
-// index reads a trace into a plan that has no sizes yet.
-func index(ctx context.Context, records Records) (*Plan, error) {
-	p := &Plan{records: records, names: map[string]uint64{}}
-	spans := &nursery{spans: &p.spans}
+// index reads a trace into a workload.
+func index(ctx context.Context, records Records) (*Workload, error) {
+	w := &Workload{records: records, names: map[string]uint64{}}
+	spans := &spanBuilder{spans: &w.spans}
 	defer spans.hashes.Close()
 	spans.add() // none
 	l := loader{
-		plan:      p,
-		sessions:  newLinker(p),
+		workload:  w,
+		sessions:  newLinker(w),
 		texts:     textTree{newTree(spans)},
 		hashes:    hashTree{newTree(spans), compact.NewMap()},
-		parts:     compact.NewIndex(func(id int) part { return p.parts.at(partID(id)) }),
+		parts:     compact.NewIndex(func(id int) part { return w.parts.at(partID(id)) }),
 		traits:    map[traits]int{},
 		responses: compact.NewMap(),
 		sources:   map[string]bool{},
@@ -60,33 +60,34 @@ func index(ctx context.Context, records Records) (*Plan, error) {
 		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
-		if l.add(i, record); spans.err != nil {
+		l.add(i, record)
+		if spans.err != nil {
 			return nil, spans.err
 		}
 	}
-	p.Sessions, p.Keys = p.sessions.Len(), len(l.keys)
-	p.Sources = slices.Sorted(maps.Keys(l.sources))
-	p.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
-	p.votes = groupVotes(p.votes)
-	return p, nil
+	w.Sessions, w.Keys = w.sessions.Len(), len(l.keys)
+	w.Sources = slices.Sorted(maps.Keys(l.sources))
+	w.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
+	w.samples = groupSamples(w.samples)
+	return w, nil
 }
 
 func (l *loader) add(index int, record *format.Record) {
-	p := l.plan
+	w := l.workload
 	if record.Kind != trace.KindRequest {
 		if record.Gap != nil {
-			p.Dropped, p.gaps = p.Dropped+record.Gap.Count, append(p.gaps, index)
+			w.Dropped, w.gaps = w.Dropped+record.Gap.Count, append(w.gaps, index)
 		}
 		return
 	}
-	request := p.newRequest(index, record)
+	request := w.newRequest(index, record)
 	r := &request
 	defer l.keep(r)
-	if p.Clock == "" || record.Clock == trace.ClockNone {
-		p.Clock = record.Clock
+	if w.Clock == "" || record.Clock == trace.ClockNone {
+		w.Clock = record.Clock
 	}
-	if rate := record.SampleRate; rate != nil && *rate > 0 && *rate < cmp.Or(p.SampleRate, 1) {
-		p.SampleRate = *rate
+	if rate := record.SampleRate; rate != nil && *rate > 0 && *rate < cmp.Or(w.SampleRate, 1) {
+		w.SampleRate = *rate
 	}
 	if record.Source != "" {
 		l.sources[record.Source] = true
@@ -94,6 +95,7 @@ func (l *loader) add(index int, record *format.Record) {
 	if !r.Text && record.KeyID != "" {
 		l.keys[record.KeyID] = true
 	}
+	w.holdsText = w.holdsText || r.Text && len(record.Body) > 0
 	l.hash(record)
 
 	if r.API != nil && r.Skip == "" && lengthsOnly(record) {
@@ -136,7 +138,7 @@ func (l *loader) hash(record *format.Record) {
 
 // index adds a request's texts to the span tree, and its outline to the parts.
 func (l *loader) index(r *Request) {
-	p, session := l.plan, r.Session.Index
+	w, session := l.workload, r.Session.Index
 	var messages, tools spanID // the end of each chain so far
 	var parting fork
 	forked := r.Parent != None // anchors has no use for a later turn's fork
@@ -155,8 +157,9 @@ func (l *loader) index(r *Request) {
 				messages = 0
 			}
 			end, known = l.texts.insert(messages, text, session)
-			p.spans.at(end).mark(markMedia, s.media)
-			if messages = end; s.media && sizeOf(s.part).Valid() {
+			w.spans.at(end).mark(markMedia, s.media)
+			messages = end
+			if s.media && sizeOf(s.part).Valid() {
 				r.template.addImage(sizeOf(s.part), end)
 			}
 		}
@@ -166,21 +169,22 @@ func (l *loader) index(r *Request) {
 			}
 			// Templates order tools and system messages differently, so only a fork
 			// that comes after both has a known place.
-			if forked = forked || known != end; forked && s.kind.isTool() {
+			forked = forked || known != end
+			if forked && s.kind.isTool() {
 				parting = fork{}
 			}
 		}
 		r.template.used[s.kind] = true
 		r.last = l.part(part{previous: r.last, kind: s.kind, message: int32(s.message), end: end})
-		if s.name != nil && p.names[*s.name] == 0 {
-			p.names[strings.Clone(*s.name)] = uint64(len(p.names) + 1)
+		if s.name != nil && w.names[*s.name] == 0 {
+			w.names[strings.Clone(*s.name)] = uint64(len(w.names) + 1)
 		}
 	}
 	if messages != 0 {
-		p.spans.at(messages).mark(markEndsRequest, true)
+		w.spans.at(messages).mark(markEndsRequest, true)
 	}
 	if parting.span != 0 && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
-		p.votes = append(p.votes, vote{parting, int32(r.Index)})
+		w.samples = append(w.samples, forkSample{parting, int32(r.Index)})
 	}
 }
 
@@ -188,7 +192,7 @@ func (l *loader) index(r *Request) {
 func (l *loader) part(p part) partID {
 	id, found := l.parts.Find(p)
 	if !found {
-		id = int(l.plan.parts.add(p))
+		id = int(l.workload.parts.add(p))
 		l.parts.Put(id)
 	}
 	return partID(id)
@@ -201,7 +205,7 @@ func (l *loader) read(r *Request, record *format.Record) (*api.Request, []api.Me
 		r.Skip = SkipUnknownAPI
 		return nil, nil
 	}
-	_, body, err := l.plan.parse(r, record)
+	_, body, err := l.workload.parse(r, record)
 	if err != nil {
 		r.Skip = SkipNoBody
 		return nil, nil

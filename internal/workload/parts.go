@@ -6,7 +6,7 @@ import (
 	"github.com/tokentape/tokentape/internal/base/compact"
 )
 
-// part is a slot as the plan remembers it. Requests share the parts of a common
+// part is a slot as the workload remembers it. Requests share the parts of a common
 // prefix, so a long session costs memory for each turn once.
 type part struct {
 	previous partID
@@ -46,7 +46,7 @@ func (t *partTable) add(p part) partID {
 // backward yields the request's parts, last first.
 func (r *Request) backward(yield func(part) bool) {
 	for id := r.last; id != 0; {
-		p := r.plan.parts.at(id)
+		p := r.workload.parts.at(id)
 		if id = p.previous; !yield(p) {
 			return
 		}
@@ -66,7 +66,7 @@ func (r *Request) parts() []part {
 // appendSpans adds the spans of a part's text, in order.
 func (r *Request) appendSpans(spans []span, p part) []span {
 	start := len(spans)
-	spans = r.plan.spans.appendText(spans, p.end)
+	spans = r.workload.spans.appendText(spans, p.end)
 	slices.Reverse(spans[start:])
 	return spans
 }
@@ -74,7 +74,7 @@ func (r *Request) appendSpans(spans []span, p part) []span {
 // overhead is the tokens that the template adds to the request.
 func (r *Request) overhead() (tokens int) {
 	for p := range r.backward {
-		tokens += r.template.cost[p.kind]
+		tokens += r.rendering.cost[p.kind]
 	}
 	return tokens
 }
@@ -83,8 +83,8 @@ func (r *Request) overhead() (tokens int) {
 func (r *Request) rendered(buffer []span) []span {
 	spans := buffer[:0]
 	for p := range r.backward {
-		if !r.template.dropped[p.kind] {
-			spans = r.plan.spans.appendText(spans, p.end)
+		if !r.rendering.dropped[p.kind] {
+			spans = r.workload.spans.appendText(spans, p.end)
 		}
 	}
 	slices.Reverse(spans)

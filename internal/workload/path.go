@@ -3,8 +3,8 @@ package workload
 import (
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/cachemodel"
 )
 
 // Path is a prompt as a prefix cache sees it: a row of steps, each with a key
@@ -32,6 +32,15 @@ type Step struct {
 // Tokens is the prompt's length.
 func (p Path) Tokens() int { return p[len(p)-1].End }
 
+// Prompt is the path as a cache model takes it.
+func (p Path) Prompt() cachemodel.Prompt {
+	prompt := make(cachemodel.Prompt, len(p))
+	for i, s := range p {
+		prompt[i] = cachemodel.Step{Key: s.Key, End: s.End}
+	}
+	return prompt
+}
+
 // Kept is the path up to a variant's cut.
 func (p Path) Kept() Path {
 	if i := slices.IndexFunc(p, func(s Step) bool { return s.stub }); i > 0 {
@@ -58,7 +67,7 @@ func (r *Request) Path(v Variant) Path {
 	path := make(Path, 0, len(passages)+4)
 	var at Step
 	for _, p := range passages {
-		cost := r.template.cost[p.kind]
+		cost := r.rendering.cost[p.kind]
 		add := func() {
 			at.kind, at.stub, at.cost, at.End, cost = p.kind, p.stub, cost, at.End+cost, 0
 			path = append(path, at)
@@ -71,7 +80,8 @@ func (r *Request) Path(v Variant) Path {
 		if p.kind == kindPrompt {
 			at.Key, at.Loose = 0, 0 // each prompt of a list stands alone
 		}
-		if at.Key = mix.Of(at.Key, uint64(p.kind)); len(p.pieces) == 0 || r.template.dropped[p.kind] {
+		at.Key = mix.Of(at.Key, uint64(p.kind))
+		if len(p.pieces) == 0 || r.rendering.dropped[p.kind] {
 			at.words = 0
 			add()
 			continue
@@ -108,30 +118,4 @@ func (r *Request) setReach(path Path) {
 			path[i].Reach += reach/2 + 64
 		}
 	}
-}
-
-// Reuse is the share of prompt tokens that an unlimited cache would have held,
-// not counting generated ones, or nil if the trace cannot tell.
-func (p *Plan) Reuse() *float64 {
-	var seen keyset.Set
-	var reused, sent int
-	for r := range p.Scan {
-		if r.last == 0 || !r.Served() || r.countsOnly() {
-			continue
-		}
-		if r.bodiless {
-			reused, sent = reused+r.reused, sent+*r.Recorded.Prompt
-			continue
-		}
-		for _, s := range r.Path(Variant{}) {
-			tokens := s.cost + s.words
-			if sent += tokens; !seen.Add(s.Key) {
-				reused += tokens
-			}
-		}
-	}
-	if sent == 0 {
-		return nil
-	}
-	return new(float64(reused) / float64(sent))
 }

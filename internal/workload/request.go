@@ -26,7 +26,7 @@ const None = -1
 
 // Request is one recorded request, without its body.
 type Request struct {
-	Index   int // in the plan
+	Index   int // in the workload
 	ID      uuid.UUID
 	Arrival time.Duration // on the trace's clock
 	API     *api.API      // nil if unknown
@@ -42,14 +42,14 @@ type Request struct {
 	Recorded Recorded
 
 	Session Session
-	// Indexes in the plan, or None.
+	// Indexes in the workload, or None.
 	Parent int // the request whose messages this one extends
 	After  int // the request that it had to wait for
 	// ReplyAt is the index of the message in which the client sent Parent's
 	// reply back; zero if it did not.
 	ReplyAt int
 
-	PromptTokens    int // as planned
+	PromptTokens    int // in the sizing that the request came from
 	OutputTokens    int // of each reply
 	OutputEstimated bool
 	Limit           int // the client's max_tokens, or zero
@@ -59,12 +59,14 @@ type Request struct {
 	Constrained     bool
 	Markable        bool // a salt can be written into the prompt
 
-	plan       *Plan
+	workload   *Workload
 	record     int  // its index in the trace
 	plainReply bool // the reply sent back can be swapped for a fresh one
 	truncateAt int  // the tokens that the server keeps of each prompt; -1 is its context
 	hasMedia   bool
 	template   *Template
+	sizing     *Sizing
+	rendering  *Rendering // of its template, in that sizing
 	last       partID
 	continues  int // by previous_response_id, or None
 
@@ -84,10 +86,10 @@ type Recorded struct {
 	TTFTMillis, E2EMillis  *float64
 }
 
-// newRequest returns the request that is to be the plan's next, not yet linked.
-func (p *Plan) newRequest(index int, record *format.Record) Request {
+// newRequest returns the request that is to be the workload's next, not yet linked.
+func (w *Workload) newRequest(index int, record *format.Record) Request {
 	r := Request{
-		Index:   p.Len(),
+		Index:   w.Len(),
 		ID:      record.ID,
 		Arrival: time.Duration(record.Arrival) * time.Microsecond,
 		API:     api.ByName(record.API),
@@ -104,7 +106,7 @@ func (p *Plan) newRequest(index int, record *format.Record) Request {
 			Events: credible(record.OutputEvents, 0), TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
 		},
 		Session: Session{Index: None}, Parent: None, After: None,
-		plan: p, record: index, continues: None,
+		workload: w, record: index, continues: None,
 	}
 	if record.Status != nil {
 		r.Recorded.Status = *record.Status
@@ -194,9 +196,9 @@ func estimate(reply *api.Message) (tokens int) {
 
 // estimateOutputs gives every request a reply length. One that was never
 // finished gets the median of the rest.
-func (p *Plan) estimateOutputs() {
-	known := make([]int32, 0, p.Len())
-	for r := range p.Scan {
+func (w *Workload) estimateOutputs() {
+	known := make([]int32, 0, w.Len())
+	for r := range w.unsized {
 		if out := r.Recorded.Output; out != nil && r.succeeded() && !r.pools() {
 			tokens := max(1, (*out+r.Replies/2)/r.Replies)
 			r.row().Set(requestOutputTokens, tokens)
@@ -207,7 +209,7 @@ func (p *Plan) estimateOutputs() {
 	if slices.Sort(known); len(known) > 0 {
 		median = int(known[len(known)/2])
 	}
-	for r := range p.Scan {
+	for r := range w.unsized {
 		if r.OutputTokens > 0 || r.pools() {
 			continue
 		}

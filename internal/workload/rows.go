@@ -9,7 +9,7 @@ import (
 	"github.com/tokentape/tokentape/internal/base/compact"
 )
 
-// A plan keeps a request as a row of numbers, one of which names its traits.
+// A workload keeps a request as a row of numbers, one of which names its traits.
 type requestField uint8
 
 const (
@@ -19,7 +19,6 @@ const (
 	requestOutput
 	requestCached
 	requestEvents
-	requestPromptTokens
 	requestOutputTokens
 	requestOutputEstimated
 	requestReplyEstimate
@@ -60,12 +59,12 @@ func (r *Request) traits() traits {
 	}
 }
 
-// keep adds a request that has been linked to the plan.
+// keep adds a request that has been linked to the workload.
 func (l *loader) keep(r *Request) {
-	p, t := l.plan, r.traits()
+	w, t := l.workload, r.traits()
 	number, known := l.traits[t]
 	if !known {
-		number, p.traits = len(p.traits), append(p.traits, t)
+		number, w.traits = len(w.traits), append(w.traits, t)
 		l.traits[t] = number
 	}
 	count := func(n *int) int {
@@ -74,7 +73,7 @@ func (l *loader) keep(r *Request) {
 		}
 		return *n + 1
 	}
-	row, was := p.requests.Add(), &r.Recorded
+	row, was := w.requests.Add(), &r.Recorded
 	for f, value := range [...]int{
 		requestTraits: number, requestLast: int(r.last), requestSession: r.Session.Index, requestGapsBefore: r.record - r.Index,
 		requestPrompt: count(was.Prompt), requestOutput: count(was.Output), requestCached: count(was.Cached), requestEvents: count(was.Events),
@@ -117,61 +116,66 @@ type fetched struct {
 	millis [2]float64
 }
 
-// fetch makes the ith request in the room given.
-func (p *Plan) fetch(i int, into *fetched) *Request {
-	row, r := p.requests.Row(i), &into.Request
-	t := &p.traits[row.Int(requestTraits)]
-	r.plan, r.Index, r.record, r.last = p, i, i+row.Int(requestGapsBefore), partID(row.Uint(requestLast))
+// fetch makes the ith request in the room given, without a sizing.
+func (w *Workload) fetch(i int, into *fetched) *Request {
+	row, r := w.requests.Row(i), &into.Request
+	t := &w.traits[row.Int(requestTraits)]
+	r.workload, r.Index, r.record, r.last = w, i, i+row.Int(requestGapsBefore), partID(row.Uint(requestLast))
 	r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip = t.api, t.template, t.mode, t.model, t.class, t.source, t.skip
 	r.Stream, r.Text, r.Salted, r.Constrained, r.Markable = t.stream, t.text, t.salted, t.constrained, t.markable
 	r.plainReply, r.hasMedia, r.bodiless, r.truncateAt, r.blockSize = t.plainReply, t.hasMedia, t.bodiless, t.truncateAt, t.blockSize
 
 	binary.BigEndian.PutUint64(r.ID[:], row.Uint(requestIDHigh))
 	binary.BigEndian.PutUint64(r.ID[8:], row.Uint(requestIDLow))
-	r.Arrival, r.Session = time.Duration(row.Uint(requestArrival)), p.sessions.at(row.Int(requestSession))
+	r.Arrival, r.Session = time.Duration(row.Uint(requestArrival)), w.sessions.at(row.Int(requestSession))
 	r.Parent, r.After, r.continues = before(i, row.Int(requestParent)), before(i, row.Int(requestAfter)), before(i, row.Int(requestContinues))
-	r.PromptTokens, r.OutputTokens, r.OutputEstimated = row.Int(requestPromptTokens), row.Int(requestOutputTokens), row.Int(requestOutputEstimated) > 0
+	r.OutputTokens, r.OutputEstimated = row.Int(requestOutputTokens), row.Int(requestOutputEstimated) > 0
 	r.Messages, r.Prompts, r.Replies, r.Limit = row.Int(requestMessages), row.Int(requestPrompts), row.Int(requestReplies), row.Int(requestLimit)
 	r.ReplyAt, r.reused, r.replyEstimate = row.Int(requestReplyAt), row.Int(requestReused), row.Int(requestReplyEstimate)
 
 	was := &r.Recorded
 	*was = Recorded{Outcome: t.outcome, Status: t.status}
 	for n, count := range [...]**int{&was.Prompt, &was.Output, &was.Cached, &was.Events} {
-		if into.counts[n] = row.Int(requestPrompt+requestField(n)) - 1; into.counts[n] >= 0 {
+		into.counts[n] = row.Int(requestPrompt+requestField(n)) - 1
+		if into.counts[n] >= 0 {
 			*count = &into.counts[n]
 		}
 	}
-	if into.millis[0] = math.Float64frombits(row.Uint(requestTTFT)); t.hasTTFT {
+	if t.hasTTFT {
+		into.millis[0] = math.Float64frombits(row.Uint(requestTTFT))
 		was.TTFTMillis = &into.millis[0]
 	}
-	if into.millis[1] = math.Float64frombits(row.Uint(requestE2E)); t.hasTime {
+	if t.hasTime {
+		into.millis[1] = math.Float64frombits(row.Uint(requestE2E))
 		was.E2EMillis = &into.millis[1]
 	}
 	return r
 }
 
-// Scan yields every request, in arrival order, at less cost than All: each is
-// good only until the next.
-func (p *Plan) Scan(yield func(*Request) bool) {
+// unsized yields every request without its sizing. Each is good only until the next.
+func (w *Workload) unsized(yield func(*Request) bool) {
 	var room fetched
-	for i := 0; i < p.Len() && yield(p.fetch(i, &room)); i++ {
+	for i := range w.Len() {
+		if !yield(w.fetch(i, &room)) {
+			return
+		}
 	}
 }
 
 // row returns the request's row, for what is quicker read or must be written there.
-func (r *Request) row() compact.Row[requestField] { return r.plan.requests.Row(r.Index) }
+func (r *Request) row() compact.Row[requestField] { return r.workload.requests.Row(r.Index) }
 
-func (p *Plan) traitsOf(i int) *traits { return &p.traits[p.requests.Row(i).Int(requestTraits)] }
+func (w *Workload) traitsOf(i int) *traits { return &w.traits[w.requests.Row(i).Int(requestTraits)] }
 
 // recordedPrompt is the ith request's prompt tokens, or -1 if they are unknown.
-func (p *Plan) recordedPrompt(i int) int { return p.requests.Row(i).Int(requestPrompt) - 1 }
+func (w *Workload) recordedPrompt(i int) int { return w.requests.Row(i).Int(requestPrompt) - 1 }
 
 // recordedHit is the ith request's cached tokens, or -1 if they are unknown.
-func (p *Plan) recordedHit(i int) int { return p.requests.Row(i).Int(requestCached) - 1 }
+func (w *Workload) recordedHit(i int) int { return w.requests.Row(i).Int(requestCached) - 1 }
 
 // end is when the ith request's recorded reply was complete, or its arrival if that is unknown.
-func (p *Plan) end(i int) time.Duration {
-	row := p.requests.Row(i)
+func (w *Workload) end(i int) time.Duration {
+	row := w.requests.Row(i)
 	return time.Duration(row.Uint(requestArrival)) + fromMillis(math.Float64frombits(row.Uint(requestE2E)))
 }
 

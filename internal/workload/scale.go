@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/mix"
-	"github.com/tokentape/tokentape/internal/trace"
 )
 
 // ErrUnscalable is wrapped by the error for a trace whose lengths cannot be scaled.
@@ -18,41 +16,27 @@ var ErrUnscalable = errors.New("--scale-lengths cannot be used")
 
 const maxScale = 100
 
-// LoadScaled is Load with the lengths of prompts, shared prefixes and replies
-// multiplied by a factor. Zero leaves them alone.
-func LoadScaled(ctx context.Context, records Records, factor float64) (*Plan, error) {
+// Scaled returns the workload with the lengths of prompts, shared prefixes and
+// replies multiplied by a factor. Zero leaves them alone.
+func (w *Workload) Scaled(ctx context.Context, factor float64) (*Workload, error) {
 	if factor == 0 {
-		return Load(ctx, records)
+		return w, nil
 	}
 	if !(factor > 0 && factor <= maxScale) {
 		return nil, fmt.Errorf("%w with that factor: give one above zero and up to %d, such as 0.25", ErrUnscalable, maxScale)
 	}
-	counted, unnamed := false, false
-	for i := range records.Len() {
-		record, err := records.At(i)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		if record.Mode != trace.ModeShape && len(record.Body) > 0 {
-			return nil, fmt.Errorf("%w on a trace that holds text; make a shape trace of it with 'tokentape sanitize --mode shape'", ErrUnscalable)
-		}
-		counted = counted || credible(record.PromptTokens, 1) != nil
-		unnamed = unnamed || record.Prefix != nil && record.Session == ""
+	if w.holdsText {
+		return nil, fmt.Errorf("%w on a trace that holds text; make a shape trace of it with 'tokentape sanitize --mode shape'", ErrUnscalable)
+	}
+	// Rounding moves the block boundaries by which conversations are found.
+	s := scaled{Records: w.records, factor: factor, sessions: make([]uint64, w.records.Len())}
+	counted := false
+	for r := range w.unsized {
+		s.sessions[r.record] = r.Session.Key
+		counted = counted || r.Recorded.Prompt != nil
 	}
 	if !counted {
 		return nil, fmt.Errorf("%w on a trace that has no token counts; fit its requests to the target with replay's --too-long clip", ErrUnscalable)
-	}
-	s := scaled{Records: records, factor: factor}
-	if unnamed {
-		// Rounding moves the block boundaries by which conversations are found.
-		whole, err := index(ctx, records)
-		if err != nil {
-			return nil, err
-		}
-		s.sessions = make([]uint64, records.Len())
-		for r := range whole.Scan {
-			s.sessions[r.record] = r.Session.Key
-		}
 	}
 	return Load(ctx, s)
 }
@@ -63,7 +47,7 @@ type scaled struct {
 	sessions []uint64 // as found before scaling, by record
 }
 
-// At changes only the counts of a shape record: a plan sizes its blocks from them.
+// At changes only the counts of a shape record: a workload sizes its blocks from them.
 func (s scaled) At(i int) (*format.Record, error) {
 	original, err := s.Records.At(i)
 	if err != nil {

@@ -82,7 +82,7 @@ func (t turn) note(state int, holds bool) {
 
 // linker works out sessions, from requests given to it in arrival order.
 type linker struct {
-	plan      *Plan
+	workload  *Workload
 	turns     compact.Table[turnField] // by request
 	replies   map[int][]uint64         // a turn's, after the first
 	byID      *compact.Map             // the latest request of each named session
@@ -90,8 +90,8 @@ type linker struct {
 	history   []uint64
 }
 
-func newLinker(plan *Plan) *linker {
-	return &linker{plan: plan, replies: map[int][]uint64{}, byID: compact.NewMap(), byHistory: compact.NewMap()}
+func newLinker(w *Workload) *linker {
+	return &linker{workload: w, replies: map[int][]uint64{}, byID: compact.NewMap(), byHistory: compact.NewMap()}
 }
 
 // latest returns the request that a map has for a key, or None.
@@ -107,16 +107,17 @@ func (l *linker) back(i int, by turnField, most int) func(func(turn) bool) {
 	return func(yield func(turn) bool) {
 		for ; i != None && most > 0; most-- {
 			t := turn{i, l.turns.Row(i)}
-			if i = before(i, t.Int(by)); !yield(t) {
+			if !yield(t) {
 				return
 			}
+			i = before(i, t.Int(by))
 		}
 	}
 }
 
 // join puts a request in the session of an earlier one.
 func (l *linker) join(r *Request, earlier int) {
-	r.Session.Index = l.plan.requests.Row(earlier).Int(requestSession)
+	r.Session.Index = l.workload.requests.Row(earlier).Int(requestSession)
 }
 
 // link sets a request's session and what it follows. The body is in shape form, or nil.
@@ -154,13 +155,13 @@ func (l *linker) link(r *Request, record *format.Record, body *api.Request, repl
 
 // open starts a session, which that of an earlier request may have spawned.
 func (l *linker) open(first *Request, key uint64, spawner int) {
-	sessions := &l.plan.sessions
+	sessions := &l.workload.sessions
 	first.Session.Index = sessions.Len()
 	row := sessions.Add()
 	row.SetUint(sessionKey, key)
 	row.Set(sessionFirst, first.Index)
 	if spawner != None {
-		root := sessions.at(l.plan.requests.Row(spawner).Int(requestSession)).RootIndex
+		root := sessions.at(l.workload.requests.Row(spawner).Int(requestSession)).RootIndex
 		row.Set(sessionRoot, first.Session.Index-root)
 	}
 }
@@ -192,7 +193,7 @@ func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, r
 	same := latest(l.byHistory, whole)
 	if attempt, found := l.attempt(r, same); found {
 		attempt.note(retried, true)
-		first := l.plan.Request(attempt.index)
+		first := l.workload.fetch(attempt.index, new(fetched))
 		r.Session, r.Parent, r.After = first.Session, first.Parent, first.Index
 		r.ReplyAt, r.plainReply = first.ReplyAt, first.plainReply
 	}
@@ -236,7 +237,7 @@ func extend(history uint64, m *api.Message) uint64 {
 // attempt finds the failed request that r sends again, given the latest with the same messages.
 func (l *linker) attempt(r *Request, same int) (t turn, found bool) {
 	for t := range l.back(same, turnSame, maxCandidates) {
-		if t.is(failed) && !t.is(retried) && l.endedBy(t, r) && r.Arrival-l.plan.end(t.index) <= retryWindow {
+		if t.is(failed) && !t.is(retried) && l.endedBy(t, r) && r.Arrival-l.workload.end(t.index) <= retryWindow {
 			return t, true
 		}
 	}
@@ -255,12 +256,13 @@ func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bo
 		if t.is(echoed) && !sendsReply && t.is(opening) {
 			continue // the same opening and another answer: someone else's conversation
 		}
-		recent := r.Arrival-l.plan.end(t.index) <= thinkWindow
+		recent := r.Arrival-l.workload.end(t.index) <= thinkWindow
 		score := 0
 		for _, evidence := range []bool{ // strongest first
 			sendsReply, l.endedBy(t, r), !t.is(retried), !t.is(continued), recent,
 		} {
-			if score *= 2; evidence {
+			score *= 2
+			if evidence {
 				score++
 			}
 		}
@@ -277,5 +279,5 @@ func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bo
 const clockSlack = 20 * time.Millisecond
 
 func (l *linker) endedBy(t turn, later *Request) bool {
-	return l.plan.end(t.index) <= later.Arrival+clockSlack
+	return l.workload.end(t.index) <= later.Arrival+clockSlack
 }

@@ -79,7 +79,7 @@ func TestLinking(t *testing.T) {
 			{at: 10, history: "a A edited", reply: "x", parent: 1, sentBack: true},
 		},
 		"parallel conversations under one id": {
-			{at: 0, id: "s", history: "plan", reply: "P"},
+			{at: 0, id: "s", history: "loaded", reply: "P"},
 			{at: 2, id: "s", history: "left", reply: "L", after: 1},
 			{at: 2.1, id: "s", history: "right", reply: "R", after: 1},
 			{at: 4, id: "s", history: "right R go", reply: "x", parent: 3, sentBack: true},

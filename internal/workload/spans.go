@@ -17,10 +17,8 @@ type spanField uint8
 const (
 	spanPrevious spanField = iota // in the chain; of the same text unless spanStart is zero
 	spanStart                     // its first block's place in the text
-	spanTokens
 	spanMarks
 	spanEstimate
-	spanFixed // an image's tokens, as the target counts them; zero if unknown
 	spanBlocks
 	spanSibling // its number among the spans that follow the previous one
 	spanFirstHash
@@ -32,9 +30,8 @@ const (
 type mark uint8
 
 const (
-	markSized  mark = 1 << iota
-	markMedia       // an image or the like, whose tokens have no estimate
-	markShared      // several sessions sent it
+	markMedia  mark = 1 << iota // an image or the like, whose tokens have no estimate
+	markShared                  // several sessions sent it
 	markEndsRequest
 )
 
@@ -42,7 +39,6 @@ func (s span) previous() spanID { return spanID(s.Uint(spanPrevious)) }
 func (s span) start() int       { return s.Int(spanStart) }
 func (s span) blocks() int      { return s.Int(spanBlocks) }
 func (s span) estimate() int    { return s.Int(spanEstimate) }
-func (s span) tokens() int      { return s.Int(spanTokens) }
 func (s span) hash() uint64     { return s.Uint(spanFirstHash) }
 func (s span) is(m mark) bool   { return mark(s.Uint(spanMarks))&m != 0 }
 
@@ -52,13 +48,7 @@ func (s span) mark(m mark, on bool) {
 	}
 }
 
-// resize gives the span a count that later demands leave alone.
-func (s span) resize(tokens int) {
-	s.Set(spanTokens, tokens)
-	s.mark(markSized, true)
-}
-
-// spanTable holds a plan's spans. Its first row stands for none, and stays zero.
+// spanTable holds a workload's spans. Its first row stands for none, and stays zero.
 type spanTable struct{ compact.Table[spanField] }
 
 func (t *spanTable) at(id spanID) span { return span{id, t.Row(int(id))} }
@@ -74,11 +64,4 @@ func (t *spanTable) appendText(spans []span, end spanID) []span {
 		}
 	}
 	return spans
-}
-
-func total(spans []span) (tokens int) {
-	for _, s := range spans {
-		tokens += s.tokens()
-	}
-	return tokens
 }

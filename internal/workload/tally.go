@@ -13,12 +13,12 @@ type tally struct {
 	spans   []span
 }
 
-func (p *Plan) newTally() *tally {
+func (z *Sizing) newTally() *tally {
 	// Templates that leave out different texts count one part differently.
-	if slices.ContainsFunc(p.Templates, func(t *Template) bool { return t.dropped != p.Templates[0].dropped }) {
+	if slices.ContainsFunc(z.renderings, func(r Rendering) bool { return r.dropped != z.renderings[0].dropped }) {
 		return &tally{}
 	}
-	return &tally{upTo: make([]int, p.parts.Len()+1)}
+	return &tally{upTo: make([]int, z.workload.parts.Len()+1)}
 }
 
 // unsettled returns a request's rendered spans in order, good until the next call, but for
@@ -30,9 +30,9 @@ func (t *tally) unsettled(r *Request) (spans []span, tokens int) {
 			t.settled = t.upTo[id] - 1
 			break
 		}
-		p := r.plan.parts.at(id)
-		if !r.template.dropped[p.kind] {
-			t.spans = r.plan.spans.appendText(t.spans, p.end)
+		p := r.workload.parts.at(id)
+		if !r.rendering.dropped[p.kind] {
+			t.spans = r.workload.spans.appendText(t.spans, p.end)
 		}
 		t.parts, id = append(t.parts, id), p.previous
 	}
@@ -44,9 +44,9 @@ func (t *tally) unsettled(r *Request) (spans []span, tokens int) {
 func (t *tally) settle(r *Request) (tokens int) {
 	tokens = t.settled
 	for _, id := range slices.Backward(t.parts) {
-		if p := r.plan.parts.at(id); !r.template.dropped[p.kind] {
-			t.spans = r.plan.spans.appendText(t.spans[:0], p.end)
-			tokens += total(t.spans)
+		if p := r.workload.parts.at(id); !r.rendering.dropped[p.kind] {
+			t.spans = r.workload.spans.appendText(t.spans[:0], p.end)
+			tokens += r.sizing.total(t.spans)
 		}
 		if t.upTo != nil {
 			t.upTo[id] = tokens + 1

@@ -19,16 +19,12 @@ const maxTemplates = 32
 type Template struct {
 	API   *api.API
 	Model string // as recorded
-	// Context is the target's, in tokens, if the caller knows it.
-	Context int
 
 	settings  []api.Setting
 	autoTools bool // some request lets the model decide whether to call a tool
 	used      [kinds]bool
-	cost      [kinds]int
 	images    map[picture.Size]map[spanID]bool
-	spans     *spanTable
-	dropped   [kinds]bool // the template leaves such text out
+	index     int // in Workload.Templates
 }
 
 func (l *loader) template(r *Request, body *api.Request) *Template {
@@ -38,7 +34,7 @@ func (l *loader) template(r *Request, body *api.Request) *Template {
 			settings = append(settings, api.Setting{Name: strings.Clone(s.Name), JSON: s.JSON})
 		}
 	}
-	all := l.plan.Templates
+	all := l.workload.Templates
 	i := slices.IndexFunc(all, func(t *Template) bool {
 		return t.API == r.API && t.Model == r.Model && slices.Equal(t.settings, settings)
 	})
@@ -47,9 +43,9 @@ func (l *loader) template(r *Request, body *api.Request) *Template {
 	}
 	if i < 0 {
 		i = len(all)
-		l.plan.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings, spans: &l.plan.spans})
+		l.workload.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings, index: i})
 	}
-	t := l.plan.Templates[i]
+	t := l.workload.Templates[i]
 	t.autoTools = t.autoTools || len(body.Tools) > 0 && (body.ToolChoice == "" || body.ToolChoice == "auto")
 	return t
 }
@@ -60,17 +56,28 @@ func (r *Request) Template() *Template { return r.template }
 // ErrRefused is what a Counter returns when the server rejects a probe's form.
 var ErrRefused = errors.New("the server refused the probe")
 
+// ErrNoUsage is what a Counter returns when the server does not count tokens.
+var ErrNoUsage = errors.New("the target reports no token counts")
+
 // Counter sends a request and returns its prompt tokens, as the server counted them.
 type Counter func(*api.Request) (int, error)
 
 // probeWords is the length of the longer probe of each kind.
 const probeWords = 33
 
-// Calibrate learns the template's overhead from a server. Each kind of text
-// that the trace uses is probed at two lengths, to see whether it is rendered
-// at all. Call Plan.Size afterwards.
-func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err error) {
-	t.cost, t.dropped = [kinds]int{}, [kinds]bool{}
+// Rendering is how one target renders a template. The zero value adds nothing to a prompt.
+type Rendering struct {
+	// Context is the target's, in tokens, or zero if it is unknown.
+	Context int
+
+	cost    [kinds]int
+	dropped [kinds]bool          // the template leaves such text out
+	images  map[picture.Size]int // tokens
+}
+
+// Calibrate learns from a server how it renders the template. Each kind of text
+// that the trace uses is probed at two lengths, to see whether it is rendered at all.
+func (t *Template) Calibrate(count Counter, seed uint64) (r Rendering, warnings []string, err error) {
 	for _, k := range t.needed() {
 		var counts [2]int
 		for i, words := range []int{1, probeWords} {
@@ -87,23 +94,23 @@ func (t *Template) Calibrate(count Counter, seed uint64) (warnings []string, err
 			}
 			continue
 		case err != nil:
-			return nil, err
+			return Rendering{}, nil, err
 		}
 		grew := counts[1] - counts[0]
 		if k == kindSameQuery {
 			grew -= probeWords - 1 // its first use grew too
 		}
-		t.dropped[k] = grew < probeWords/2
+		r.dropped[k] = grew < probeWords/2
 		if (k == kindPrompt || k == kindOpening) && grew != probeWords-1 {
 			warnings = append(warnings, fmt.Sprintf("%d filler words are %d tokens on the target, so prompt lengths will be off", probeWords-1, grew))
 		}
-		t.cost[k] = counts[0] - t.predict(t.probe(k, 1, seed))
+		r.cost[k] = counts[0] - r.predict(t.probe(k, 1, seed))
 		if k == kindUser {
-			t.cost[kindOpening] -= t.cost[kindUser] // the opening's probe held one
+			r.cost[kindOpening] -= r.cost[kindUser] // the opening's probe held one
 		}
 	}
-	more, err := t.calibrateImages(count, seed)
-	return append(warnings, more...), err
+	more, err := t.calibrateImages(&r, count, seed)
+	return r, append(warnings, more...), err
 }
 
 // needed lists the kinds in use, and those that their probes contain.
@@ -131,10 +138,11 @@ func (t *Template) needed() []kind {
 }
 
 // predict counts a probe whose every text is one word.
-func (t *Template) predict(probe *api.Request) int {
+func (r *Rendering) predict(probe *api.Request) int {
 	tokens := 0
 	for _, s := range outline(probe) {
-		if tokens += t.cost[s.kind]; s.text != nil && !t.dropped[s.kind] {
+		tokens += r.cost[s.kind]
+		if s.text != nil && !r.dropped[s.kind] {
 			tokens++
 		}
 	}

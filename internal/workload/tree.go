@@ -11,10 +11,10 @@ import (
 	"github.com/tokentape/tokentape/internal/storage/scratch"
 )
 
-// nursery holds what spans need only while a trace is read. Their blocks' hashes
-// would be most of a plan, so they go to a file: a digest tells whether a text has
+// spanBuilder holds what spans need only while a trace is read. Their blocks' hashes
+// would be most of a workload, so they go to a file: a digest tells whether a text has
 // a whole span, and the hashes are read back only to split one.
-type nursery struct {
+type spanBuilder struct {
 	spans  *spanTable
 	notes  compact.Table[noteField] // by span
 	hashes scratch.File
@@ -36,22 +36,22 @@ const (
 
 const hashBytes = 8
 
-func (n *nursery) add() (span, compact.Row[noteField]) { return n.spans.add(), n.notes.Add() }
+func (n *spanBuilder) add() (span, compact.Row[noteField]) { return n.spans.add(), n.notes.Add() }
 
-func (n *nursery) note(s span) compact.Row[noteField] { return n.notes.Row(int(s.id)) }
+func (n *spanBuilder) note(s span) compact.Row[noteField] { return n.notes.Row(int(s.id)) }
 
-func (n *nursery) sentFirstBy(s span, session int) bool {
+func (n *spanBuilder) sentFirstBy(s span, session int) bool {
 	return n.note(s).Int(noteSession) == session
 }
 
 // hold gives a span its blocks, whose hashes are at an offset in the file.
-func (n *nursery) hold(s span, hashes []uint64, offset int64) {
+func (n *spanBuilder) hold(s span, hashes []uint64, offset int64) {
 	s.Set(spanBlocks, len(hashes))
 	n.note(s).SetUint(noteDigest, mix.Of(hashes...))
 	n.note(s).SetUint(noteOffset, uint64(offset))
 }
 
-func (n *nursery) store(hashes []uint64) (offset int64) {
+func (n *spanBuilder) store(hashes []uint64) (offset int64) {
 	offset, n.bytes = n.hashes.Size(), n.bytes[:0]
 	for _, h := range hashes {
 		n.bytes = binary.LittleEndian.AppendUint64(n.bytes, h)
@@ -62,7 +62,7 @@ func (n *nursery) store(hashes []uint64) (offset int64) {
 }
 
 // recall returns a span's hashes, which are good until the next call.
-func (n *nursery) recall(s span) (hashes []uint64, offset int64) {
+func (n *spanBuilder) recall(s span) (hashes []uint64, offset int64) {
 	offset, count := int64(n.note(s).Uint(noteOffset)), s.blocks()
 	if offset != n.recallAt || count > len(n.recalled) {
 		n.bytes = slices.Grow(n.bytes[:0], count*hashBytes)[:count*hashBytes]
@@ -76,7 +76,7 @@ func (n *nursery) recall(s span) (hashes []uint64, offset int64) {
 }
 
 // common counts the blocks that a span has in common with a text that begins as it does.
-func (n *nursery) common(s span, text []uint64) int {
+func (n *spanBuilder) common(s span, text []uint64) int {
 	if all := s.blocks(); all <= len(text) && mix.Of(text[:all]...) == n.note(s).Uint(noteDigest) {
 		return all
 	}
@@ -91,13 +91,13 @@ func (n *nursery) common(s span, text []uint64) int {
 // tree is a radix tree of chained hashes. A hash stands for everything before it
 // too, so one index serves for the children of every span.
 type tree struct {
-	*nursery
+	*spanBuilder
 	byHash *compact.Index[uint64]
 	roots  int
 }
 
-func newTree(n *nursery) tree {
-	return tree{nursery: n, byHash: compact.NewIndex(func(id int) uint64 { return n.spans.Row(id).Uint(spanFirstHash) })}
+func newTree(n *spanBuilder) tree {
+	return tree{spanBuilder: n, byHash: compact.NewIndex(func(id int) uint64 { return n.spans.Row(id).Uint(spanFirstHash) })}
 }
 
 func (t *tree) find(hash uint64) (s span, found bool) {
@@ -105,8 +105,8 @@ func (t *tree) find(hash uint64) (s span, found bool) {
 	return t.spans.at(spanID(max(id, 0))), found
 }
 
-// sprout adds a span after another, or at the root.
-func (t *tree) sprout(after spanID, start, estimate, session int) span {
+// addAfter adds a span after another, or at the root.
+func (t *tree) addAfter(after spanID, start, estimate, session int) span {
 	s, note := t.add()
 	if after == 0 {
 		s.Set(spanSibling, t.roots)
@@ -123,9 +123,9 @@ func (t *tree) sprout(after spanID, start, estimate, session int) span {
 	return s
 }
 
-// behead puts a copy of a span before it, and returns the copy. The tail keeps the
+// splitOff puts a copy of a span before it, and returns the copy. The tail keeps the
 // identity, since parts and later spans point to where a span ends.
-func (t *tree) behead(tail span, tailHash uint64) (head span) {
+func (t *tree) splitOff(tail span, tailHash uint64) (head span) {
 	head, note := t.add()
 	for f := range spanFields {
 		head.SetUint(f, tail.Uint(f))
@@ -154,7 +154,7 @@ func (t *textTree) insert(after spanID, text shape.Text, session int) (end, know
 		s, found := t.find(rest[0])
 		// Only an edited trace has one hash in two places; it gets two spans.
 		if !found || s.start() != done || done > 0 && s.previous() != end {
-			s = t.sprout(end, done, text.Tokens-shape.BlockStart(done), session)
+			s = t.addAfter(end, done, text.Tokens-shape.BlockStart(done), session)
 			s.SetUint(spanFirstHash, rest[0])
 			s.SetUint(spanLastHash, rest[len(rest)-1])
 			t.hold(s, rest, t.store(rest))
@@ -175,7 +175,7 @@ func (t *textTree) insert(after spanID, text shape.Text, session int) (end, know
 // split cuts a span after n blocks and returns the head.
 func (t *textTree) split(tail span, n int) span {
 	hashes, offset := t.recall(tail)
-	head := t.behead(tail, hashes[n])
+	head := t.splitOff(tail, hashes[n])
 	head.SetUint(spanLastHash, hashes[n-1])
 	head.Set(spanEstimate, shape.BlockStart(head.start()+n)-shape.BlockStart(head.start()))
 	t.hold(head, hashes[:n], offset)

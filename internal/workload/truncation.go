@@ -11,13 +11,13 @@ const surelyTruncated = 1.2
 func (r *Request) appendTruncations(demands []demand) []demand {
 	limit := r.truncateAt
 	if limit < 0 {
-		limit = r.template.Context
+		limit = r.rendering.Context
 	}
-	if limit <= 0 || r.Prompts < 2 || r.plan.parts.at(r.last).kind > kindSameQuery {
+	if limit <= 0 || r.Prompts < 2 || r.workload.parts.at(r.last).kind > kindSameQuery {
 		return demands
 	}
 	together := 1
-	if r.API.Pairs() && !r.template.dropped[kindSameQuery] {
+	if r.API.Pairs() && !r.rendering.dropped[kindSameQuery] {
 		together = 2 // a cross-encoder cuts the pair
 	}
 	var first int32
@@ -25,14 +25,14 @@ func (r *Request) appendTruncations(demands []demand) []demand {
 		d, estimate := demand{request: int32(r.Index), firstPart: first, parts: int32(len(input)), tokens: limit}, 0
 		first += d.parts
 		for _, p := range input {
-			d.tokens -= r.template.cost[p.kind]
+			d.tokens -= r.rendering.cost[p.kind]
 			for _, s := range r.appendSpans(nil, p) {
 				estimate += s.estimate()
 			}
 		}
 		if together == 1 && r.API.Pairs() {
 			// Each later pair costs one text's overhead.
-			d.tokens = limit - r.template.cost[kindSameQuery]
+			d.tokens = limit - r.rendering.cost[kindSameQuery]
 		}
 		if float64(estimate) > surelyTruncated*float64(limit) {
 			demands = append(demands, d)

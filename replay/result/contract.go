@@ -78,6 +78,10 @@ type Selection struct {
 
 	// ScaleLengths is the factor by which prompts and replies were made longer or shorter.
 	ScaleLengths float64 `json:"scale_lengths,omitempty"`
+
+	// Other holds any further setting by its key in run.json, so that two runs which
+	// differ in one that has no field here are not taken for the same.
+	Other map[string]any `json:"-"`
 }
 
 // Scaled reports whether the run's "recorded" counts are a multiple of the trace's.

@@ -39,16 +39,16 @@ func TestSessionIDsSurviveCapture(t *testing.T) {
 			c.send(chatPath, r.body)
 		}
 	})
-	plan := must(workload.Load(t.Context(), open(t, dir)))
+	loaded := must(workload.Load(t.Context(), open(t, dir)))
 	var got, want []int
-	for i := range plan.Len() {
-		r := plan.Request(i)
+	for i := range loaded.Len() {
+		r := loaded.Request(i)
 		got, want = append(got, r.Session.Index), append(want, requests[i].session)
 	}
 	if len(got) != len(requests) || !slices.Equal(got, want) {
 		t.Fatalf("sessions are %v, want %v", got, want)
 	}
-	if plan.Request(8).Session.RootIndex != plan.Request(7).Session.Index {
+	if loaded.Request(8).Session.RootIndex != loaded.Request(7).Session.Index {
 		t.Error("a spawned conversation is not tied to the one that spawned it")
 	}
 }

@@ -103,10 +103,10 @@ func TestTauBenchSessions(t *testing.T) {
 					all, parents = append(all, shaped[i][n]), append(parents, latest[i]-1)
 					latest[i] = len(all)
 				})
-				plan := must(workload.Load(t.Context(), all))
+				loaded := must(workload.Load(t.Context(), all))
 				right, sentBack := 0, 0
-				for i := range plan.Len() {
-					r := plan.Request(i)
+				for i := range loaded.Len() {
+					r := loaded.Request(i)
 					if parents[i] < 0 && r.Parent == workload.None || parents[i] >= 0 && r.Parent == parents[i] {
 						right++
 					}
@@ -114,9 +114,9 @@ func TestTauBenchSessions(t *testing.T) {
 						sentBack++
 					}
 				}
-				t.Logf("%s, order %d: %d of %d parents right, %d sessions, %d replies sent back", name, seed, right, len(all), plan.Sessions, sentBack)
+				t.Logf("%s, order %d: %d of %d parents right, %d sessions, %d replies sent back", name, seed, right, len(all), loaded.Sessions, sentBack)
 				wantBack := map[string]int{"replies sent back": tauBenchRequests - len(conversations)}[name]
-				if len(all) != tauBenchRequests || 100*right < 99*len(all) || plan.Sessions != len(conversations) || sentBack != wantBack {
+				if len(all) != tauBenchRequests || 100*right < 99*len(all) || loaded.Sessions != len(conversations) || sentBack != wantBack {
 					t.Errorf("want 99%% of %d right, %d sessions and %d replies sent back", tauBenchRequests, len(conversations), wantBack)
 				}
 			}

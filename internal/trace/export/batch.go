@@ -25,7 +25,7 @@ type batchRow struct {
 
 // writeBatch writes the input of OpenAI's batch API.
 func writeBatch(t *Trace, out *rows) error {
-	for r := range t.Plan.Some(t.Requests) {
+	for r := range t.Workload.Some(t.Requests) {
 		if out.count(r.Skip != "", leftOut) {
 			continue
 		}
@@ -33,7 +33,7 @@ func writeBatch(t *Trace, out *rows) error {
 		if model == "" || strings.HasPrefix(model, trace.UnservedPrefix) {
 			return ErrNoModel
 		}
-		to, bodies, fields, err := batchBodies(t.Plan, r)
+		to, bodies, fields, err := batchBodies(r)
 		if err != nil {
 			return err
 		}
@@ -62,12 +62,12 @@ func writeBatch(t *Trace, out *rows) error {
 }
 
 // batchBodies turns filler into chats, since vLLM's batches take no text completions.
-func batchBodies(plan *workload.Plan, r *workload.Request) (*api.API, [][]byte, api.Fields, error) {
+func batchBodies(r *workload.Request) (*api.API, [][]byte, api.Fields, error) {
 	if r.Text || r.API != api.Completions {
-		body, fields, err := plan.Body(r, workload.Variant{}, workload.SaltField)
+		body, fields, err := r.Body(workload.Variant{}, workload.SaltField)
 		return r.API, [][]byte{body}, fields, err
 	}
-	prompts, err := plan.Flatten(r)
+	prompts, err := r.Flatten()
 	var bodies [][]byte
 	for _, prompt := range prompts {
 		user := api.Message{Role: api.RoleUser, Parts: []api.Part{{Text: api.Text{Value: prompt}}}}

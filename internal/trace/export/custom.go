@@ -11,11 +11,11 @@ type customRow struct {
 func writeCustom(t *Trace, out *rows) error {
 	// Filler has the template's tokens in its length already.
 	flags := " --ignore-eos --skip-chat-template"
-	for r := range t.Plan.Some(t.Requests) {
+	for r := range t.Workload.Some(t.Requests) {
 		if out.count(r.Skip != "", leftOut) {
 			continue
 		}
-		prompts, err := t.Plan.Flatten(r)
+		prompts, err := r.Flatten()
 		if err != nil {
 			return err
 		}

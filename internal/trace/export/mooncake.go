@@ -34,14 +34,14 @@ func writeMooncake(t *Trace, out *rows) error {
 	}
 	ids := map[block]int{}
 	var origin *workload.Request
-	for r := range t.Plan.Some(t.Requests) {
+	for r := range t.Workload.Some(t.Requests) {
 		if out.count(r.Template() == nil || r.PromptTokens == 0, leftOut) {
 			continue
 		}
 		origin = cmp.Or(origin, r)
 		path := r.Path(workload.Variant{})
 		row := mooncakeRow{Input: path.Tokens(), Output: r.OutputTokens}
-		if !out.count(t.Plan.Clock == trace.ClockNone, "have no arrival time, and are all written at time 0") {
+		if !out.count(t.Workload.Clock == trace.ClockNone, "have no arrival time, and are all written at time 0") {
 			row.Timestamp = (r.Arrival - origin.Arrival).Round(time.Millisecond).Milliseconds()
 		}
 		for start := 0; start < row.Input; start += size {
@@ -75,11 +75,11 @@ func writeMooncake(t *Trace, out *rows) error {
 
 // blockSize keeps a hash trace's own.
 func blockSize(t *Trace) int {
-	if t.Plan.Reuse() == nil {
+	if t.Workload.Reuse() == nil {
 		return mooncakeBlock
 	}
 	size := 0
-	for r := range t.Plan.Some(t.Requests) {
+	for r := range t.Workload.Some(t.Requests) {
 		if own := r.BlockSize(); own > 0 {
 			size = min(own, cmp.Or(size, own))
 		}

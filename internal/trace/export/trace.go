@@ -12,10 +12,10 @@ import (
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
-// Trace is some of a plan's requests, to be written for another tool.
+// Trace is some of a workload's requests, to be written for another tool.
 type Trace struct {
-	Plan     *workload.Plan
-	Requests []int  // indexes in the plan
+	Workload *workload.Workload
+	Requests []int  // indexes in the workload
 	File     string // as the printed commands name it, quoted for a shell
 
 	BlockSize int    // for mooncake; zero chooses one

@@ -97,16 +97,16 @@ func TestEachFormatIsRead(t *testing.T) {
 			if got := outline(records); got != want.outline || records[0].Clock != want.clock {
 				t.Errorf("got %s on the clock %s\nwant %s", got, records[0].Clock, want.outline)
 			}
-			plan, err := workload.Load(t.Context(), tr)
+			loaded, err := workload.Load(t.Context(), tr)
 			check(t, err)
 			tokens := 0
-			for r := range plan.All() {
+			for r := range loaded.All() {
 				if tokens += r.PromptTokens; r.Skip != "" {
 					t.Errorf("a request is skipped: %s", r.Skip)
 				}
 			}
-			if want.reused >= 0 && *plan.Reuse() != float64(want.reused)/float64(tokens) {
-				t.Errorf("reuse is %v of %d tokens, want %d", *plan.Reuse(), tokens, want.reused)
+			if want.reused >= 0 && *loaded.Reuse() != float64(want.reused)/float64(tokens) {
+				t.Errorf("reuse is %v of %d tokens, want %d", *loaded.Reuse(), tokens, want.reused)
 			}
 
 			converted := write(t, "-", records...)
@@ -247,9 +247,9 @@ func TestDamagedFilesNameThePlaceAndQuoteNothing(t *testing.T) {
 func TestFoldersOfOtherToolsFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
 	reuse := func(tr *Trace) float64 {
-		plan, err := workload.Load(t.Context(), tr)
+		loaded, err := workload.Load(t.Context(), tr)
 		check(t, err)
-		return *plan.Reuse()
+		return *loaded.Reuse()
 	}
 
 	// A log's segments share prefixes, and may overlap or end early.

@@ -16,9 +16,9 @@ func checkImport(t *testing.T, text string, skipBad bool) {
 		return
 	}
 	defer tr.Close()
-	plan, err := workload.Load(t.Context(), tr)
+	loaded, err := workload.Load(t.Context(), tr)
 	check(t, err)
-	if reuse := plan.Reuse(); reuse != nil && !(*reuse >= 0 && *reuse <= 1) {
+	if reuse := loaded.Reuse(); reuse != nil && !(*reuse >= 0 && *reuse <= 1) {
 		t.Errorf("reuse is %v", *reuse)
 	}
 	if again := open(t, bytes.NewReader(write(t, "-", recordsOf(t, tr)...)), "-"); again.Len() != tr.Len() {

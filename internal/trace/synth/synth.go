@@ -125,7 +125,7 @@ func (s Spec) record(session uint64, turn int) *format.Record {
 func text(tokens, shared int, sharedSeed, ownSeed uint64) string {
 	if 0 < shared && shared < tokens {
 		// Only whole blocks are shared. Stretch the text until the shared part ends
-		// with one: a plan scales it back to the record's token count.
+		// with one: a workload scales it back to the record's token count.
 		n := 0
 		for shape.BlockStart(n) < shared {
 			n++

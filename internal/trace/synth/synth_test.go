@@ -17,7 +17,7 @@ type records []*format.Record
 func (r records) Len() int                         { return len(r) }
 func (r records) At(i int) (*format.Record, error) { return r[i], nil }
 
-func plan(t *testing.T, s Spec) *workload.Plan {
+func loaded(t *testing.T, s Spec) *workload.Workload {
 	t.Helper()
 	var all records
 	if err := s.Write(func(r *format.Record) error { all = append(all, r); return nil }); err != nil {
@@ -34,7 +34,7 @@ func TestSessionsShareThePrefixAndNoMore(t *testing.T) {
 	const requests, context = 10, 1000
 	for _, dialect := range []*api.API{api.Chat, api.Completions} {
 		for _, shared := range []int{0, 1, 100, 500, 777, 999, context} {
-			p := plan(t, Spec{API: dialect, Requests: requests, Turns: 1, Context: context, SharedPrefix: shared, MaxTokens: 5, Rate: 1})
+			p := loaded(t, Spec{API: dialect, Requests: requests, Turns: 1, Context: context, SharedPrefix: shared, MaxTokens: 5, Rate: 1})
 			reused := *p.Reuse() * requests * context / (requests - 1)
 			if reused > float64(shared)+1 || reused < float64(shared)-1 {
 				t.Errorf("%s: %.1f tokens are shared, want %d", dialect.Name, reused, shared)
@@ -44,7 +44,7 @@ func TestSessionsShareThePrefixAndNoMore(t *testing.T) {
 }
 
 func TestTurnsFollowEachOtherAtTheRate(t *testing.T) {
-	p := plan(t, Spec{API: api.Chat, Requests: 1000, Turns: 3, Context: 8, MaxTokens: 2, Rate: 50})
+	p := loaded(t, Spec{API: api.Chat, Requests: 1000, Turns: 3, Context: 8, MaxTokens: 2, Rate: 50})
 	var followUps int
 	for r := range p.All() {
 		if r.Parent == workload.None {

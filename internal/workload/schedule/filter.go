@@ -55,7 +55,7 @@ func Check(f Filter) error {
 	return nil
 }
 
-// Requests is a plan, as far as a schedule needs one.
+// Requests is a workload or a sizing of one, as far as a schedule needs one.
 type Requests interface {
 	Len() int
 	Request(i int) *workload.Request
@@ -107,8 +107,8 @@ func indexes(kept []candidate) []int {
 }
 
 // Select returns the indexes of the requests that pass a filter, at most limit of them if that is set.
-func Select(plan *workload.Plan, f Filter, limit int) ([]int, error) {
-	kept, _, _ := f.apply(plan)
+func Select(w *workload.Workload, f Filter, limit int) ([]int, error) {
+	kept, _, _ := f.apply(w)
 	if len(kept) == 0 {
 		return nil, ErrNothingSelected
 	}
@@ -118,16 +118,16 @@ func Select(plan *workload.Plan, f Filter, limit int) ([]int, error) {
 // Cut writes the records that pass a filter, at most limit of them if that is
 // set, and returns how many requests they were. The gap records that touch the
 // window go with them, so that the cut does not look more complete than it is.
-func Cut(plan *workload.Plan, f Filter, limit int, write func(*format.Record) error) (int, error) {
-	kept, from, to := f.apply(plan)
+func Cut(w *workload.Workload, f Filter, limit int, write func(*format.Record) error) (int, error) {
+	kept, from, to := f.apply(w)
 	if len(kept) == 0 {
 		return 0, ErrNothingSelected
 	}
-	origin := plan.Request(0).Arrival
+	origin := w.Request(0).Arrival
 	if limit > 0 && limit < len(kept) {
 		kept, to = kept[:limit], kept[limit].arrival-origin
 	}
-	return len(kept), plan.Records(plan.Some(indexes(kept)), func(record *format.Record) error {
+	return len(kept), w.Records(w.Some(indexes(kept)), func(record *format.Record) error {
 		if gap := record.Gap; gap != nil {
 			first, last := time.Duration(gap.From)*time.Microsecond-origin, time.Duration(gap.To)*time.Microsecond-origin
 			if from > 0 && last < from || to > 0 && first >= to {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"sort"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/workload"
@@ -58,11 +59,11 @@ type Item struct {
 	Think time.Duration
 }
 
-// New schedules a plan's requests.
-func New(plan Requests, o Options) (*Schedule, error) {
-	s := &Schedule{requests: plan, options: o}
+// New schedules a workload's requests.
+func New(w Requests, o Options) (*Schedule, error) {
+	s := &Schedule{requests: w, options: o}
 	var requests []candidate
-	requests, s.From, s.To = o.apply(plan)
+	requests, s.From, s.To = o.apply(w)
 	limit := o.Limit
 	if o.Loop {
 		limit = 0
@@ -70,7 +71,8 @@ func New(plan Requests, o Options) (*Schedule, error) {
 	if float64(min(len(requests), cmp.Or(limit, len(requests))))*o.Users > maxItems {
 		return nil, errTooMany
 	}
-	if s.pass = o.pass(requests, limit); len(s.pass) == 0 {
+	s.pass = o.pass(requests, limit)
+	if len(s.pass) == 0 {
 		return nil, ErrNothingSelected
 	}
 	// The next pass begins one average gap after the last request.
@@ -84,7 +86,8 @@ func New(plan Requests, o Options) (*Schedule, error) {
 	if s.length(count) > maxSeconds {
 		return nil, errors.New("at that speed or rate the run would take decades")
 	}
-	if s.items = int(count); o.generated() {
+	s.items = int(count)
+	if o.generated() {
 		s.times = o.Times(s.items, o.Seed)
 	}
 	for o.Loop && o.Duration > 0 && s.items > 1 && s.Due(s.items-1) > o.Duration {
@@ -128,6 +131,18 @@ func (s *Schedule) count() float64 {
 	return count
 }
 
+// Sized returns the same schedule, with its requests taken from a sizing of its workload.
+func (s *Schedule) Sized(sizing *workload.Sizing) *Schedule {
+	sized := *s
+	sized.requests = sizing
+	return &sized
+}
+
+// FirstAfter is the index of the first item that is due after a time, or Len if none is.
+func (s *Schedule) FirstAfter(t time.Duration) int {
+	return sort.Search(s.items, func(i int) bool { return s.Due(i) > t })
+}
+
 // Len is the number of items.
 func (s *Schedule) Len() int { return s.items }
 
@@ -146,12 +161,15 @@ func (s *Schedule) scaled(d time.Duration) time.Duration {
 	return time.Duration(math.Round(float64(d) / cmp.Or(s.options.Speed, 1)))
 }
 
-// Item makes the ith item, with its request as the plan is sized now.
+// Item makes the ith item.
 func (s *Schedule) Item(i int) *Item {
 	at, start := s.pass[i%len(s.pass)], i-i%len(s.pass)
 	item := &Item{
 		Request: s.requests.Request(int(at.request)), Copy: int(at.copy), Pass: i / len(s.pass), Due: s.Due(i),
 		ParentItem: workload.None, AfterItem: workload.None,
+	}
+	if item.Skip == workload.SkipRemote && s.options.RemoteMedia {
+		item.Skip = ""
 	}
 	if at.parent != workload.None {
 		item.ParentItem = start + int(at.parent)

@@ -24,6 +24,8 @@ type Selection struct {
 	Replicas float64
 	MaxGap   time.Duration
 	Seed     uint64
+	// RemoteMedia lets the requests be sent that name a URL for the server to fetch.
+	RemoteMedia bool
 }
 
 // slot is an item's place in a pass, at the recorded pace.

@@ -9,13 +9,13 @@ import (
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
-type plan []*workload.Request
+type loaded []*workload.Request
 
-func (p plan) Len() int                        { return len(p) }
-func (p plan) Request(i int) *workload.Request { return p[i] }
+func (p loaded) Len() int                        { return len(p) }
+func (p loaded) Request(i int) *workload.Request { return p[i] }
 
 // conversations take turns, a second apart.
-func conversations(n, turns int) (requests plan) {
+func conversations(n, turns int) (requests loaded) {
 	for i := range n * turns {
 		r := &workload.Request{Arrival: time.Duration(i) * time.Second, Parent: workload.None, After: workload.None, Replies: 1, PromptTokens: 10}
 		if i < n {
@@ -28,7 +28,7 @@ func conversations(n, turns int) (requests plan) {
 	return requests
 }
 
-func items(t *testing.T, requests plan, o Options) []*Item {
+func items(t *testing.T, requests loaded, o Options) []*Item {
 	t.Helper()
 	s, err := New(requests, o)
 	if err != nil {

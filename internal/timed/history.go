@@ -1,4 +1,4 @@
-package replay
+package timed
 
 import (
 	"maps"
@@ -8,6 +8,7 @@ import (
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 )
 
 // heritage is an entry's part in --history auto, which sends this run's replies back.
@@ -19,7 +20,7 @@ type heritage struct {
 	replied     bool
 
 	replyAt int32 // the message that its parent's reply stands for
-	heirs   int32 // later turns whose history is not settled; guarded by roster.mu
+	heirs   int32 // later turns whose history is not settled; guarded by Roster.mu
 
 	// All that the cache markers need of its reply.
 	digest uint32
@@ -33,10 +34,11 @@ type turn struct {
 	settled, ended bool
 }
 
-func (h *heritage) inherit(parent *heritage, j *job) {
-	h.takesReply, h.replyAt = j.TakesFreshReply(), int32(j.ReplyAt)
+func (h *heritage) inherit(parent *heritage, r *plan.Request) {
+	h.takesReply, h.replyAt = r.TakesFreshReply(), int32(r.ReplyAt)
 	parent.wantsReply = parent.wantsReply || h.takesReply
-	if h.liveHistory = parent.liveHistory || h.takesReply; h.liveHistory {
+	h.liveHistory = parent.liveHistory || h.takesReply
+	if h.liveHistory {
 		parent.heirs++
 	}
 }
@@ -54,15 +56,15 @@ func (j *job) historyKnown() bool {
 
 // settleHistory fixes which replies the job sends back.
 func (j *job) settleHistory() {
-	if ro := j.roster; ro != nil && j.entry().liveHistory {
+	if ro := j.roster; j.entry().liveHistory {
 		ro.mu.Lock()
 		defer ro.mu.Unlock()
-		j.variant.Fresh = ro.settle(int32(j.place()))
+		j.Variant.Fresh = ro.settle(int32(j.place()))
 	}
 }
 
 // settle keeps a parent's choices, or the two turns would stop sharing a prefix.
-func (ro *roster) settle(i int32) map[int]workload.Reply {
+func (ro *Roster) settle(i int32) map[int]workload.Reply {
 	e := &ro.entries[i]
 	if !e.liveHistory {
 		return nil
@@ -82,14 +84,14 @@ func (ro *roster) settle(i int32) map[int]workload.Reply {
 	return t.fresh
 }
 
-func (ro *roster) turn(i int32) *turn {
+func (ro *Roster) turn(i int32) *turn {
 	if ro.turns[i] == nil {
 		ro.turns[i] = &turn{}
 	}
 	return ro.turns[i]
 }
 
-func (ro *roster) forget(i int32) {
+func (ro *Roster) forget(i int32) {
 	if t := ro.turns[i]; t != nil && t.ended && ro.entries[i].heirs == 0 {
 		delete(ro.turns, i)
 	}
@@ -120,7 +122,7 @@ func (h *heritage) pastReply() workload.Reply {
 }
 
 // pastHistory is what settle chose for an entry, with a stand-in for each reply.
-func (ro *roster) pastHistory(i int) (fresh map[int]workload.Reply) {
+func (ro *Roster) pastHistory(i int) (fresh map[int]workload.Reply) {
 	for e := &ro.entries[i]; e.liveHistory; e = &ro.entries[e.parent] {
 		if e.tookReply {
 			if fresh == nil {

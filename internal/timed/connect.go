@@ -1,9 +1,8 @@
-package replay
+package timed
 
 import (
 	"cmp"
 	"context"
-	"sort"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/timed/alarm"
@@ -21,24 +20,23 @@ func (m *measurement) connectOpening() {
 	m.expect(0)
 	ctx, cancel := context.WithTimeout(m.sending, openingLead)
 	defer cancel()
-	m.target.pool.Wait(ctx)
+	m.Pool.Wait(ctx)
 }
 
 // connectAhead has a connection open for each request shortly before it is due.
 func (m *measurement) connectAhead() {
-	if m.shared != nil {
-		if alarm.Roughly(m.sending, m.started.Add(-openingLead)); m.sending.Err() != nil {
+	if !m.StartAt.IsZero() {
+		if !m.dozeUntil(-openingLead) {
 			return
 		}
 		m.expect(0)
 	}
 	for now := time.Duration(0); ; {
-		next := m.firstAfter(now)
+		next := m.schedule.FirstAfter(now)
 		if next == m.schedule.Len() {
 			return
 		}
-		wake := max(now+connectLead/4, m.schedule.Due(next)-connectLead)
-		if alarm.Roughly(m.sending, m.started.Add(wake)); m.sending.Err() != nil {
+		if !m.dozeUntil(max(now+connectLead/4, m.schedule.Due(next)-connectLead)) {
 			return
 		}
 		now = time.Since(m.started)
@@ -46,16 +44,18 @@ func (m *measurement) connectAhead() {
 	}
 }
 
-// expect announces the requests that are due from now until the lead is over.
-func (m *measurement) expect(now time.Duration) {
-	due := m.firstAfter(now+connectLead) - m.firstAfter(now-1)
-	if m.schedule.Endless {
-		due = m.cfg.Concurrency
-	}
-	shards := max(m.cfg.Shards, 1)
-	m.target.pool.Expect((due+shards-1)/shards, cmp.Or(m.limit(), m.cfg.maxOpen))
+// dozeUntil waits, roughly, for a time counted from the start. It reports false if the sending has ended.
+func (m *measurement) dozeUntil(offset time.Duration) bool {
+	alarm.Roughly(m.sending, m.started.Add(offset))
+	return m.sending.Err() == nil
 }
 
-func (r *replayer) firstAfter(t time.Duration) int {
-	return sort.Search(r.schedule.Len(), func(i int) bool { return r.schedule.Due(i) > t })
+// expect announces the requests that are due from now until the lead is over.
+func (m *measurement) expect(now time.Duration) {
+	due := m.schedule.FirstAfter(now+connectLead) - m.schedule.FirstAfter(now-1)
+	if m.schedule.Endless {
+		due = m.pace.Concurrency
+	}
+	shards := max(m.pace.Shards, 1)
+	m.Pool.Expect((due+shards-1)/shards, cmp.Or(m.pace.limit(), m.pace.MaxOpen))
 }

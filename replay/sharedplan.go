@@ -8,16 +8,16 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/rundir"
-	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/transport"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -38,28 +38,17 @@ type sharedPlan struct {
 	Secrets  []string                   `json:"not_stored"`
 	Metrics  []string                   `json:"metrics"`
 
-	Deployment  result.Deployment       `json:"deployment"`
-	Models      map[string]server.Model `json:"models"`
-	Forcing     api.Forcing             `json:"forcing"`
-	Salting     workload.Salting        `json:"salting"`
-	Calibration calibration             `json:"calibration"`
+	Deployment  result.Deployment     `json:"deployment"`
+	Models      map[string]plan.Model `json:"models"`
+	Forcing     api.Forcing           `json:"forcing"`
+	Salting     workload.Salting      `json:"salting"`
+	Calibration plan.Calibration      `json:"calibration"`
 
-	Salt      hexNumber         `json:"salt"`
+	Salt      mix.Hex           `json:"salt"`
 	Reset     string            `json:"reset"`
 	Primed    int               `json:"primed"`
 	ColdStart *result.ColdStart `json:"cold_start"`
 	Warnings  []string          `json:"warnings"`
-}
-
-// hexNumber is text in JSON, since tools such as jq round a 64-bit number.
-type hexNumber uint64
-
-func (n hexNumber) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%016x", uint64(n)), nil }
-
-func (n *hexNumber) UnmarshalText(text []byte) error {
-	value, err := strconv.ParseUint(string(text), 16, 64)
-	*n = hexNumber(value)
-	return err
 }
 
 // reservePlan makes sure, before the cache is touched, that a plan can be written.

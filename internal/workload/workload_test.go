@@ -20,8 +20,8 @@ func TestAnImageDoesNotResizeText(t *testing.T) {
 	text := records{chat(object{"messages": []object{system, say("user", question)}})}
 	for _, mode := range []string{trace.ModeShape, trace.ModeRaw} {
 		want := load(t, text.in(mode)).Request(0).PromptTokens
-		plan := load(t, append(text, counted(2000, system, say("user", image))).in(mode))
-		if got, pictured := plan.Request(0).PromptTokens, plan.Request(1); got != want || pictured.PromptTokens != 2000 {
+		loaded := load(t, append(text, counted(2000, system, say("user", image))).in(mode))
+		if got, pictured := loaded.Request(0).PromptTokens, loaded.Request(1); got != want || pictured.PromptTokens != 2000 {
 			t.Errorf("%s: planned %d and %d tokens, want %d and 2000", mode, got, pictured.PromptTokens, want)
 		} else if (pictured.Skip == SkipMedia) != (mode == trace.ModeShape) {
 			t.Errorf("%s: the reason to skip the image is %q", mode, pictured.Skip)
@@ -71,13 +71,12 @@ func TestCalibrationWithATemplateThatRefuses(t *testing.T) {
 		}
 		return countWords(body)
 	}
-	plan := must(Load(t.Context(), records{
+	loaded := must(Load(t.Context(), records{
 		counted(90, say("user", "a"), say("assistant", "b"), say("user", "c")),
 		counted(50, say("system", "d"), say("user", "e")),
 	}.in(trace.ModeShape)))
-	warnings := must(plan.Templates[0].Calibrate(strict, 1))
-	plan.Size()
-	if sent := tokensSent(plan, plan.Request(0), Variant{}); sent != 90 || len(warnings) != 1 {
+	strictly, warnings := sizeFor(loaded, strict)
+	if sent := tokensSent(strictly.Request(0), Variant{}); sent != 90 || len(warnings) != 1 {
 		t.Errorf("sent %d tokens of 90, with warnings %q", sent, warnings)
 	}
 }
@@ -121,19 +120,19 @@ func TestEditedTracesStillPlan(t *testing.T) {
 		for range 2 * len(all) {
 			damage(random, all[random.IntN(len(all))], all[random.IntN(len(all))])
 		}
-		plan := load(t, all)
-		if reuse := plan.Reuse(); reuse != nil && !(0 <= *reuse && *reuse <= 1) {
+		loaded := load(t, all)
+		if reuse := loaded.Reuse(); reuse != nil && !(0 <= *reuse && *reuse <= 1) {
 			t.Fatalf("seed %d: reuse is %g", seed, *reuse)
 		}
-		for i := range plan.Len() {
-			r := plan.Request(i)
+		for i := range loaded.Len() {
+			r := loaded.Request(i)
 			if r.Skip != "" {
 				continue
 			}
-			v := Variant{Shared: 1, Private: 2, Fresh: freshHistory(plan, r)}
+			v := Variant{Shared: 1, Private: 2, Fresh: freshHistory(loaded, r)}
 			clipped, _ := r.Clip(v, 100)
 			for _, v := range []Variant{v, clipped, r.SteadyState(v, true, true)} {
-				if body := build(plan, r, v, SaltMarker); !json.Valid(body) || r.Path(v).Kept().Tokens() < 0 || r.OutputTokens < 1 {
+				if body := build(r, v, SaltMarker); !json.Valid(body) || r.Path(v).Kept().Tokens() < 0 || r.OutputTokens < 1 {
 					t.Fatalf("seed %d, request %d: %d output tokens for %s", seed, i, r.OutputTokens, body)
 				}
 			}

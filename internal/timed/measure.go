@@ -1,19 +1,20 @@
-package replay
+package timed
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	wording "github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/internal/server"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/timed/alarm"
+	"github.com/tokentape/tokentape/internal/workload/plan"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -35,8 +36,11 @@ func (s stopReason) Error() string { return string(s) }
 
 // measurement is the timed part of a run.
 type measurement struct {
-	*replayer
-	clock *alarm.Clock
+	Loop
+	pace     Pace
+	schedule *schedule.Schedule
+	clock    *alarm.Clock
+	started  time.Time
 
 	sending  context.Context // ends when no more may be sent
 	stop     context.CancelCauseFunc
@@ -51,36 +55,38 @@ type measurement struct {
 	inFlight, sent, finished, failed, completed atomic.Int64
 	wasInterrupted                              atomic.Bool // also if the sending had ended already
 
-	mu       sync.Mutex
-	answered []*job // under --save-replies
+	mu      sync.Mutex
+	answers []Answer
 }
 
-// measure sends the requests on schedule and files their rows. It returns every
-// roster, with those that an endless run added, and why any request is left.
-func (m *measurement) measure(ctx context.Context, ro *roster) (rosters []*roster, reason stopReason, err error) {
+// Run sends a numbered roster's requests on schedule, and files the row of each
+// that it reaches. Cancelling the context ends the sending, and is no error.
+// There is an outcome even if there is an error.
+func (l Loop) Run(ctx context.Context, ro *Roster) (*Outcome, error) {
+	m := &measurement{Loop: l, pace: ro.pace, schedule: ro.plan.Schedule, dispatched: make(chan struct{})}
 	var abandon context.CancelFunc
-	m.dispatched = make(chan struct{})
 	m.sending, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.open, abandon = context.WithCancel(context.WithoutCancel(ctx))
-	overSockets := m.cfg.transport == nil // a test's own transport comes with its own clock
+	overSockets := l.Pool != nil
 	if overSockets {
 		m.clock = alarm.NewClock()
 		defer m.clock.Close()
 	}
-	var helpers sync.WaitGroup
 
-	if m.shared == nil || time.Now().Before(m.cfg.StartAt) {
-		m.log.Printf("replaying %s", m.describeLoad(ro.rows))
-	}
-	ready, primed := make(chan *job, max(buildAhead, m.openingBurst())), make(chan struct{})
-	helpers.Go(func() { rosters = m.feed(ro, ready, primed) })
-	if <-primed; overSockets && m.shared == nil {
+	var helpers sync.WaitGroup
+	outcome := &Outcome{rows: l.Rows}
+	ready := make(chan *job, max(buildAhead, m.pace.openingBurst()))
+	filled := make(chan struct{})
+	helpers.Go(func() { outcome.rosters = m.feed(ro, ready, filled) })
+	<-filled
+	if overSockets && l.StartAt.IsZero() {
 		m.connectOpening()
 	}
-	if m.begin(); overSockets {
+	outcome.Late = m.begin()
+	if overSockets {
 		helpers.Go(m.connectAhead)
 	}
-	stopProgress := m.log.Follow(func() string { return m.status(ro.rows) })
+	stopProgress := l.Log.Follow(func() string { return m.status(ro.rows) })
 	helpers.Go(func() { m.supervise(ctx, abandon) })
 	m.dispatch(ready)
 	close(m.dispatched)
@@ -91,32 +97,20 @@ func (m *measurement) measure(ctx context.Context, ro *roster) (rosters []*roste
 	m.stop(stopReason(result.ReasonDuration))
 	abandon()
 	helpers.Wait()
-	if cause := context.Cause(m.sending); !errors.As(cause, &reason) {
-		return nil, "", cause
+	slices.SortFunc(m.answers, func(a, b Answer) int { return a.Position - b.Position })
+	outcome.Started, outcome.Completed, outcome.Answers = m.started, int(m.completed.Load()), m.answers
+	if cause := context.Cause(m.sending); !errors.As(cause, &outcome.reason) {
+		return outcome, cause
 	}
-	if reason != result.ReasonDuration {
-		m.stopped = reason
-	}
-	return rosters, reason, nil
+	return outcome, nil
 }
 
-// openingBurst is how many requests a closed loop or --rate inf sends at the start.
-func (r *replayer) openingBurst() int {
-	if math.IsInf(r.cfg.Rate, 1) {
-		return cmp.Or(r.cfg.share(r.cfg.MaxConcurrency), r.cfg.maxOpen)
-	}
-	return r.cfg.share(r.cfg.Concurrency)
-}
-
-// limit is the most that may be open before a request waits its turn, or zero.
-func (r *replayer) limit() int { return cmp.Or(r.openingBurst(), r.cfg.share(r.cfg.MaxConcurrency)) }
-
-// feed makes jobs and their bodies ahead of the dispatcher, and closes primed
-// once it is as far ahead as it may go.
-func (m *measurement) feed(ro *roster, ready chan<- *job, primed chan<- struct{}) (rosters []*roster) {
+// feed makes jobs and their bodies ahead of the dispatcher, and closes filled
+// once it is as far ahead as it may go. It returns a roster for each pass.
+func (m *measurement) feed(ro *Roster, ready chan<- *job, filled chan<- struct{}) (rosters []*Roster) {
 	defer close(ready)
-	markPrimed := sync.OnceFunc(func() { close(primed) })
-	defer markPrimed()
+	markFilled := sync.OnceFunc(func() { close(filled) })
+	defer markFilled()
 	for {
 		rosters = append(rosters, ro)
 		for i := range ro.entries {
@@ -124,12 +118,12 @@ func (m *measurement) feed(ro *roster, ready chan<- *job, primed chan<- struct{}
 			if e.skipped || e.foreign() || ro.follows(i) {
 				continue
 			}
-			j := m.job(ro, i)
-			if j.historyKnown() && !m.prebuild(j) {
+			j := ro.job(i)
+			if j.historyKnown() && !m.build(j) {
 				return rosters
 			}
 			if len(ready) == cap(ready) {
-				markPrimed()
+				markFilled()
 			}
 			select {
 			case ready <- j:
@@ -141,44 +135,50 @@ func (m *measurement) feed(ro *roster, ready chan<- *job, primed chan<- struct{}
 		if !m.schedule.Endless || m.sending.Err() != nil {
 			return rosters
 		}
-		last := ro
-		if ro = m.survey(last.start + len(last.entries)); ro.skipped == len(ro.entries) {
+		ro = ro.nextPass()
+		if ro.Tally.Skipped == len(ro.entries) {
 			return rosters // as would every later pass
 		}
-		m.number(ro, last.firstRow+last.rows)
 	}
 }
 
-func (m *measurement) prebuild(j *job) (ok bool) {
-	var err error
-	if j.body, err = m.build(j); err != nil {
+// build ends the run if a job's body cannot be made.
+func (m *measurement) build(j *job) (ok bool) {
+	err := j.build()
+	if err != nil {
 		m.stop(err)
 	}
 	return err == nil
 }
 
-func (m *measurement) begin() {
+// begin starts the clock, and returns by how much StartAt was missed. Such a shard
+// sends nothing: its overdue requests would be a burst, and after a restart a second helping.
+func (m *measurement) begin() (late time.Duration) {
 	// Under --rate inf the rest wait their turn and are not skipped.
-	if limit := m.limit(); limit > 0 {
+	if limit := m.pace.limit(); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}
 		}
 	}
-	if m.missedStart() {
+	m.started = time.Now()
+	if m.StartAt.IsZero() {
+		return 0
+	}
+	wait := m.StartAt.Sub(m.started)
+	m.started = m.started.Add(wait) // on the monotonic clock
+	if wait < 0 {
 		m.stop(stopReason(result.ReasonLate))
 	}
-	if m.started = time.Now(); m.shared != nil {
-		m.started = m.started.Add(m.cfg.StartAt.Sub(m.started)) // on the monotonic clock
-	}
+	return max(0, -wait)
 }
 
 // supervise ends the sending at a signal or when the time is up, and abandons
 // the open requests when their grace has run out.
 func (m *measurement) supervise(ctx context.Context, abandon func()) {
 	var timeUp, graceOver <-chan time.Time
-	if m.cfg.Duration > 0 {
-		timeUp = time.After(time.Until(m.started.Add(m.cfg.Duration)) + time.Millisecond) // one due just then is sent
+	if m.Duration > 0 {
+		timeUp = time.After(time.Until(m.started.Add(m.Duration)) + time.Millisecond) // one due just then is sent
 	}
 	interrupted, stopped := ctx.Done(), m.sending.Done()
 	var dispatched <-chan struct{}
@@ -194,14 +194,15 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 			dispatched = nil
 			m.stop(stopReason(result.ReasonDuration))
 		case <-stopped:
-			if stopped = nil; errors.Is(context.Cause(m.sending), stopReason(result.ReasonHopeless)) {
+			stopped = nil
+			if errors.Is(context.Cause(m.sending), stopReason(result.ReasonHopeless)) {
 				abandon()
-			} else if m.cfg.Grace > 0 {
-				graceOver = time.After(m.cfg.Grace)
+			} else if m.Grace > 0 {
+				graceOver = time.After(m.Grace)
 			}
 		case <-interrupted:
-			grace := cmp.Or(m.cfg.Grace, interruptGrace)
-			m.log.Printf("interrupted; waiting up to %s for %s", grace, wording.Some(int(m.inFlight.Load()), "open request"))
+			grace := cmp.Or(m.Grace, interruptGrace)
+			m.Log.Printf("interrupted; waiting up to %s for %s", grace, words.Some(int(m.inFlight.Load()), "open request"))
 			m.stop(stopReason(result.ReasonInterrupt))
 			m.wasInterrupted.Store(true)
 			interrupted, stopped, graceOver = nil, nil, time.After(grace)
@@ -218,12 +219,13 @@ func (m *measurement) supervise(ctx context.Context, abandon func()) {
 func (m *measurement) dispatch(ready <-chan *job) {
 	for j := range ready {
 		due := m.started.Add(j.Due)
-		if m.cfg.Duration > 0 && j.Due > m.cfg.Duration {
+		if m.Duration > 0 && j.Due > m.Duration {
 			return
 		}
 		if j.body == nil && time.Until(due) > 0 {
-			if alarm.Roughly(m.sending, due.Add(-lateBuild)); j.historyKnown() {
-				m.prebuild(j)
+			alarm.Roughly(m.sending, due.Add(-lateBuild))
+			if j.historyKnown() {
+				m.build(j)
 			}
 		}
 		if !m.sleepUntil(due) {
@@ -250,30 +252,30 @@ func (m *measurement) launch(j *job, due time.Time) {
 		if m.sending.Err() != nil {
 			return
 		}
-		if m.cfg.Concurrency == 0 {
-			j.row.Wait = new(millis(max(0, free.Sub(due))))
+		if m.pace.Concurrency == 0 {
+			j.row.Wait = new(plan.Millis(max(0, free.Sub(due))))
 		} else if free.After(due) {
 			due = free // in a closed loop a request is due when a slot is
 		}
-	} else if m.inFlight.Load() >= int64(m.cfg.maxOpen) {
+	} else if m.inFlight.Load() >= int64(m.pace.MaxOpen) {
 		j.skip(result.ReasonOverload)
-		m.file(j)
+		j.file(m.Rows)
 		m.release(j, due)
 		return
 	}
-	j.row.Scheduled = millis(due.Sub(m.started))
+	j.row.Scheduled = plan.Millis(due.Sub(m.started))
 	m.inFlight.Add(1)
 	m.requests.Go(func() { m.send(j) })
 }
 
 func (m *measurement) send(j *job) {
-	if j.body == nil && !m.prebuild(j) {
+	if j.body == nil && !m.build(j) {
 		return
 	}
-	call := m.call(j, server.PhaseMeasure, j.body)
+	call := j.call()
 	j.body = nil
 	m.sent.Add(1)
-	answer := m.target.client.Send(m.open, call)
+	answer := m.Client.Send(m.open, call)
 	ended := answer.Sent.Add(answer.Elapsed)
 
 	j.record(&answer, m.started)
@@ -289,11 +291,11 @@ func (m *measurement) send(j *job) {
 		m.slots <- ended
 	}
 	m.release(j, ended)
-	m.file(j)
-	if j.greedy && j.row.Result == result.Completed {
+	j.file(m.Rows)
+	if j.Greedy && j.row.Result == result.Completed {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		j.answer, m.answered = answer.Choices, append(m.answered, j)
+		m.answers = append(m.answers, Answer{j.Request, answer.Choices, answer.FinishReason})
 	}
 }
 
@@ -306,10 +308,10 @@ func (m *measurement) count(j *job) {
 	case result.Completed:
 		m.completed.Add(1)
 	}
-	if limit := m.cfg.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
+	if limit := m.MaxErrorRate; limit > 0 && finished >= errorRateFloor && float64(failed) > limit*float64(finished) {
 		m.stop(stopReason(result.ReasonErrorRate))
 	}
-	if m.budget != nil && m.budget.Spend(&j.row) {
+	if m.Hopeless != nil && m.Hopeless(&j.row) {
 		m.stop(stopReason(result.ReasonHopeless))
 	}
 }
@@ -319,7 +321,8 @@ func (m *measurement) count(j *job) {
 func (m *measurement) release(j *job, ended time.Time) {
 	for i, think := range j.roster.followers(j.place()) {
 		m.requests.Go(func() {
-			if next, due := m.job(j.roster, i), ended.Add(think); m.prebuild(next) && m.sleepUntil(due) {
+			next, due := j.roster.job(i), ended.Add(think)
+			if m.build(next) && m.sleepUntil(due) {
 				m.launch(next, due)
 			}
 		})
@@ -335,5 +338,3 @@ func (m *measurement) status(scheduled int) string {
 	return fmt.Sprintf("%s  sent %d%s  open %d  done %d  failed %d",
 		time.Since(m.started).Round(time.Second), m.sent.Load(), of, m.inFlight.Load(), m.finished.Load()-failed, failed)
 }
-
-func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

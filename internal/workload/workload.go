@@ -1,0 +1,144 @@
+// Package workload is a trace as every command sees it. A [Workload] is loaded
+// once and never changes: it links sessions, and knows which text the requests
+// share. A [Sizing] gives that text the token counts that suit one target, and
+// rebuilds request bodies from them.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/base/compact"
+)
+
+// Records is a trace in arrival order.
+type Records interface {
+	Len() int
+	At(i int) (*format.Record, error)
+}
+
+// Workload is an index of a trace. Bodies stay in the trace until they are built.
+// Nothing changes it after Load, so it is safe for concurrent use.
+type Workload struct {
+	Templates  []*Template
+	Sessions   int
+	Dropped    int     // requests that the proxy served and could not record
+	SampleRate float64 // the smallest share of sessions that a proxy kept; zero if none sampled
+	Hash       string  // of the records, whichever files held them
+	Clock      string
+	Sources    []string
+	Keys       int // how many different keys sanitized the shape records
+
+	requests  compact.Table[requestField]
+	traits    []traits
+	sessions  sessionTable
+	spans     spanTable
+	parts     partTable
+	samples   []forkSample
+	records   Records
+	holdsText bool
+	gaps      []int             // indexes in records
+	names     map[string]uint64 // tool names, numbered so that no two get the same word
+
+	// plain is the sizing for a template that adds nothing.
+	plain func() *Sizing
+}
+
+// Load reads a trace. The records must stay open while the workload is in use.
+func Load(ctx context.Context, records Records) (*Workload, error) {
+	w, err := index(ctx, records)
+	if err != nil {
+		return nil, err
+	}
+	w.estimateOutputs()
+	w.plain = sync.OnceValue(func() *Sizing { return w.SizeFor(nil) })
+	return w, nil
+}
+
+// Len is the number of requests.
+func (w *Workload) Len() int { return w.requests.Len() }
+
+// Request returns the ith request to arrive, sized for a template that adds nothing.
+func (w *Workload) Request(i int) *Request { return w.plain().Request(i) }
+
+// Scan yields every request, in arrival order, at less cost than All: each is
+// good only until the next.
+func (w *Workload) Scan(yield func(*Request) bool) { w.plain().Scan(yield) }
+
+// All yields every request, in arrival order.
+func (w *Workload) All() iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := 0; i < w.Len() && yield(w.Request(i)); i++ {
+		}
+	}
+}
+
+// Some yields the requests with the given indexes.
+func (w *Workload) Some(indexes []int) iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for i := 0; i < len(indexes) && yield(w.Request(indexes[i])); i++ {
+		}
+	}
+}
+
+// Warnings are what anyone who draws conclusions from the trace must know.
+func (w *Workload) Warnings() []string {
+	var warnings []string
+	if w.Dropped > 0 {
+		warnings = append(warnings, fmt.Sprintf("the proxy served %d requests that it could not record, so the trace understates the load", w.Dropped))
+	}
+	if w.SampleRate > 0 {
+		warnings = append(warnings, fmt.Sprintf("the proxy kept only %.3g%% of the sessions, so 1x is that share of the load; replay the whole of it with --users %.3gx", 100*w.SampleRate, 1/w.SampleRate))
+	}
+	if w.Keys > 1 {
+		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", w.Keys))
+	}
+	if n := w.countsOnly(); n > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, w.Len()))
+	}
+	return warnings
+}
+
+func (w *Workload) countsOnly() (n int) {
+	for i := range w.Len() {
+		if t := w.traitsOf(i); t.bodiless && t.blockSize == 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// Records calls visit, in arrival order, with the records of some of the workload's
+// requests, and with every gap record.
+func (w *Workload) Records(requests iter.Seq[*Request], visit func(*format.Record) error) error {
+	indexes := slices.Clone(w.gaps)
+	for r := range requests {
+		indexes = append(indexes, r.record)
+	}
+	slices.Sort(indexes)
+	for _, i := range indexes {
+		record, err := w.records.At(i)
+		if err == nil {
+			err = visit(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// parse returns a request's whole body, as bytes and parsed.
+func (w *Workload) parse(r *Request, record *format.Record) ([]byte, *api.Request, error) {
+	stored, err := w.storedBody(r, record)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := r.API.Parse(stored)
+	return stored, body, err
+}

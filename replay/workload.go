@@ -1,0 +1,100 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/tokentape/tokentape/internal/render/progress"
+	"github.com/tokentape/tokentape/internal/trace/source"
+	"github.com/tokentape/tokentape/internal/workload"
+)
+
+// Workload is a trace that has been read once. It never changes, whatever then
+// happens to the trace's files. Any number of replays can use it, also at the same
+// time and against different targets: set it as Config.Workload.
+type Workload struct {
+	names   []string
+	skipBad bool
+	trace   *source.Trace
+	loaded  *workload.Workload
+
+	mu     sync.Mutex
+	scaled map[float64]*workload.Workload // by Config.ScaleLengths
+	closed bool
+}
+
+// Load reads cfg.Traces. It checks the rest of cfg first, so that a mistake shows
+// before a long wait, but needs no Target. The caller closes the workload.
+func Load(ctx context.Context, cfg Config) (*Workload, error) {
+	cfg.Workload = nil
+	if err := cfg.checkOffline(ctx); err != nil {
+		return nil, err
+	}
+	defer progress.New(cfg.Log).Follow(readingTheTrace)()
+	return load(ctx, &cfg)
+}
+
+func readingTheTrace() string { return "reading the trace" }
+
+func load(ctx context.Context, cfg *Config) (*Workload, error) {
+	trace, err := source.OpenWith(ctx, cfg.Traces, cfg.Stdin, source.Options{SkipBad: cfg.SkipBad})
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := workload.Load(ctx, trace)
+	if err != nil {
+		trace.Close()
+		return nil, err
+	}
+	return &Workload{
+		names: slices.Clone(cfg.Traces), skipBad: cfg.SkipBad, trace: trace, loaded: loaded,
+		scaled: map[float64]*workload.Workload{},
+	}, nil
+}
+
+// Len is the number of requests.
+func (w *Workload) Len() int { return w.loaded.Len() }
+
+// Hash stands for the records, whichever files held them. A run's contract has it
+// too, unless the run scaled their lengths.
+func (w *Workload) Hash() string { return w.loaded.Hash }
+
+// Close frees the temporary files that hold the bodies. Call it after the last replay has returned.
+func (w *Workload) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil
+	}
+	w.closed = true
+	return w.trace.Close()
+}
+
+// scaledBy works out each scale once.
+func (w *Workload) scaledBy(ctx context.Context, factor float64) (*workload.Workload, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil, configErrorf("the workload has been closed")
+	}
+	if known := w.scaled[factor]; known != nil {
+		return known, nil
+	}
+	scaled, err := w.loaded.Scaled(ctx, factor)
+	if errors.Is(err, workload.ErrUnscalable) {
+		return nil, configError(err.Error())
+	} else if err != nil {
+		return nil, err
+	}
+	w.scaled[factor] = scaled
+	return scaled, nil
+}
+
+// nameWorkload says where a loaded workload came from, as a plan for shards must.
+func (c *Config) nameWorkload() {
+	if c.Workload != nil {
+		c.Traces, c.SkipBad = c.Workload.names, c.Workload.skipBad
+	}
+}
