@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -61,10 +60,11 @@ func runCapture(c *cli.Context) error {
 			return usageErrorf("--upstream is the proxy's own address; give the inference server's, or change --listen or --admin-listen")
 		}
 	}
-	job.keyNotice = strings.TrimSpace(newKeyNotice(job.keyFile))
-	if job.Key, job.keyRisk, err = loadLastingKey(job.keyFile, job.Out); err != nil {
+	found, err := findKey(job.keyFile, job.Out)
+	if err != nil {
 		return err
 	}
+	job.Key, job.keyNotice, job.keyRisk = found.Key, found.Notice, found.Risk
 	job.Logger = slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
 	if job.logFormat == "json" {
 		job.Logger = slog.New(slog.NewJSONHandler(c.App.ErrWriter, nil))

@@ -152,7 +152,7 @@ func TestCaptureWarnsOfAKeyThatItMadeInMemory(t *testing.T) {
 	t.Parallel()
 	memory, err := os.MkdirTemp("/dev/shm", "tokentape-test-")
 	defer os.RemoveAll(memory)
-	if err != nil || !strings.Contains(volatile.Place(realPath(memory)), "tmpfs") {
+	if err != nil || !strings.Contains(volatile.Place(memory), "tmpfs") {
 		t.Skip("needs a tmpfs at /dev/shm")
 	}
 	for _, want := range []bool{true, false} { // the second time, the file is the operator's

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/sanitize"
@@ -30,12 +28,10 @@ func (o replyOptions) configure(cfg *replay.Config) error {
 	case !o.save:
 		return nil
 	}
-	notice := newKeyNotice(o.keyFile)
-	key, err := loadKey(o.keyFile, cfg.Out)
+	key, err := loadKey(o.keyFile, cfg.Out, cfg.Log)
 	if err != nil {
 		return err
 	}
-	fmt.Fprint(cfg.Log, notice)
 	var options []sanitize.Option
 	if o.rules != "" {
 		options = append(options, sanitize.WithRules(o.rules))

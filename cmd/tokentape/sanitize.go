@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
-	"github.com/tokentape/tokentape/internal/privacy/audit"
+	"github.com/tokentape/tokentape/internal/privacy/guard"
 	"github.com/tokentape/tokentape/internal/privacy/share"
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/rundir"
@@ -29,6 +29,7 @@ type sanitizeJob struct {
 
 	sanitizer *sanitize.Sanitizer
 	sharer    *share.Sharer // with --share
+	guard     guard.Guard
 	result    sanitized
 }
 
@@ -119,6 +120,8 @@ func runSanitize(c *cli.Context) error {
 			return err
 		}
 	}
+	job.result.Redact, job.result.Shape, job.result.FellBack = job.guard.Redact, job.guard.Shape, job.guard.FellBack
+	job.result.Requests = job.result.Redact + job.result.Shape
 	job.result.Replaced, job.result.Warnings = job.sanitizer.Replaced(), job.sanitizer.UnmatchedRules()
 	warnAll(c.App.ErrWriter, job.result.Warnings)
 	return show(c, job.result, writeSanitized)
@@ -129,10 +132,7 @@ func (j *sanitizeJob) prepare(c *cli.Context) (err error) {
 	if j.share {
 		j.sharer, err = share.New()
 	} else {
-		notice := newKeyNotice(j.keyFile)
-		if key, err = loadKey(j.keyFile, c.String("out")); err == nil {
-			fmt.Fprint(c.App.ErrWriter, notice)
-		}
+		key, err = loadKey(j.keyFile, c.String("out"), c.App.ErrWriter)
 	}
 	if err != nil {
 		return err
@@ -147,27 +147,14 @@ func (j *sanitizeJob) prepare(c *cli.Context) (err error) {
 	if j.sanitizer, err = sanitize.New(key, j.mode, options...); err != nil {
 		return usageErrorf("%w", err)
 	}
+	j.guard = guard.Guard{Mode: j.mode, Sanitizer: j.sanitizer, Sharer: j.sharer}
 	return nil
 }
 
 func (j *sanitizeJob) write(out *source.Output, in *format.Record) error {
-	if audit.HasStrayText(in) {
-		return fmt.Errorf("record %s says that it is shape, but holds text ('tokentape audit' shows where)", in.ID)
-	}
-	r := j.sanitizer.Record(in)
-	if err := j.sanitizer.Err(); err != nil {
+	r, err := j.guard.Record(in)
+	if err != nil {
 		return err
-	}
-	if r.Kind != trace.KindGap {
-		j.result.Requests++
-		if r.Mode == trace.ModeRedact {
-			j.result.Redact++
-		} else if j.result.Shape++; j.mode == trace.ModeRedact && in.Mode != trace.ModeShape {
-			j.result.FellBack++
-		}
-	}
-	if j.share {
-		r = j.sharer.Record(r)
 	}
 	return out.Write(r)
 }
