@@ -2,6 +2,7 @@ package report
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,6 +48,13 @@ func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
 	dropLaterMetrics(t, &computed)
 	if diff := cmp.Diff(record.Summary, computed, cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the rows no longer give the summary (-saved +computed):\n%s", diff)
+	}
+	again := evaluate.Run(record.Contract, rows, nil, evaluate.Evidence{}).Spread
+	again = slices.DeleteFunc(again, func(s result.Spread) bool {
+		return !slices.ContainsFunc(record.Spread, func(saved result.Spread) bool { return saved.Figure == s.Figure })
+	})
+	if diff := cmp.Diff(record.Spread, again, cmpopts.EquateApprox(1e-9, 0)); diff != "" {
+		t.Errorf("the rows no longer give the spread (-saved +computed):\n%s", diff)
 	}
 	var text, markdown, page strings.Builder
 	d, err := Run(record, rows)

@@ -172,16 +172,12 @@ func Read(path string) (*result.Record, *rowtable.Table, error) {
 
 // readInto appends a run's rows to a table.
 func readInto(rows *rowtable.Table, path string) (*result.Record, error) {
-	record, err := ReadRecord(path)
+	record, err := Scan(path, func(row *result.Row) bool {
+		rows.Append(row)
+		return true
+	})
 	if err != nil {
 		return nil, err
 	}
-	dir, before := Dir(path), rows.Len()
-	if err := readParquet(filepath.Join(dir, ParquetFile), rows); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, ParquetFile), err)
-	}
-	if n := rows.Len() - before; n != record.Summary.Scheduled {
-		return nil, fmt.Errorf("%s has %d rows, and its %s says %d", dir, n, RecordFile, record.Summary.Scheduled)
-	}
-	return record, nil
+	return record, rows.Err()
 }

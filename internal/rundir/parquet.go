@@ -49,8 +49,8 @@ func writeParquet(w io.Writer, rows *rowtable.Table) error {
 	return cmp.Or(err, rows.Err(), out.Close())
 }
 
-// readParquet appends a file's rows to a table.
-func readParquet(path string, rows *rowtable.Table) error {
+// readParquet shows a function each row of a file, until it returns false.
+func readParquet(path string, visit func(*result.Row) (more bool)) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -60,26 +60,51 @@ func readParquet(path string, rows *rowtable.Table) error {
 	if err != nil {
 		return err
 	}
-	file, err := parquet.OpenFile(f, info.Size(), parquet.SkipPageIndex(true))
+	var in *parquet.GenericReader[result.Row]
+	err = withoutPanic(func() error {
+		file, err := parquet.OpenFile(f, info.Size(), parquet.SkipPageIndex(true))
+		if err == nil {
+			in = parquet.NewGenericReader[result.Row](file)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	in := parquet.NewGenericReader[result.Row](file)
 	defer in.Close()
-	for batch, before := make([]result.Row, batchRows), rows.Len(); ; {
-		n, err := in.Read(batch)
-		for i := range n {
-			if !sound(&batch[i]) {
-				return fmt.Errorf("row %d is damaged", rows.Len()-before+1)
-			}
-			rows.Append(&batch[i])
-		}
-		if errors.Is(err, io.EOF) {
-			return rows.Err()
-		} else if err != nil {
+
+	batch, number := make([]result.Row, batchRows), 0
+	for {
+		var n int
+		readErr := withoutPanic(func() (err error) {
+			n, err = in.Read(batch)
 			return err
+		})
+		for i := range n {
+			number++
+			if !sound(&batch[i]) {
+				return fmt.Errorf("row %d is damaged", number)
+			}
+			if !visit(&batch[i]) {
+				return nil
+			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		} else if readErr != nil {
+			return readErr
 		}
 	}
+}
+
+// withoutPanic makes a call to the library, which panics at some columns that it cannot convert.
+func withoutPanic(call func() error) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("it is damaged, or its columns are not those of a run")
+		}
+	}()
+	return call()
 }
 
 // MaxRepeats bounds --repeat.
@@ -87,7 +112,14 @@ const MaxRepeats = 1000
 
 // sound reports whether a row from a file has what the figures rely on.
 func sound(r *result.Row) bool {
-	sent := r.Sent != nil && r.E2E != nil
-	return r.Repeat >= 0 && r.Repeat < MaxRepeats && (sent || r.Result == result.Skipped && r.Sent == nil) &&
-		(r.TPOT == nil || sent && r.TTFT != nil && r.OutputTokens != nil)
+	switch {
+	case r.Repeat < 0 || r.Repeat >= MaxRepeats:
+		return false
+	case r.Sent == nil:
+		return r.Result == result.Skipped && r.TPOT == nil
+	case r.TPOT != nil && (r.TTFT == nil || r.OutputTokens == nil):
+		return false
+	default:
+		return r.E2E != nil
+	}
 }
