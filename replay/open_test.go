@@ -100,15 +100,18 @@ func TestRowsThatAreNotTheWholeRunEndInAnError(t *testing.T) {
 		ID   string `parquet:"id"`
 		TTFT string `parquet:"ttft_ms"`
 	}
-	type shortID struct {
-		ID [3]byte `parquet:"id"`
+	// With this bit flipped, the id column has a type that makes the library panic.
+	flipped, err := os.ReadFile(filepath.Join("..", "testdata", "run", "v1", rundir.ParquetFile))
+	if err != nil {
+		t.Fatal(err)
 	}
+	flipped[6789] ^= 32
 	for name, damage := range map[string]func(file string) error{
 		"missing":       os.Remove,
 		"cut short":     func(file string) error { return os.Truncate(file, 1000) },
 		"another run's": func(file string) error { return os.Rename(filepath.Join(other, rundir.ParquetFile), file) },
 		"text columns":  func(file string) error { return parquet.WriteFile(file, []textual{{"a", "b"}}) },
-		"a short id":    func(file string) error { return parquet.WriteFile(file, []shortID{{}}) },
+		"a flipped bit": func(file string) error { return os.WriteFile(file, flipped, 0o600) },
 	} {
 		dir, _ := savedRun(t, 100, 5)
 		if err := damage(filepath.Join(dir, rundir.ParquetFile)); err != nil {
