@@ -79,9 +79,11 @@ func (v values) weighted(r ranks, pairs, repeats []int32) float64 {
 	from, to, sum := r.from*float64(total), r.to*float64(total), 0.0
 	for _, x := range v {
 		before := float64(seen)
-		if seen += pairs[x.pair] * repeats[x.repeat]; before >= to {
+		if before >= to {
 			break
-		} else if after := float64(seen); after > from {
+		}
+		seen += pairs[x.pair] * repeats[x.repeat]
+		if after := float64(seen); after > from {
 			sum += x.v * (min(after, to) - max(before, from))
 		}
 	}

@@ -91,7 +91,8 @@ func (r *Result) pairUp(base, next *Side) (p *pairing, shared int) {
 		if after == 0 {
 			return true
 		}
-		if shared++; before&completed != 0 {
+		shared++
+		if before&completed != 0 {
 			r.baseCompleted++
 			if after&^before&failed != 0 {
 				r.NewFailures++
@@ -138,10 +139,13 @@ func match(base, next *Side) *pairing {
 				continue
 			}
 			request := &p.pairs[keys[k].place]
-			if request.had[side] |= outcome(row); row.Result != result.Completed {
+			request.had[side] |= outcome(row)
+			if row.Result != result.Completed {
 				continue
 			}
-			if p.later[side][i], request.first[side] = request.first[side], link(i+1); side == 0 {
+			p.later[side][i] = request.first[side]
+			request.first[side] = link(i + 1)
+			if side == 0 {
 				request.marker = int8(slices.Index(markers, base.Record.Summary.Marker(row)))
 			}
 		}

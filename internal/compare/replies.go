@@ -104,7 +104,8 @@ func (r *Result) compareReplies(base, next *Side) {
 			p.next = append(p.next, aspectsOf(saved))
 		}
 	}
-	if pairs = slices.DeleteFunc(pairs, func(p *replyPair) bool { return len(p.next) == 0 }); len(pairs) == 0 {
+	pairs = slices.DeleteFunc(pairs, func(p *replyPair) bool { return len(p.next) == 0 })
+	if len(pairs) == 0 {
 		return
 	}
 
@@ -167,7 +168,8 @@ func disagreement(kind string, a, b []aspects, sameSet bool) float64 {
 			if sameSet && i == j {
 				continue
 			}
-			if pairings++; a[i][kind] != b[j][kind] {
+			pairings++
+			if a[i][kind] != b[j][kind] {
 				differing++
 			}
 		}

@@ -43,7 +43,9 @@ func (f *tokenTally) add(r *result.Row, recorded, replayed *int, comparable bool
 	if recorded == nil || replayed == nil || !comparable || r.Result != result.Completed || r.Clipped {
 		return
 	}
-	f.Compared, f.Recorded, f.Replayed = f.Compared+1, f.Recorded+*recorded, f.Replayed+*replayed
+	f.Compared++
+	f.Recorded += *recorded
+	f.Replayed += *replayed
 	f.errors = append(f.errors, math.Abs(float64(*replayed-*recorded))/float64(max(*recorded, 1)))
 	if *replayed == *recorded {
 		f.exact++
@@ -51,7 +53,7 @@ func (f *tokenTally) add(r *result.Row, recorded, replayed *int, comparable bool
 }
 
 func (f *tokenTally) total() result.TokenFidelity {
-	f.ExactShare, f.Error = stats.Ratio(f.exact, f.Compared), result.Distribution(f.errors.Describe())
+	f.ExactShare, f.Error = stats.Ratio(f.exact, f.Compared), describe(f.errors)
 	return f.TokenFidelity
 }
 
@@ -68,14 +70,15 @@ func (a *arrivalTally) add(r *result.Row) {
 	if r.Wait != nil {
 		own = max(0, own-*r.Wait)
 	}
-	if a.lag = append(a.lag, own); r.Repeat == 0 {
+	a.lag = append(a.lag, own)
+	if r.Repeat == 0 {
 		a.scheduled.add(r.Scheduled)
 		a.sent.add(*r.Sent)
 	}
 }
 
 func (a *arrivalTally) total() result.ArrivalFidelity {
-	return result.ArrivalFidelity{IntendedRate: a.scheduled.rate(), AchievedRate: a.sent.rate(), GeneratorLag: result.Distribution(a.lag.Describe())}
+	return result.ArrivalFidelity{IntendedRate: a.scheduled.rate(), AchievedRate: a.sent.rate(), GeneratorLag: describe(a.lag)}
 }
 
 // span counts some times, in milliseconds.
@@ -85,7 +88,8 @@ type span struct {
 }
 
 func (s *span) add(t float64) {
-	if s.n++; s.n == 1 {
+	s.n++
+	if s.n == 1 {
 		s.first, s.last = t, t
 	}
 	s.first, s.last = min(s.first, t), max(s.last, t)
@@ -104,7 +108,8 @@ type hitShare struct{ hits, prompts int }
 
 func (s *hitShare) add(hits, prompt *int) {
 	if hits != nil && prompt != nil {
-		s.hits, s.prompts = s.hits+*hits, s.prompts+*prompt
+		s.hits += *hits
+		s.prompts += *prompt
 	}
 }
 
@@ -129,10 +134,12 @@ func (f *cacheTally) add(r *result.Row) {
 	f.Observed++
 	hits := *r.CachedTokens
 	if r.AllowedCached != nil && hits > *r.AllowedCached {
-		f.ExcessRequests, f.ExcessTokens = f.ExcessRequests+1, f.ExcessTokens+hits-*r.AllowedCached
+		f.ExcessRequests++
+		f.ExcessTokens += hits - *r.AllowedCached
 	}
 	if r.ExpectedCached != nil && hits+f.block+lossSlack < *r.ExpectedCached {
-		f.LostRequests, f.LostTokens = f.LostRequests+1, f.LostTokens+*r.ExpectedCached-hits
+		f.LostRequests++
+		f.LostTokens += *r.ExpectedCached - hits
 	}
 }
 

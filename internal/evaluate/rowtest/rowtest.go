@@ -10,8 +10,7 @@ import (
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Completed is a streamed request of three tokens, 10 ms apart.
-// Completed is a streamed request that took ttft milliseconds to its first token.
+// Completed is a streamed request of three tokens, 10 ms apart, the first after ttft milliseconds.
 func Completed(ttft float64) *result.Row {
 	return &result.Row{
 		ID: uuid.New(), Result: result.Completed, Stream: true, Status: new(200), Sent: new(0.0),
