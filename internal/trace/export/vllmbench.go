@@ -34,7 +34,7 @@ func VLLMBench(w io.Writer, r *result.Record, rows *rowtable.Table) error {
 		keys[name] = value // as --metadata does; the keys below win
 	}
 	for name, value := range map[string]any{
-		"date": r.Contract.Output.Started.Format("20060102-150405"), "backend": backend, "endpoint_type": backend,
+		"date": r.Contract.Output.Started.UTC().Format("20060102-150405"), "backend": backend, "endpoint_type": backend,
 		"label": keys["label"], "model_id": strings.Join(r.Contract.Deployment.Models, ","), "tokenizer_id": nil,
 		"num_prompts": s.Scheduled - s.Skipped, "request_rate": requestRate(r), "burstiness": nil, "max_concurrency": nil,
 		"duration": s.Duration, "completed": s.Completed, "failed": s.Failed,

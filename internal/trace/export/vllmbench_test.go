@@ -3,6 +3,7 @@ package export
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -47,5 +48,14 @@ func TestARunTakesTheKeysOfVLLMBench(t *testing.T) {
 	}
 	if got := gjson.Get(export(failed), "[mean_ttft_ms,std_ttft_ms,output_throughput]").Raw; got != "[null,null,null]" {
 		t.Errorf("what is unknown is %s", got)
+	}
+}
+
+func TestTheDateIsInUTCHoweverTheStartWasWritten(t *testing.T) {
+	var record result.Record
+	record.Contract.Output.Started = time.Date(2030, 1, 31, 17, 30, 0, 0, time.FixedZone("", 5*3600+1800))
+	var out strings.Builder
+	if err := VLLMBench(&out, &record, rowtable.New()); err != nil || !strings.Contains(out.String(), `"date": "20300131-120000"`) {
+		t.Errorf("got %v and %s", err, out.String())
 	}
 }
