@@ -59,16 +59,16 @@ func TestARunIsReadFromDiskOrABucketAndItsRowsCanBeKept(t *testing.T) {
 		rows = append(rows, rowtest.Varied(i, 5))
 	}
 	buckettest.Start(t)
-	remote := &storage.Folder{Name: buckettest.URL + "/run", Local: dir}
+	remote := buckettest.URL + "/run"
 	for _, file := range []string{rundir.RecordFile, rundir.ParquetFile} {
-		if err := remote.Upload(t.Context(), file, false); err != nil {
+		if err := storage.Upload(t.Context(), filepath.Join(dir, file), storage.Join(remote, file), false); err != nil {
 			t.Fatal(err)
 		}
 	}
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 
-	for _, run := range []string{dir, filepath.Join(dir, "run.json"), remote.Name, remote.Name + "/", remote.Name + "/run.json"} {
+	for _, run := range []string{dir, filepath.Join(dir, "run.json"), remote, remote + "/", remote + "/run.json"} {
 		gotRecord, recordErr := replay.ReadResult(t.Context(), run)
 		gotRows, rowsErr := allRows(t.Context(), run)
 		if err := errors.Join(recordErr, rowsErr); err != nil {

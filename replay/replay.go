@@ -10,7 +10,6 @@ import (
 	"fmt"
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
-	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -58,6 +57,9 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 		return nil, nil, err
 	}
 	defer selected.close()
+	if err := out.CheckRoom(outputSize(&selected.cfg, selected.schedule)); err != nil {
+		return nil, nil, err
+	}
 
 	r := &run{selection: selected, target: &target{connection: conn}, shared: shared, out: out}
 	record, rows, err := r.execute(ctx)
@@ -68,5 +70,5 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 		return record, rows, err
 	}
 	defer r.log.Follow(func() string { return "writing the results" })()
-	return record, rows, out.Publish(ctx, cmp.Or(rundir.WriteReplies(out.Local, r.replies), rundir.Write(out.Local, record, rows), report.SaveRun(out.Local, record, rows)))
+	return record, rows, out.PublishOrKeep(ctx, func(dir string) error { return writeRun(dir, record, rows, r.replies, cfg.Attach) })
 }

@@ -77,7 +77,7 @@ func (r *run) judge(contract result.Contract) *result.Record {
 
 func (r *run) attach() (names []string) {
 	var err error
-	if names, r.evidence.Scores, err = rundir.Attach(r.out.Local, r.cfg.Attach); err != nil {
+	if names, r.evidence.Scores, err = rundir.ReadAttachments(r.cfg.Attach); err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
 	}
 	for _, name := range names {

@@ -53,11 +53,7 @@ type sharedPlan struct {
 
 // reservePlan makes sure, before the cache is touched, that a plan can be written.
 func reservePlan(_ context.Context, path string, force bool) error {
-	trial, err := storage.Create(path, force)
-	if err == nil {
-		trial.Abort()
-	}
-	return err
+	return storage.CheckWritable(path, force)
 }
 
 func (p *sharedPlan) write(ctx context.Context, path string, force bool) error {

@@ -97,13 +97,18 @@ func writeReview(c *cli.Context, records *source.Trace, path string) (texts *int
 	if err != nil {
 		return nil, err
 	}
-	err = eachRecord(c, records, "listing texts", func(r *format.Record) (err error) {
+	err = eachRecord(c, records, "listing texts", func(r *format.Record) error {
 		for _, text := range review.Texts(r) {
-			err = cmp.Or(err, w.Add(text))
+			if err := w.Add(text); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
-	if err := cmp.Or(err, buffered.Flush()); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := buffered.Flush(); err != nil {
 		return nil, err
 	}
 	return new(w.Count()), file.Commit()

@@ -81,7 +81,8 @@ func runCapacity(c *cli.Context) error {
 		return err
 	}
 	result.Warnings = warnings.forSummary(c, result.Warnings)
-	return cmp.Or(show(c, result, capacity.Text), err, checkSearch(result))
+	unshown := show(c, result, capacity.Text)
+	return cmp.Or(err, unshown, checkSearch(result))
 }
 
 func checkSearch(r *capacity.Result) error {

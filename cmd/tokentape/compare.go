@@ -73,9 +73,7 @@ func runCompare(c *cli.Context) error {
 		return err
 	}
 
-	err = cmp.Or(
-		writeFlagFile(c, "markdown", func(w io.Writer) error { return compare.Markdown(w, result) }),
-		writeFlagFile(c, "junit", func(w io.Writer) error { return compare.JUnit(w, result) }))
+	err = writeComparison(c, result)
 	if err == nil && c.String("markdown") != "-" && c.String("junit") != "-" {
 		err = show(c, result, compare.Text)
 	}
@@ -83,6 +81,18 @@ func runCompare(c *cli.Context) error {
 		err = exitError{errors.New("the verdict is " + result.Verdict), exitCheckFailed}
 	}
 	return err
+}
+
+func writeComparison(c *cli.Context, result *compare.Result) error {
+	var files flagFiles
+	defer files.abort()
+	if err := files.add(c, "markdown", func(w io.Writer) error { return compare.Markdown(w, result) }); err != nil {
+		return err
+	}
+	if err := files.add(c, "junit", func(w io.Writer) error { return compare.JUnit(w, result) }); err != nil {
+		return err
+	}
+	return files.commit()
 }
 
 func readRun(c *cli.Context, path string) (*compare.Side, error) {

@@ -85,10 +85,15 @@ func runCorpus(c *cli.Context) error {
 			return err
 		}
 	}
-	for _, finish := range []func() error{func() error { return rundir.WriteJSON(manifestFile, manifest) }, out.Commit, manifestFile.Commit} {
-		if err := finish(); err != nil {
-			return err
-		}
+	traceFile, err := out.Finish()
+	if err != nil {
+		return err
+	}
+	if err := rundir.WriteJSON(manifestFile, manifest); err != nil {
+		return err
+	}
+	if err := storage.CommitAll(traceFile, manifestFile); err != nil {
+		return err
 	}
 	return show(c, manifest, corpus.Text)
 }

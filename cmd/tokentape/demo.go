@@ -55,24 +55,23 @@ func runDemo(c *cli.Context) error {
 		return err
 	}
 	defer out.Close()
+	staging, err := out.Folder()
+	if err != nil {
+		return err
+	}
+	stagedTrace := filepath.Join(staging, demoTrace)
 	step := func(format string, args ...any) { fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...) }
 
 	simulator := sim.New(sim.Config{})
 	defer simulator.Close()
 	return whileServing(c.Context, simulator, func(simulatorURL string) error {
 		step("Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
-		if err := captureDemo(c.Context, simulatorURL, out.Local); err != nil {
+		if err := captureDemo(c.Context, simulatorURL, staging); err != nil {
 			return err
 		}
-		if storage.IsRemote(dir) {
-			if err := cmp.Or(out.Upload(c.Context, demoTrace, c.Bool("force")), out.Upload(c.Context, demoParquet, c.Bool("force"))); err != nil {
-				return err
-			}
-		}
-		out.Close() // the replay takes the folder over
 
 		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
-		records, loaded, err := openWorkload(c, []string{tracePath})
+		records, loaded, err := openWorkload(c, []string{stagedTrace})
 		if err != nil {
 			return err
 		}
@@ -85,10 +84,13 @@ func runDemo(c *cli.Context) error {
 
 		command := fmt.Sprintf("tokentape replay %s --target %s --speed 2x", shellQuote(tracePath), simulatorURL)
 		step("%s", command)
-		result, err := replay.Run(c.Context, replay.Config{
-			Traces: []string{tracePath}, Target: simulatorURL, Speed: 2, Warmup: defaultWarmup,
+		result, err := replay.Run(out.Include(c.Context, "."), replay.Config{
+			Traces: []string{stagedTrace}, Target: simulatorURL, Speed: 2, Warmup: defaultWarmup,
 			Out: dir, Force: c.Bool("force"), Command: command, Log: c.App.ErrWriter,
 		})
+		if err == nil {
+			err = out.Publish(c.Context, func(string) error { return nil }) // all is staged
+		}
 		return showRun(c, result, err)
 	})
 }
@@ -111,14 +113,19 @@ func captureDemo(ctx context.Context, upstream, dir string) error {
 		return err
 	}
 	files, err := os.ReadDir(segments)
+	if err != nil {
+		return err
+	}
 	for _, f := range files {
 		name := demoTrace
 		if strings.HasSuffix(f.Name(), ".parquet") {
 			name = demoParquet
 		}
-		err = cmp.Or(err, os.Rename(filepath.Join(segments, f.Name()), filepath.Join(dir, name)))
+		if err := os.Rename(filepath.Join(segments, f.Name()), filepath.Join(dir, name)); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // whileServing serves a handler on loopback for as long as use runs.

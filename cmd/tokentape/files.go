@@ -34,14 +34,53 @@ func checkStdout(c *cli.Context, fileFlags ...string) error {
 	return nil
 }
 
-// writeFlagFile writes the file that a fileFlag names, if it names one.
-func writeFlagFile(c *cli.Context, name string, write func(io.Writer) error) error {
-	switch path := c.String(name); path {
+// flagFiles are the files that a command's fileFlags name. None appears before
+// all are whole. Defer abort.
+type flagFiles struct {
+	files  []storage.File
+	stdout func() error
+}
+
+// add stages the file that a flag names, if it names one.
+func (f *flagFiles) add(c *cli.Context, flag string, write func(io.Writer) error) error {
+	path := c.String(flag)
+	switch path {
 	case "":
 		return nil
 	case "-":
-		return write(c.App.Writer)
-	default:
-		return storage.WriteFile(c.Context, path, c.Bool("force"), write)
+		f.stdout = func() error { return write(c.App.Writer) }
+		return nil
 	}
+	file, err := storage.Create(path, c.Bool("force"))
+	if err != nil {
+		return err
+	}
+	f.files = append(f.files, file)
+	if err := write(file); err != nil {
+		return err
+	}
+	return file.Finish()
+}
+
+func (f *flagFiles) commit() error {
+	if err := storage.CommitAll(f.files...); err != nil || f.stdout == nil {
+		return err
+	}
+	return f.stdout()
+}
+
+func (f *flagFiles) abort() {
+	for _, file := range f.files {
+		file.Abort()
+	}
+}
+
+// writeFlagFile is for a command that has one such file, and writes nothing else.
+func writeFlagFile(c *cli.Context, flag string, write func(io.Writer) error) error {
+	var files flagFiles
+	defer files.abort()
+	if err := files.add(c, flag, write); err != nil {
+		return err
+	}
+	return files.commit()
 }

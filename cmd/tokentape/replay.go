@@ -74,7 +74,8 @@ func showRun(c *cli.Context, result *replay.Result, err error) error {
 	if err != nil {
 		result.Contract.Output.Dir = "" // they are not there, and the error says why
 	}
-	return cmp.Or(show(c, result, report.Text), err, checkRun(result))
+	unshown := show(c, result, report.Text)
+	return cmp.Or(err, unshown, checkRun(result))
 }
 
 func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (err error) {

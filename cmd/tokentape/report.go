@@ -40,9 +40,11 @@ func runReport(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if isShard, err := rundir.IsShard(c.Context, runs[0]); err != nil {
+	isShard, err := rundir.IsShard(c.Context, runs[0])
+	if err != nil {
 		return err
-	} else if len(runs) > 1 || isShard && c.IsSet("out") {
+	}
+	if len(runs) > 1 || isShard && c.IsSet("out") {
 		return mergeShards(c, runs)
 	}
 	from, err := rundir.Fetch(c.Context, runs[0])
@@ -50,14 +52,13 @@ func runReport(c *cli.Context) error {
 		return err
 	}
 	defer from.Close()
-	var to *rundir.Staged
-	if out := c.String("out"); out == "" || storage.Same(out, from.Name) {
-		to, err = rundir.Amend(from.Name)
-	} else {
-		to, err = rundir.Stage(c.Context, out, c.Bool("force"))
-	}
-	if err != nil {
-		return err
+	to := rundir.Amend(from.Name)
+	out := c.String("out")
+	copying := out != "" && !storage.Same(out, from.Name)
+	if copying {
+		if to, err = rundir.Stage(c.Context, out, c.Bool("force")); err != nil {
+			return err
+		}
 	}
 	defer to.Close()
 	if capacity.Exists(from.Local) {
@@ -69,22 +70,36 @@ func runReport(c *cli.Context) error {
 		return from.Explain(err)
 	}
 	defer rows.Close()
-	copied := to.Name != from.Name
-	if record.Contract.Output.Dir = to.Name; copied {
-		err = from.Explain(rundir.Copy(from.Local, to.Local, record, rows))
+	record.Contract.Output.Dir = to.Name
+	if !copying && c.IsSet("vllm-bench") {
+		return finishReport(c, record, rows, func() error { return nil }) // the run is only read
 	}
-	if err == nil && (copied || !c.IsSet("vllm-bench")) {
-		err = to.Publish(c.Context, report.SaveRun(to.Local, record, rows))
+	write := func(dir string) error {
+		if copying {
+			if err := rundir.Copy(from.Local, dir, record, rows); err != nil {
+				return from.Explain(err)
+			}
+		}
+		return report.SaveRun(dir, record, rows)
 	}
-	return finishReport(c, record, rows, err)
+	return finishReport(c, record, rows, func() error { return to.Publish(c.Context, write) })
 }
 
-func finishReport(c *cli.Context, record *result.Record, rows *rowtable.Table, err error) error {
-	if err == nil {
-		err = writeFlagFile(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) })
+// finishReport publishes a run once the file of --vllm-bench is whole, and prints it.
+func finishReport(c *cli.Context, record *result.Record, rows *rowtable.Table, publish func() error) error {
+	var files flagFiles
+	defer files.abort()
+	if err := files.add(c, "vllm-bench", func(w io.Writer) error { return export.VLLMBench(w, record, rows) }); err != nil {
+		return err
 	}
-	if err != nil || c.String("vllm-bench") == "-" {
-		return cmp.Or(err, checkRun(record))
+	if err := publish(); err != nil {
+		return err
+	}
+	if err := files.commit(); err != nil {
+		return err
+	}
+	if c.String("vllm-bench") == "-" {
+		return checkRun(record)
 	}
 	return showRun(c, record, nil)
 }
@@ -98,7 +113,7 @@ func reportCapacity(c *cli.Context, from string, to *rundir.Staged) error {
 		return err
 	}
 	result.Contract.Output.Dir = to.Name
-	if err := to.Publish(c.Context, capacity.Save(to.Local, result)); err != nil {
+	if err := to.Publish(c.Context, func(dir string) error { return capacity.Save(dir, result) }); err != nil {
 		return err
 	}
 	return cmp.Or(show(c, result, capacity.Text), checkSearch(result))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -34,6 +33,11 @@ func mergeShards(c *cli.Context, dirs []string) error {
 	}
 	defer merged.Close()
 	merged.Record.Contract.Output.Dir = to.Name
-	err = to.Publish(c.Context, cmp.Or(merged.Write(to.Local), report.SaveRun(to.Local, merged.Record, merged.Rows)))
-	return finishReport(c, merged.Record, merged.Rows, err)
+	write := func(dir string) error {
+		if err := merged.Write(dir); err != nil {
+			return err
+		}
+		return report.SaveRun(dir, merged.Record, merged.Rows)
+	}
+	return finishReport(c, merged.Record, merged.Rows, func() error { return to.Publish(c.Context, write) })
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -111,14 +110,13 @@ func runSanitize(c *cli.Context) error {
 	if err := eachRecord(c, records, "sanitizing", func(r *format.Record) error { return job.write(out, r) }); err != nil {
 		return fmt.Errorf("%w; nothing was written", err)
 	}
-	if err := out.Commit(); err != nil {
-		return err
-	}
 	if job.share {
-		if err := job.writeManifest(manifest); err != nil {
-			_ = storage.Remove(context.WithoutCancel(c.Context), job.result.Out)
-			return err
-		}
+		err = job.commitWithManifest(out, manifest)
+	} else {
+		err = out.Commit()
+	}
+	if err != nil {
+		return err
 	}
 	job.result.Redact, job.result.Shape, job.result.FellBack = job.guard.Redact, job.guard.Shape, job.guard.FellBack
 	job.result.Requests = job.result.Redact + job.result.Shape
@@ -159,16 +157,20 @@ func (j *sanitizeJob) write(out *source.Output, in *format.Record) error {
 	return out.Write(r)
 }
 
-func (j *sanitizeJob) writeManifest(file storage.File) error {
-	j.result.Aliases = j.sharer.Aliases()
-	manifest, err := j.sharer.Manifest(j.result.Out)
+func (j *sanitizeJob) commitWithManifest(out *source.Output, manifestFile storage.File) error {
+	traceFile, err := out.Finish()
 	if err != nil {
 		return err
 	}
-	if err := rundir.WriteJSON(file, manifest); err != nil {
+	j.result.Aliases = j.sharer.Aliases()
+	manifest, err := j.sharer.Manifest(traceFile.Draft())
+	if err != nil {
 		return err
 	}
-	return file.Commit()
+	if err := rundir.WriteJSON(manifestFile, manifest); err != nil {
+		return err
+	}
+	return storage.CommitAll(traceFile, manifestFile)
 }
 
 func writeSanitized(w io.Writer, s sanitized) error {

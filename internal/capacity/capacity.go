@@ -7,14 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/rundir"
-	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/replay/result"
@@ -30,8 +27,8 @@ type searcher struct {
 	Options
 	result *Result
 	log    *progress.Log
-	tried  int   // steps begun, besides the baseline
-	unsent error // of the steps that could not be uploaded
+	out    *rundir.Staged
+	unsent error // of the steps that are kept elsewhere
 }
 
 // Find runs the search and saves it. If the context ends or a step cannot be
@@ -51,12 +48,17 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	}
 	defer o.Replay.Workload.Close()
 
-	s := &searcher{Options: o, log: progress.New(o.Replay.Log), result: &Result{
+	s := &searcher{Options: o, out: out, log: progress.New(o.Replay.Log), result: &Result{
 		V: result.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
 		WhatFailed: []string{}, Warnings: []string{}, Steps: []Step{},
 	}}
 	estimate, err := o.estimate(ctx)
 	if err != nil {
+		return nil, err
+	}
+	// Each step checks again, for its own load.
+	size := rundir.Size{Runs: estimate.Steps + 1, Requests: estimate.Steps * estimate.Requests, Attachments: o.Replay.Attach}
+	if err := out.CheckRoom(size); err != nil {
 		return nil, err
 	}
 	s.log.Printf("%s", estimate)
@@ -81,30 +83,15 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	s.result.conclude(o)
 	output := &s.result.Contract.Output
 	output.Attachments = s.result.Baseline.record.Contract.Output.Attachments
-	if output.Dir = o.Replay.Out; o.Replay.Out == "" {
+	output.Dir = o.Replay.Out
+	if output.Dir == "" {
 		return s.result, err
 	}
-	return s.result, errors.Join(err, s.unsent, s.dropEarlierSteps(ctx), out.Publish(ctx, Save(out.Local, s.result)))
-}
-
-// dropEarlierSteps removes what a longer search, replaced under --force, left behind.
-func (s *searcher) dropEarlierSteps(ctx context.Context) error {
-	if storage.IsRemote(s.Replay.Out) && s.Replay.Force {
-		return rundir.RemoveRemoteSteps(context.WithoutCancel(ctx), s.Replay.Out, func(step string) bool {
-			n, _ := strconv.Atoi(step)
-			return n > s.tried
-		})
+	unsaved := out.PublishOrKeep(ctx, func(dir string) error { return Save(dir, s.result) })
+	if unsaved != nil {
+		output.Dir = "" // the error says where the results are
 	}
-	for n := len(s.result.Steps) + 1; s.Replay.Force; n++ {
-		dir := filepath.Join(s.Replay.Out, StepsDir, stepName(n))
-		if record, _ := rundir.ReadRecord(dir); record == nil || record.Contract.Output.Started.After(s.result.Baseline.record.Contract.Output.Started) {
-			break
-		}
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.result, errors.Join(err, s.unsent, unsaved)
 }
 
 func stepName(n int) string { return fmt.Sprintf("%02d", n) }
@@ -132,7 +119,6 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 	for n, more := 1, true; more; n++ {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
-		s.tried = n
 		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
 		step, err := s.try(ctx, cfg, load, stepName(n))
 		if errors.Is(err, schedule.ErrNothingSelected) && n > 1 {
@@ -159,9 +145,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 }
 
 func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, name string) (Step, error) {
-	if cfg.Out != "" {
-		cfg.Out = storage.Join(cfg.Out, StepsDir, name)
-	}
+	ctx, cfg.Out = s.out.Step(ctx, name)
 	record, err := replay.Run(ctx, cfg)
 	if errors.Is(err, rundir.ErrKept) { // what was measured still counts
 		s.unsent, err = errors.Join(s.unsent, err), nil

@@ -18,9 +18,12 @@ import (
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Save writes the result and its reports to a directory.
+// Save writes the result and its reports to a staging folder.
 func Save(dir string, r *Result) error {
-	return cmp.Or(report.Save(dir, r.document()), rundir.WriteCapacity(dir, r))
+	if err := rundir.WriteCapacity(dir, r); err != nil {
+		return err
+	}
+	return report.Save(dir, r.document())
 }
 
 // Exists reports whether a directory holds a search.

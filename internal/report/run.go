@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,7 +22,10 @@ const (
 
 // Save writes a document to a directory in both forms.
 func Save(dir string, d *document.Document) error {
-	return cmp.Or(rundir.WriteFile(dir, HTMLFile, d.HTML), rundir.WriteFile(dir, MarkdownFile, d.Markdown))
+	if err := rundir.WriteFile(dir, HTMLFile, d.HTML); err != nil {
+		return err
+	}
+	return rundir.WriteFile(dir, MarkdownFile, d.Markdown)
 }
 
 const definitions = "TTFT runs from the send to the first event with text, reasoning or a tool call; a role event is not one. " +

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,33 +43,46 @@ func CheckAttachments(paths []string) error {
 	return nil
 }
 
-// Attach copies files, as they are, into a run directory if there is one. It
-// returns their names and any scores among them.
-func Attach(dir string, paths []string) (names []string, scores []result.Score, err error) {
+// ReadAttachments returns the names of files and any scores among them, up to
+// the first that cannot be read.
+func ReadAttachments(paths []string) (names []string, scores []result.Score, err error) {
 	for _, path := range paths {
-		found, err := attach(dir, path)
+		head, err := readHead(path)
 		if err != nil {
 			return names, scores, err
 		}
-		names, scores = append(names, filepath.Base(path)), append(scores, found...)
+		names = append(names, filepath.Base(path))
+		scores = append(scores, readScores(head)...)
 	}
 	return names, scores, nil
 }
 
-func attach(dir, path string) ([]result.Score, error) {
+func readHead(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, maxScoresFile))
-	if err != nil || dir == "" {
-		return readScores(head), err
+	return io.ReadAll(io.LimitReader(f, maxScoresFile))
+}
+
+// Attach copies files, as they are, into a run's folder.
+func Attach(dir string, paths []string) error {
+	for _, path := range paths {
+		err := WriteFile(filepath.Join(dir, AttachmentsDir), filepath.Base(path), func(w io.Writer) error {
+			f, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			_, err = io.Copy(w, f)
+			return err
+		})
+		if err != nil {
+			return err
+		}
 	}
-	return readScores(head), WriteFile(filepath.Join(dir, AttachmentsDir), filepath.Base(path), func(w io.Writer) error {
-		_, err := io.Copy(w, io.MultiReader(bytes.NewReader(head), f))
-		return err
-	})
+	return nil
 }
 
 // readScores reads {"results": {TASK: {"METRIC,FILTER": 0.5, "METRIC_stderr,FILTER": 0.01}}}.
@@ -79,7 +93,9 @@ func readScores(text []byte) (scores []result.Score) {
 	if !bytes.HasPrefix(text, []byte("{")) || !results.IsObject() {
 		return nil
 	}
-	finite := func(v gjson.Result) bool { return v.Type == gjson.Number && v.Num-v.Num == 0 }
+	finite := func(v gjson.Result) bool {
+		return v.Type == gjson.Number && !math.IsNaN(v.Num) && !math.IsInf(v.Num, 0)
+	}
 	results.ForEach(func(task, metrics gjson.Result) bool {
 		all := metrics.Map()
 		metrics.ForEach(func(key, value gjson.Result) bool {

@@ -28,7 +28,10 @@ func TestScoresAreReadHoweverTheFileWasSaved(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		_, got, err := Attach(dir, []string{path})
+		if err := Attach(dir, []string{path}); err != nil {
+			t.Fatal(err)
+		}
+		_, got, err := ReadAttachments([]string{path})
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
 			t.Errorf("%q: %v (-want +got):\n%s", text, err, diff)
 		}

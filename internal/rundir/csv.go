@@ -84,12 +84,16 @@ func writeCSV(w io.Writer, rows *rowtable.Table) error {
 	for i, c := range columns {
 		cells[i] = c.name
 	}
-	_ = out.Write(cells) // the writer keeps its first error for Error
+	if err := out.Write(cells); err != nil {
+		return err
+	}
 	for r := range rows.Scan(rowtable.WithoutGaps) {
 		for i, c := range columns {
 			cells[i] = c.cell(r)
 		}
-		_ = out.Write(cells)
+		if err := out.Write(cells); err != nil {
+			return err
+		}
 	}
 	out.Flush()
 	return cmp.Or(out.Error(), rows.Err())

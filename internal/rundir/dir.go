@@ -2,7 +2,7 @@
 package rundir
 
 import (
-	"cmp"
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
@@ -33,25 +32,19 @@ const (
 // DefaultDir names a new directory under runs/ for the time.
 func DefaultDir(now time.Time) string {
 	base := filepath.Join("runs", now.Format("2006-01-02T150405"))
-	for n, dir := 2, base; ; n, dir = n+1, fmt.Sprintf("%s-%d", base, n) {
+	dir := base
+	for n := 2; ; n++ {
 		if _, err := os.Lstat(dir); err != nil {
 			return dir
 		}
+		dir = fmt.Sprintf("%s-%d", base, n)
 	}
 }
 
-// Write saves a run. run.json comes last, so a directory that has it is whole.
+// Write saves a run to a staging folder. run.json comes last, so a folder that has it is whole.
 func Write(dir string, record *result.Record, rows *rowtable.Table) error {
 	if err := rows.Err(); err != nil {
 		return err
-	}
-	if err := removeSteps(dir); err != nil {
-		return err
-	}
-	for _, earlier := range []string{RecordFile, CapacityFile} {
-		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
 	}
 	if err := WriteFile(dir, ParquetFile, func(w io.Writer) error { return writeParquet(w, rows) }); err != nil {
 		return err
@@ -62,40 +55,20 @@ func Write(dir string, record *result.Record, rows *rowtable.Table) error {
 	return WriteFile(dir, RecordFile, func(w io.Writer) error { return WriteJSON(w, record) })
 }
 
-var stepName = regexp.MustCompile(`^(baseline|\d+)$`)
-
-// removeSteps removes the runs of a search that is being replaced, and nothing
-// that the user keeps beside them.
-func removeSteps(dir string) error {
-	if _, err := os.Lstat(filepath.Join(dir, CapacityFile)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	steps := filepath.Join(dir, StepsDir)
-	entries, _ := os.ReadDir(steps) // a copy of a search has none
-	for _, entry := range entries {
-		if step := filepath.Join(steps, entry.Name()); stepName.MatchString(entry.Name()) && Exists(step) {
-			if err := os.RemoveAll(step); err != nil {
-				return err
-			}
-		}
-	}
-	_ = os.Remove(steps) // fails, as it should, if anything is left
-	return nil
-}
-
-// WriteCapacity saves a search's result, in place of any run in the directory.
+// WriteCapacity saves a search's result to a staging folder.
 func WriteCapacity(dir string, result any) error {
-	for _, earlier := range []string{RecordFile, ParquetFile, CSVFile, RepliesFile} {
-		if err := os.Remove(filepath.Join(dir, earlier)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
 	return WriteFile(dir, CapacityFile, func(w io.Writer) error { return WriteJSON(w, result) })
 }
 
 // WriteFile saves one file of a directory, whole or not at all.
 func WriteFile(dir, name string, write func(io.Writer) error) error {
-	return atomicfile.Write(filepath.Join(dir, name), true, write)
+	return atomicfile.Write(filepath.Join(dir, name), true, func(w io.Writer) error {
+		buffered := bufio.NewWriterSize(w, 256<<10)
+		if err := write(buffered); err != nil {
+			return err
+		}
+		return buffered.Flush()
+	})
 }
 
 // WriteJSON writes a value as run.json is written.
@@ -123,7 +96,18 @@ func Exists(path string) bool {
 // Copy writes a run that was read from one directory to another, with its attachments.
 func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
 	replies, err := ReadReplies(from)
-	if err := cmp.Or(err, copyAttachments(from, to, record), WriteReplies(to, replies)); err != nil {
+	if err != nil {
+		return err
+	}
+	return writeCopy(from, to, record, rows, replies)
+}
+
+// writeCopy is Write with replies, and with the attachments that are in from.
+func writeCopy(from, to string, record *result.Record, rows *rowtable.Table, replies []Reply) error {
+	if err := copyAttachments(from, to, record); err != nil {
+		return err
+	}
+	if err := WriteReplies(to, replies); err != nil {
 		return err
 	}
 	return Write(to, record, rows)
@@ -138,8 +122,7 @@ func copyAttachments(from, to string, record *result.Record) error {
 			attachments = append(attachments, path)
 		}
 	}
-	_, _, err := Attach(to, attachments)
-	return err
+	return Attach(to, attachments)
 }
 
 // ReadRecord reads the run.json of a directory, and leaves the rows unread.

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/storage"
-	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
 
 // Fetch makes a run or a search, named by a local path or an s3:// URL, readable
@@ -24,23 +23,24 @@ func Fetch(ctx context.Context, name string) (*storage.Folder, error) {
 }
 
 func download(ctx context.Context, folder *storage.Folder) error {
-	files, err := survey(ctx, folder.Name, true)
+	files, err := storage.Files(ctx, folder.Name, false)
 	if err != nil || !slices.Contains(files, RecordFile) && !slices.Contains(files, CapacityFile) {
 		return err
 	}
 	files = slices.DeleteFunc(files, func(name string) bool {
 		return !slices.Contains([]string{RecordFile, CapacityFile, ParquetFile, RepliesFile}, name)
 	})
-	attachments, err := bucket.List(ctx, storage.Join(folder.Name, AttachmentsDir), false)
-	for _, e := range attachments {
-		if !e.Folder {
-			files = append(files, AttachmentsDir+"/"+e.Path)
-		}
+	attachments, err := storage.Files(ctx, storage.Join(folder.Name, AttachmentsDir), false)
+	if err != nil {
+		return err
+	}
+	for _, name := range attachments {
+		files = append(files, AttachmentsDir+"/"+name)
 	}
 	for _, file := range files {
-		if err == nil {
-			err = folder.Download(ctx, file)
+		if err := folder.Download(ctx, file); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -78,8 +78,5 @@ func (m *Merged) Write(dir string) error {
 		}
 		replies = append(replies, own...)
 	}
-	if err := cmp.Or(copyAttachments(m.counted[0].Local, dir, m.Record), WriteReplies(dir, replies)); err != nil {
-		return err
-	}
-	return Write(dir, m.Record, m.Rows)
+	return writeCopy(m.counted[0].Local, dir, m.Record, m.Rows, replies)
 }

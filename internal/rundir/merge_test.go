@@ -47,7 +47,7 @@ func saveShard(t *testing.T, dir string, index int, change func(*result.Contract
 	}
 	defer out.Close()
 	rows := rowtable.New(shardRows(index)...)
-	if err := out.Publish(t.Context(), Write(out.Local, evaluate.Run(contract, rows, nil, seen), rows)); err != nil {
+	if err := out.Publish(t.Context(), func(dir string) error { return Write(dir, evaluate.Run(contract, rows, nil, seen), rows) }); err != nil {
 		t.Fatal(err)
 	}
 	return dir
@@ -174,8 +174,10 @@ func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
 		}
 	})
 	rows := rowtable.New(rowtest.Completed(1))
-	err = out.Publish(t.Context(), Write(out.Local, evaluate.Run(result.Contract{}, rows, nil, evaluate.Evidence{}), rows))
-	if out.Close(); !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), out.Local) || !Exists(out.Local) {
+	record := evaluate.Run(result.Contract{}, rows, nil, evaluate.Evidence{})
+	err = out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
+	out.Close()
+	if kept := out.staging.Local; !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), kept) || !Exists(kept) {
 		t.Errorf("got %v", err)
 	}
 	if store.Objects()["run/"+RecordFile] != nil {

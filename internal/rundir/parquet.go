@@ -1,7 +1,6 @@
 package rundir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,10 +25,13 @@ func writeParquet(w io.Writer, rows *rowtable.Table) error {
 	for i := range cursors {
 		cursors[i] = rows.Cursor(rowtable.WithGaps)
 	}
-	batch, held, gaps := make([]result.Row, 0, batchRows), 0, 0
+	batch := make([]result.Row, 0, batchRows)
+	var held, gaps int // in the row group
 	for i := range rows.Len() {
 		if row := cursors[len(batch)].Row(i); row != nil {
-			batch, held, gaps = append(batch, *row), held+1, gaps+len(row.Gaps)
+			batch = append(batch, *row)
+			held++
+			gaps += len(row.Gaps)
 		}
 		full := held == groupRows || gaps >= groupGaps
 		if full || len(batch) == batchRows {
@@ -45,8 +47,13 @@ func writeParquet(w io.Writer, rows *rowtable.Table) error {
 			held, gaps = 0, 0
 		}
 	}
-	_, err := out.Write(batch)
-	return cmp.Or(err, rows.Err(), out.Close())
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if _, err := out.Write(batch); err != nil {
+		return err
+	}
+	return out.Close()
 }
 
 // readParquet shows a function each row of a file, until it returns false.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/google/uuid"
@@ -34,12 +33,9 @@ type Reply struct {
 	Reply json.RawMessage `json:"reply"` // as in a trace
 }
 
-// WriteReplies saves replies, or removes those of an earlier run if there are none.
+// WriteReplies saves replies, if there are any.
 func WriteReplies(dir string, replies []Reply) error {
 	if len(replies) == 0 {
-		if err := os.Remove(filepath.Join(dir, RepliesFile)); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
 		return nil
 	}
 	return WriteFile(dir, RepliesFile, func(w io.Writer) error {

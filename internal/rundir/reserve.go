@@ -17,28 +17,26 @@ import (
 	"github.com/tokentape/tokentape/internal/storage/filelock"
 )
 
-// Reserve makes sure, before any load is sent, that a run can be written to a
-// directory, and keeps other runs out of it until release is called. That also
-// removes the directory if it is new and empty.
-func Reserve(dir string, force bool) (release func(), err error) {
+// reserve makes sure that a run can be written to a local directory, and keeps
+// other runs out of it until release is called. That also removes the directory
+// if it is new and empty.
+func reserve(dir string, force bool) (release func(), err error) {
 	if err := atomicfile.CheckLocal(dir); err != nil {
 		return nil, err
-	}
-	var made []string // deepest first
-	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
-		if _, err := os.Lstat(d); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		made = append(made, d)
 	}
 	if err := checkFree(dir, force); err != nil {
 		return nil, err
 	}
-	trial, err := atomicfile.Create(filepath.Join(dir, RecordFile), true)
-	if err != nil {
+	made := missingFolders(dir)
+	removeMade := func() {
+		for _, d := range made {
+			_ = os.Remove(d) // fails, as it should, if anything was written there
+		}
+	}
+	if err := storage.CheckWritable(filepath.Join(dir, RecordFile), true); err != nil {
+		removeMade()
 		return nil, err
 	}
-	trial.Abort()
 
 	held, err := os.Open(dir)
 	if err != nil {
@@ -54,11 +52,20 @@ func Reserve(dir string, force bool) (release func(), err error) {
 		return nil, err
 	}
 	return sync.OnceFunc(func() {
-		for _, d := range made {
-			_ = os.Remove(d) // fails, as it should, if anything was written there
-		}
+		removeMade()
 		_ = held.Close()
 	}), nil
+}
+
+// missingFolders lists dir and those of its parents that do not exist, deepest first.
+func missingFolders(dir string) (missing []string) {
+	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
+		if _, err := os.Lstat(d); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, d)
+	}
+	return missing
 }
 
 func checkFree(dir string, force bool) error {
@@ -68,6 +75,10 @@ func checkFree(dir string, force bool) error {
 		}
 	}
 	return nil
+}
+
+func takenError(dir string) error {
+	return fmt.Errorf("%s already holds a run; choose another --out, or pass --force to replace it", dir)
 }
 
 func busyError(dir string) error {

@@ -15,15 +15,15 @@ import (
 
 func TestTwoRunsCannotShareAFolderAtOnce(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "run")
-	release, err := Reserve(dir, false)
+	release, err := reserve(dir, false)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Reserve(dir, true); err == nil || !strings.Contains(err.Error(), "another run is under way") {
+	if _, err := reserve(dir, true); err == nil || !strings.Contains(err.Error(), "another run is under way") {
 		t.Errorf("the second run got %v", err)
 	}
 	release()
-	if release, err = Reserve(dir, false); err != nil {
+	if release, err = reserve(dir, false); err != nil {
 		t.Fatalf("after the first gave up: %v", err)
 	}
 	release()
@@ -46,7 +46,7 @@ func TestOnlyOneOfTwoShardsCanClaimAFolderInABucket(t *testing.T) {
 	if a, b := first.Claim(t.Context(), "p"), second.Claim(t.Context(), "p"); a != nil || b == nil {
 		t.Errorf("the first got %v, and the second %v", a, b)
 	}
-	if err := first.Publish(t.Context(), nil); err != nil || len(store.Objects()) > 0 {
+	if err := first.Publish(t.Context(), func(string) error { return nil }); err != nil || len(store.Objects()) > 0 {
 		t.Errorf("publishing gave %v, and left %v", err, store.Objects())
 	}
 	store.Fail(buckettest.Refuse(http.StatusForbidden, "AccessDenied"))
@@ -60,8 +60,8 @@ func TestAShardThatCannotBeUploadedSaysHowToMergeIt(t *testing.T) {
 	out, rows := staged(t, buckettest.URL+"/0"), rowtable.New(shardRows(0)...)
 	store.Fail(buckettest.Refuse(http.StatusForbidden, "AccessDenied"))
 	record := evaluate.Run(result.Contract{Output: result.Output{Shard: &result.Shard{Plan: "p", Count: 1}}}, rows, nil, evaluate.Evidence{})
-	err := out.Publish(t.Context(), Write(out.Local, record, rows))
-	if !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), "in place of this shard's URL") || !mustMerge(t, out.Local).Record.Valid {
+	err := out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
+	if !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), "in place of this shard's URL") || !mustMerge(t, out.staging.Local).Record.Valid {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,28 +1,31 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/fault"
 )
 
-// A Folder lets code that knows only local files work on a bucket. For a local
-// name it is that folder itself; for a URL, a temporary one.
+// A Folder is where the files of a named folder are read or written: that folder
+// itself, or a temporary one that stands in for it.
 type Folder struct {
 	Name  string // as the user knows it
-	Local string // where to read and write
-	keep  bool
+	Local string
 }
 
-// NewFolder returns the Folder for a name. That of a URL begins empty.
+// NewFolder lets code that knows only local files read a bucket. The Folder of a
+// local name is that folder; that of a URL begins empty.
 func NewFolder(name string) (*Folder, error) {
 	if !IsRemote(name) {
-		return &Folder{Name: name, Local: name, keep: true}, nil
+		return &Folder{Name: name, Local: name}, nil
 	}
 	name, err := bucket.Clean(name)
 	if err != nil {
@@ -35,15 +38,25 @@ func NewFolder(name string) (*Folder, error) {
 	return &Folder{Name: name, Local: local}, nil
 }
 
-// Close removes a temporary folder, unless it is to be kept.
+// NewStaging returns an empty Folder from which a Swap can fill the named one. That
+// of a local name is inside it: its parent may be read-only, or on another disk.
+func NewStaging(name string) (*Folder, error) {
+	if IsRemote(name) {
+		return NewFolder(name)
+	}
+	local := Join(name, ".new-"+rand.Text()[:8])
+	if err := fault.Do(fault.Grow, func() error { return os.Mkdir(local, 0o700) }); err != nil {
+		return nil, fmt.Errorf("cannot write to %s: %w", name, cmp.Or(errors.Unwrap(err), err))
+	}
+	return &Folder{Name: name, Local: local}, nil
+}
+
+// Close removes a temporary folder.
 func (f *Folder) Close() {
-	if !f.keep {
+	if f.Local != f.Name {
 		_ = os.RemoveAll(f.Local)
 	}
 }
-
-// Keep leaves the local files in place at Close.
-func (f *Folder) Keep() { f.keep = true }
 
 // Download copies one object, given by its path below the folder.
 func (f *Folder) Download(ctx context.Context, below string) error {
@@ -62,25 +75,9 @@ func (f *Folder) Download(ctx context.Context, below string) error {
 	return bucket.Download(ctx, Join(f.Name, below), file)
 }
 
-// Upload copies one file to the bucket. Without force it replaces nothing.
-func (f *Folder) Upload(ctx context.Context, below string, force bool) error {
-	return upload(ctx, filepath.Join(f.Local, below), Join(f.Name, below), force)
-}
-
-// Files lists the paths of the local files below the folder.
-func (f *Folder) Files() (paths []string, err error) {
-	err = fs.WalkDir(os.DirFS(f.Local), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			paths = append(paths, path)
-		}
-		return err
-	})
-	return paths, err
-}
-
-// Explain makes an error about the temporary files name the bucket's.
+// Explain makes an error about the temporary files name those that they stand for.
 func (f *Folder) Explain(err error) error {
-	if err == nil || f.keep {
+	if err == nil || f.Local == f.Name {
 		return err
 	}
 	return renamed{err, f}
@@ -92,6 +89,6 @@ type renamed struct {
 }
 
 func (e renamed) Error() string {
-	return strings.ReplaceAll(e.error.Error(), e.folder.Local, e.folder.Name)
+	return strings.ReplaceAll(e.error.Error(), e.folder.Local, Join(e.folder.Name))
 }
 func (e renamed) Unwrap() error { return e.error }

@@ -4,6 +4,7 @@
 package storage
 
 import (
+	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -34,5 +35,15 @@ func Dir(name string) string {
 	return name[:strings.LastIndex(name, "/")]
 }
 
-// Same reports whether two names differ only in how they are written.
-func Same(a, b string) bool { return Join(a) == Join(b) }
+// Same reports whether two names lead to one place.
+func Same(a, b string) bool {
+	if IsRemote(a) || IsRemote(b) {
+		return Join(a) == Join(b)
+	}
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA != nil || errB != nil {
+		return Join(a) == Join(b)
+	}
+	return os.SameFile(infoA, infoB)
+}

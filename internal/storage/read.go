@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -56,6 +57,40 @@ func ReadFile(ctx context.Context, name string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(file)
+}
+
+// Files lists the files directly in a folder or, if deep, all those below it, by
+// their paths with slashes. What is missing, or no folder, holds none.
+func Files(ctx context.Context, dir string, deep bool) (paths []string, err error) {
+	if IsRemote(dir) {
+		entries, err := bucket.List(ctx, dir, deep)
+		for _, e := range entries {
+			if !e.Folder {
+				paths = append(paths, e.Path)
+			}
+		}
+		return paths, err
+	}
+	if !isFolder(dir) {
+		return nil, nil
+	}
+	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return fmt.Errorf("cannot list %s: %w", dir, err)
+		case !entry.IsDir():
+			paths = append(paths, path)
+		case !deep && path != ".":
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return paths, err
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // Folders lists, by name, the folders directly under dir that hold a file

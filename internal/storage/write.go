@@ -23,8 +23,43 @@ const patience = 20 * time.Second
 // after Commit does nothing, so it can be deferred.
 type File interface {
 	io.Writer
+	Name() string
+	Draft() string // the local path at which it can be read until Commit
+	Finish() error // does all that needs room on the disk
 	Commit() error
 	Abort()
+}
+
+// CommitAll names files that belong together, once every one is whole.
+func CommitAll(files ...File) error {
+	for _, file := range files {
+		if err := file.Finish(); err != nil {
+			return err
+		}
+	}
+	for i, file := range files {
+		err := file.Commit()
+		if err != nil && i > 0 {
+			return fmt.Errorf("%s was written, but: %w", files[i-1].Name(), err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckWritable finds out, before the work for it is done, whether a small file
+// could be created. It writes real bytes, which a full disk or a quota refuses.
+func CheckWritable(name string, force bool) error {
+	trial, err := Create(name, force)
+	if err != nil {
+		return err
+	}
+	defer trial.Abort()
+	if _, err := trial.Write(make([]byte, 16<<10)); err != nil {
+		return err
+	}
+	return trial.Finish()
 }
 
 // Create starts a file that appears whole or not at all. Unless force is set,
@@ -75,13 +110,21 @@ type remoteFile struct {
 	done  bool
 }
 
+func (f *remoteFile) Name() string  { return f.url }
+func (f *remoteFile) Draft() string { return f.temp.Name() }
+
 func (f *remoteFile) Write(p []byte) (int, error) {
+	if f.err != nil {
+		return 0, f.err
+	}
 	n, err := f.temp.Write(p)
 	if err != nil {
 		f.err = &bucket.Error{Verb: "write", URL: f.url, Cause: noTemporary(err)}
 	}
 	return n, f.err
 }
+
+func (f *remoteFile) Finish() error { return f.err }
 
 func (f *remoteFile) Commit() error {
 	if f.done {
@@ -91,7 +134,7 @@ func (f *remoteFile) Commit() error {
 	if err := errors.Join(f.err, f.temp.Close()); err != nil {
 		return err
 	}
-	if err := upload(context.Background(), f.temp.Name(), f.url, f.force); err != nil {
+	if err := Upload(context.Background(), f.temp.Name(), f.url, f.force); err != nil {
 		f.done = true
 		return fmt.Errorf("%w; the file is kept as %s", err, f.temp.Name())
 	}
@@ -106,7 +149,8 @@ func (f *remoteFile) Abort() {
 	}
 }
 
-func upload(ctx context.Context, local, url string, force bool) error {
+// Upload copies a local file to a bucket. Without force it replaces nothing.
+func Upload(ctx context.Context, local, url string, force bool) error {
 	file, err := os.Open(local)
 	if err != nil {
 		return err

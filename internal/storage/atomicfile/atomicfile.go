@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/tokentape/tokentape/internal/storage/fault"
 )
 
 // File is output that takes its final name only on Commit.
@@ -18,7 +20,8 @@ type File struct {
 	path  string
 	force bool
 	err   error // the first failed write
-	done  bool
+
+	finished, done bool
 }
 
 // Create starts a file that only its owner can read, making parent folders as
@@ -47,11 +50,15 @@ func Create(path string, force bool) (*File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, writeError(path, err)
 	}
-	temp, err := os.CreateTemp(dir, name+".*.partial")
+	f := &File{path: path, force: force}
+	err = fault.Do(fault.Grow, func() (err error) {
+		f.temp, err = os.CreateTemp(dir, name+".*.partial")
+		return err
+	})
 	if err != nil {
 		return nil, writeError(path, err)
 	}
-	return &File{temp: temp, path: path, force: force}, nil
+	return f, nil
 }
 
 var likeURL = regexp.MustCompile(`^(?i)(s3:|[a-z][a-z0-9+]+:/)`)
@@ -68,31 +75,49 @@ func CheckLocal(path string) error {
 	return fmt.Errorf("cannot write to a %s// URL: give a local path or, for traces and runs, an s3:// URL", scheme)
 }
 
-// Write adds to the file. After it fails, so does Commit.
-func (f *File) Write(p []byte) (int, error) {
-	n, err := f.temp.Write(p)
-	if err != nil {
-		err = writeError(f.path, err)
-		f.err = err
-	}
-	return n, err
+// Name is the path that the file will have.
+func (f *File) Name() string { return f.path }
+
+// Draft is the path at which it can be read until Commit.
+func (f *File) Draft() string { return f.temp.Name() }
+
+// Write adds to the file. After it fails, so do later writes and Commit.
+func (f *File) Write(p []byte) (n int, err error) {
+	f.grow(func() (err error) {
+		n, err = f.temp.Write(p)
+		return err
+	})
+	return n, f.err
 }
 
-// Commit makes the content durable and gives it its name. Without force it
-// fails if the path has appeared since Create. A failure leaves nothing behind.
+func (f *File) grow(write func() error) {
+	if f.err != nil {
+		return
+	}
+	if err := fault.Do(fault.Grow, write); err != nil {
+		f.err = writeError(f.path, err)
+	}
+}
+
+// Finish makes the content durable. All that is left for Commit is to name it.
+func (f *File) Finish() error {
+	if !f.finished {
+		f.finished = true
+		f.grow(f.temp.Sync)
+		f.grow(f.temp.Close)
+	}
+	return f.err
+}
+
+// Commit finishes the file and gives it its name. Without force it fails if the
+// path has appeared since Create. A failure leaves nothing behind.
 func (f *File) Commit() error {
 	if f.done {
 		return writeError(f.path, fs.ErrClosed)
 	}
 	defer f.Abort()
-	if f.err != nil {
-		return f.err
-	}
-	if err := f.temp.Sync(); err != nil {
-		return writeError(f.path, err)
-	}
-	if err := f.temp.Close(); err != nil {
-		return writeError(f.path, err)
+	if err := f.Finish(); err != nil {
+		return err
 	}
 	if err := f.publish(); err != nil {
 		return err
@@ -116,7 +141,7 @@ func (f *File) publish() error {
 			return ExistsError(f.path)
 		}
 	}
-	if err := os.Rename(f.temp.Name(), f.path); err != nil {
+	if err := fault.Do(fault.Rename, func() error { return os.Rename(f.temp.Name(), f.path) }); err != nil {
 		return writeError(f.path, err)
 	}
 	return nil
@@ -152,7 +177,10 @@ func Write(path string, force bool, write func(io.Writer) error) error {
 		return err
 	}
 	defer f.Abort()
-	if err := write(f); err != nil {
+	err = write(f)
+	if f.err != nil {
+		return f.err // it names the file already
+	} else if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return f.Commit()

@@ -203,6 +203,20 @@ func Whole(file *os.File) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, info.Size()), nil
 }
 
+// Copy has the store copy an object of up to 5 GiB, in place of any at the new name.
+func Copy(ctx context.Context, from, to string) error {
+	target, err := parse(to)
+	if err != nil {
+		return err
+	}
+	return with(ctx, "copy", from, func(client *minio.Core, source name) error {
+		_, err := client.Client.CopyObject(ctx,
+			minio.CopyDestOptions{Bucket: target.bucket, Object: target.key},
+			minio.CopySrcOptions{Bucket: source.bucket, Object: source.key})
+		return err
+	})
+}
+
 // Remove deletes an object, if it is there.
 func Remove(ctx context.Context, url string) error {
 	err := with(ctx, "delete", url, func(client *minio.Core, n name) error {

@@ -58,7 +58,10 @@ func sendBare(trace, target, out string) error {
 		return err
 	}
 	text, err := json.Marshal(timings)
-	return errors.Join(err, os.WriteFile(out, text, 0o666))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(out, text, 0o666)
 }
 
 // timeStream reads the clock at each event. It looks into none but the usage, for the mock's number.

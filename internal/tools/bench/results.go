@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -80,11 +79,16 @@ func (b *bench) save() error {
 		return nil
 	}
 	text, err := b.json()
-	if err = cmp.Or(err, os.MkdirAll(b.out, 0o777)); err != nil {
+	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(filepath.Join(b.out, resultsFile), text, 0o666),
-		os.WriteFile(filepath.Join(b.out, "results.md"), []byte(b.results.Markdown()), 0o666))
+	if err := os.MkdirAll(b.out, 0o777); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(b.out, resultsFile), text, 0o666); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(b.out, "results.md"), []byte(b.results.Markdown()), 0o666)
 }
 
 // The lines of a page between which the table stands.

@@ -126,10 +126,14 @@ func writeResult(w io.Writer, keys map[string]any, rows *rowtable.Table) (err er
 	out := bufio.NewWriter(w) // it keeps its first error for Flush
 	var text bytes.Buffer
 	write := func(before string, value any) {
+		if err != nil {
+			return
+		}
 		text.Reset()
 		text.WriteString(before)
-		err = cmp.Or(err, rundir.WriteJSON(&text, value))
-		_, _ = out.Write(bytes.TrimSuffix(text.Bytes(), []byte("\n")))
+		if err = rundir.WriteJSON(&text, value); err == nil {
+			_, err = out.Write(bytes.TrimSuffix(text.Bytes(), []byte("\n")))
+		}
 	}
 	beforeKey := "{\n  "
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
@@ -149,8 +153,11 @@ func writeResult(w io.Writer, keys map[string]any, rows *rowtable.Table) (err er
 		}
 		_, _ = out.WriteString(end)
 	}
+	if err := cmp.Or(err, rows.Err()); err != nil {
+		return err // and what has gone out does not end like a whole file
+	}
 	_, _ = out.WriteString("\n}\n")
-	return cmp.Or(err, rows.Err(), out.Flush())
+	return out.Flush()
 }
 
 // peaks counts output events and open requests in whole seconds, as vLLM does.

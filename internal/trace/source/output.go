@@ -77,6 +77,15 @@ func (o *Output) Commit() error {
 	return o.file.Commit()
 }
 
+// Finish ends a trace that goes to a file, and leaves it to the caller to commit
+// that together with others.
+func (o *Output) Finish() (storage.File, error) {
+	if err := o.writer.Close(); err != nil {
+		return nil, err
+	}
+	return o.file, o.file.Finish()
+}
+
 // Abort discards the file. After Commit it does nothing, so it can be deferred.
 func (o *Output) Abort() {
 	if o.file != nil {

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -108,6 +109,8 @@ func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 	switch put := r.Method == http.MethodPut; {
 	case key == "":
 		s.list(w, r.FormValue("prefix"), r.FormValue("delimiter"))
+	case put && r.Header.Get("X-Amz-Copy-Source") != "":
+		s.copy(w, r, key)
 	case put && r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(digest[:]):
 		Refuse(http.StatusBadRequest, "BadDigest")(w, r, nil)
 	case put && exists && r.Header.Get("If-None-Match") != "":
@@ -125,6 +128,18 @@ func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 		maps.Copy(w.Header(), stored.meta)
 		http.ServeContent(w, r, "", time.Now(), bytes.NewReader(stored.content))
 	}
+}
+
+func (s *Store) copy(w http.ResponseWriter, r *http.Request, to string) {
+	source, _ := url.PathUnescape(r.Header.Get("X-Amz-Copy-Source"))
+	_, from, _ := strings.Cut(strings.TrimPrefix(source, "/"), "/")
+	stored, exists := s.objects[from]
+	if !exists {
+		Refuse(http.StatusNotFound, "NoSuchKey")(w, r, nil)
+		return
+	}
+	s.objects[to] = stored
+	fmt.Fprint(w, "<CopyObjectResult></CopyObjectResult>")
 }
 
 func (s *Store) list(w io.Writer, prefix, delimiter string) {

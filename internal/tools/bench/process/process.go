@@ -46,7 +46,10 @@ func Start(name string, cmd *exec.Cmd, core int, log string) (*Process, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var own unix.CPUSet
-	if err := errors.Join(unix.SchedGetaffinity(0, &own), pin(0, core)); err != nil {
+	if err := unix.SchedGetaffinity(0, &own); err != nil {
+		return nil, err
+	}
+	if err := pin(0, core); err != nil {
 		return nil, err
 	}
 	p := &Process{Started: time.Now(), name: name, log: log, cmd: cmd, done: make(chan struct{})}
