@@ -27,14 +27,14 @@ func (a *advisor) consider(o *observation) {
 	switch usage := result.Usage; {
 	case usage.Prompt == nil:
 		a.metrics.missing.WithLabelValues(missingUsage).Inc()
-		a.notices.once("a reply had no token counts, so replay will have to estimate lengths: "+
+		a.notices.warnOnce("a reply had no token counts, so replay will have to estimate lengths: "+
 			"start vLLM with --enable-force-include-usage, or capture without --passive", "api", name)
 	case sawCached:
 	case usage.Cached != nil:
 		a.sawCached.Store(name, true)
 	default:
 		a.metrics.missing.WithLabelValues(missingCached).Inc()
-		a.notices.once("the upstream reports no cached tokens, so requests are not marked cold or warm: "+
+		a.notices.warnOnce("the upstream reports no cached tokens, so requests are not marked cold or warm: "+
 			"start vLLM with --enable-prompt-tokens-details (with it, older versions still omit a zero)", "api", name)
 	}
 }

@@ -28,7 +28,8 @@ func poolFor(size int) (pool *sync.Pool, capacity int) {
 	last := max(size, 1<<minPooledBits) - 1
 	shift := bits.Len(uint(last)) - 1 - stepBits
 	steps := last>>shift + 1
-	return &pooled[(shift+stepBits-minPooledBits-1)<<stepBits+steps], steps << shift
+	doublings := shift + stepBits - minPooledBits - 1
+	return &pooled[doublings<<stepBits+steps], steps << shift
 }
 
 // takeBuffer returns an empty buffer. Beyond its length lies another request's text.
@@ -49,25 +50,25 @@ func recycle(b []byte) {
 	}
 }
 
-// A loan follows a body that the transport reads, on a goroutine of its own and
-// even after the reply has come. Used again too soon, the buffer would send one
-// client's prompt in another's request.
-type loan struct {
-	readers atomic.Int32 // that were made, and are not known to have reached the end
+// bodyReaders counts who may still read a body: the transport does, on a goroutine of
+// its own and even after the reply has come. Used again too soon, the buffer would
+// send one client's prompt in another's request.
+type bodyReaders struct {
+	open atomic.Int32 // readers that were made, and are not known to have reached the end
 }
 
 // recycle leaves the body to the collector if it may still be read.
-func (l *loan) recycle(body []byte) {
-	if l.readers.Load() == 0 {
+func (b *bodyReaders) recycle(body []byte) {
+	if b.open.Load() == 0 {
 		recycle(body)
 	}
 }
 
-func (l *loan) withBody(r *http.Request, body []byte) *http.Request {
+func (b *bodyReaders) withBody(r *http.Request, body []byte) *http.Request {
 	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		WroteRequest: func(wrote httptrace.WroteRequestInfo) {
 			if wrote.Err == nil {
-				l.readers.Add(-1)
+				b.open.Add(-1)
 			}
 		},
 	}))
@@ -79,7 +80,7 @@ func (l *loan) withBody(r *http.Request, body []byte) *http.Request {
 		out.ContentLength = int64(len(body))
 	}
 	open := func() (io.ReadCloser, error) {
-		l.readers.Add(1)
+		b.open.Add(1)
 		return io.NopCloser(bytes.NewReader(body)), nil
 	}
 	out.Body, _ = open()

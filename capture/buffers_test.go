@@ -32,13 +32,13 @@ func TestBodyIsOnLoanUntilItHasBeenSent(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}))
 	defer upstream.Close()
-	var lent loan
+	var readers bodyReaders
 	r := need(http.NewRequest(http.MethodPost, upstream.URL, nil))
-	resp := need(upstream.Client().Do(lent.withBody(r, make([]byte, 32<<20)))) // more than sockets hold
+	resp := need(upstream.Client().Do(readers.withBody(r, make([]byte, 32<<20)))) // more than sockets hold
 	defer resp.Body.Close()
-	equal(t, "readers after an early reply", lent.readers.Load(), 1)
+	equal(t, "readers after an early reply", readers.open.Load(), 1)
 	close(read)
-	eventually(t, "the loan to end", func() bool { return lent.readers.Load() == 0 })
+	eventually(t, "the last reader to end", func() bool { return readers.open.Load() == 0 })
 }
 
 func TestReusedBuffersNeverMixRequests(t *testing.T) {

@@ -110,11 +110,12 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 // redact gives up the text before it gives up the record.
 func (b *recordBuilder) redact(r *format.Record, behind bool) *format.Record {
 	if behind {
-		b.notices.often("redacting cannot keep up; records are stored as shape, without text", "records", b.late.Add(1))
+		b.notices.warnThrottled("redacting cannot keep up; records are stored as shape, without text", "records", b.late.Add(1))
 		return b.shape.Record(r)
 	}
-	if r = b.sanitize(r); r.Mode == trace.ModeShape {
-		b.notices.often("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", b.unredactable.Add(1))
+	r = b.sanitize(r)
+	if r.Mode == trace.ModeShape {
+		b.notices.warnThrottled("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", b.unredactable.Add(1))
 	}
 	return r
 }
@@ -122,10 +123,11 @@ func (b *recordBuilder) redact(r *format.Record, behind bool) *format.Record {
 // servedModel returns the name asked for if the upstream is known to serve it.
 // Any other name is the client's own text.
 func (b *recordBuilder) servedModel(asked, answered string) string {
-	switch {
-	case len(asked) > maxModelName, asked != answered && !b.served[asked]:
+	confirmed := asked == answered || b.served[asked]
+	if !confirmed || len(asked) > maxModelName {
 		return ""
-	case len(b.served) < maxModels:
+	}
+	if len(b.served) < maxModels {
 		b.served[asked] = true
 	}
 	return asked

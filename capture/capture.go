@@ -158,7 +158,7 @@ func New(cfg Config) (*Proxy, error) {
 	p.seal, p.close = sync.OnceValue(p.endRecording), sync.OnceValue(p.shutDown)
 	if cfg.Duration > 0 {
 		p.deadline = time.AfterFunc(cfg.Duration, func() {
-			p.notices.tell("recording ends after its duration; requests are still served", "duration", cfg.Duration.String())
+			p.notices.info("recording ends after its duration; requests are still served", "duration", cfg.Duration.String())
 			_ = p.seal() // logged now, and returned by Close
 		})
 	}
@@ -206,7 +206,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	p.metrics.open.Inc()
 	defer p.metrics.open.Dec()
-	if x.seen = p.observe(r, x.arrived); x.seen == nil {
+	x.seen = p.observe(r, x.arrived)
+	if x.seen == nil {
 		p.metrics.others.Inc()
 	}
 	defer x.report()
@@ -221,10 +222,12 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 	var dialect *api.API
 	post := r.Method == http.MethodPost
 	name, path := api.ArrivalOnly(r.URL.Path)
+	recorded := name != "" && (post || isWebSocket(r.Header))
 	if name == "" && post {
 		dialect = api.ByPath(r.URL.Path)
+		recorded = dialect != nil
 	}
-	if dialect == nil && (name == "" || !post && !isWebSocket(r.Header)) {
+	if !recorded {
 		return nil
 	}
 	o := &observation{
@@ -250,7 +253,7 @@ func (p *Proxy) Close() error { return p.close() }
 func (p *Proxy) endRecording() error {
 	p.recording.end()
 	err := p.recorder.close()
-	p.notices.say(func(log *slog.Logger) {
+	p.notices.post(func(log *slog.Logger) {
 		skipped := p.recording.skipped
 		sampled, paused := skipped[skipSampled].Load(), skipped[skipPaused].Load()
 		if sampled+paused > 0 {

@@ -49,7 +49,8 @@ func (x *exchange) serve(r *http.Request) {
 
 	out := r.WithContext(x.ctx)
 	out.Header, out.Body, out.Close = r.Header.Clone(), body, false
-	dropHopByHop(out.Header, (x.seen == nil || x.seen.api == nil) && isWebSocket(r.Header))
+	inference := x.seen != nil && x.seen.api != nil
+	dropHopByHop(out.Header, !inference && isWebSocket(r.Header))
 	out.Header.Del("Expect") // our server answers it
 	suppressDefaults(out.Header, "User-Agent")
 	x.proxy.upstream.Aim(out)
@@ -126,14 +127,16 @@ func (x *exchange) blame() api.Ending {
 // failure stands in for a reply that never began.
 func (x *exchange) failure(r *http.Request, err error) *http.Response {
 	status, message := http.StatusBadGateway, "tokentape could not reach its upstream"
-	switch x.ending = x.blame(); x.ending {
+	x.ending = x.blame()
+	switch x.ending {
 	case api.EndTimeout:
 		status, message = http.StatusGatewayTimeout, "tokentape's upstream did not answer in time"
-		x.proxy.notices.often("the upstream did not answer in time")
+		x.proxy.notices.warnThrottled("the upstream did not answer in time")
 	case api.EndBroken:
-		x.proxy.notices.often("cannot reach the upstream", "cause", transport.Cause(err))
+		x.proxy.notices.warnThrottled("cannot reach the upstream", "cause", transport.Cause(err))
 	}
-	if x.answered = x.ending != api.EndCancelled; x.answered && x.seen != nil {
+	x.answered = x.ending != api.EndCancelled
+	if x.answered && x.seen != nil {
 		x.seen.status = status
 	}
 	return &http.Response{

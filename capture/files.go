@@ -54,13 +54,13 @@ func (s *fileSet) store(batch []*format.Record) (written int, lost []format.Gap,
 			if len(stored) > 0 && stored[0] == r {
 				stored = stored[1:]
 			} else {
-				lost = append(lost, single(dropWriteError, r.Arrival))
+				lost = append(lost, gapOfOne(dropWriteError, r.Arrival))
 			}
 		}
 		batch = batch[n:]
 	}
 	for _, r := range batch {
-		lost = append(lost, single(dropDiskLimit, r.Arrival))
+		lost = append(lost, gapOfOne(dropDiskLimit, r.Arrival))
 	}
 	return written, lost, err
 }

@@ -66,7 +66,8 @@ func listed(h http.Header, name string) []string {
 	var items []string
 	for _, value := range h.Values(name) {
 		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			item = strings.TrimSpace(item)
+			if item != "" {
 				items = append(items, strings.ToLower(item))
 			}
 		}

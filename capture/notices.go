@@ -20,53 +20,53 @@ type notices struct {
 	done    chan struct{}
 
 	mu     sync.Mutex
-	said   map[string]time.Time
+	logged map[string]time.Time
 	closed bool
 }
 
 func newNotices(log *slog.Logger) *notices {
-	n := &notices{log: log, pending: make(chan func(), 256), done: make(chan struct{}), said: map[string]time.Time{}}
+	n := &notices{log: log, pending: make(chan func(), 256), done: make(chan struct{}), logged: map[string]time.Time{}}
 	go func() {
 		defer close(n.done)
-		for say := range n.pending {
-			say()
+		for write := range n.pending {
+			write()
 		}
 	}()
 	return n
 }
 
-func (n *notices) once(message string, args ...any)   { n.warn(math.MaxInt64, message, args) }
-func (n *notices) hourly(message string, args ...any) { n.warn(time.Hour, message, args) }
-func (n *notices) often(message string, args ...any)  { n.warn(repeatAfter, message, args) }
+func (n *notices) warnOnce(message string, args ...any)      { n.warn(math.MaxInt64, message, args) }
+func (n *notices) warnHourly(message string, args ...any)    { n.warn(time.Hour, message, args) }
+func (n *notices) warnThrottled(message string, args ...any) { n.warn(repeatAfter, message, args) }
 
 func (n *notices) warn(every time.Duration, message string, args []any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if last, said := n.said[message]; said && time.Since(last) < every {
+	if last, before := n.logged[message]; before && time.Since(last) < every {
 		return
 	}
 	if n.enqueue(func() { n.log.Warn(message, args...) }) {
-		n.said[message] = time.Now()
+		n.logged[message] = time.Now()
 	}
 }
 
-// tell logs an event that is no fault, every time.
-func (n *notices) tell(message string, args ...any) {
-	n.say(func(log *slog.Logger) { log.Info(message, args...) })
+// info logs an event that is no fault, every time.
+func (n *notices) info(message string, args ...any) {
+	n.post(func(log *slog.Logger) { log.Info(message, args...) })
 }
 
-func (n *notices) say(write func(*slog.Logger)) {
+func (n *notices) post(write func(*slog.Logger)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.enqueue(func() { write(n.log) })
 }
 
-func (n *notices) enqueue(say func()) bool {
+func (n *notices) enqueue(write func()) bool {
 	if n.closed {
 		return false
 	}
 	select {
-	case n.pending <- say:
+	case n.pending <- write:
 		return true
 	default:
 		return false

@@ -32,7 +32,7 @@ type observation struct {
 	session, parentSession, class string
 
 	body         []byte
-	lent         loan // of the body
+	readers      bodyReaders
 	bodyState    string
 	bodyEncoding string
 	decoded      bool
@@ -125,7 +125,7 @@ func (o *observation) request() ([]byte, string) {
 
 // discard ends the use of the body.
 func (o *observation) discard() {
-	o.lent.recycle(o.body)
+	o.readers.recycle(o.body)
 	o.body = nil
 }
 

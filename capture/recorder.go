@@ -109,7 +109,7 @@ func (r *recorder) submit(o *observation) {
 	r.mu.Lock()
 	r.served++
 	if !r.writingSince.IsZero() && o.submitted.Sub(r.writingSince) > maxWait {
-		r.notices.often("the disk is not answering; records wait in memory, and requests are still served")
+		r.notices.warnThrottled("the disk is not answering; records wait in memory, and requests are still served")
 	}
 	if !o.panicked {
 		reason = dropQueueFull
@@ -124,7 +124,7 @@ func (r *recorder) submit(o *observation) {
 		}
 	}
 	r.mu.Unlock()
-	r.drop(single(reason, o.arrival))
+	r.drop(gapOfOne(reason, o.arrival))
 }
 
 func (r *recorder) drop(gap format.Gap) {
@@ -139,7 +139,7 @@ func (r *recorder) drop(gap format.Gap) {
 	if gap.Reason == dropDiskLimit {
 		message += ". To record again, move sealed files out of the folder or raise --max-disk"
 	}
-	r.notices.often(message, "dropped", total)
+	r.notices.warnThrottled(message, "dropped", total)
 }
 
 func (r *recorder) work() {
@@ -162,8 +162,9 @@ func (r *recorder) work() {
 func (r *recorder) take(o *observation) {
 	size := o.size()
 	r.mu.Lock()
-	behind := maxQueuedBytes-r.room-size > maxQueuedBytes/4 || len(r.queue) > maxQueued/4 || time.Since(o.submitted) > maxWait
+	othersBytes := maxQueuedBytes - r.room - size
 	r.mu.Unlock()
+	behind := othersBytes > maxQueuedBytes/4 || len(r.queue) > maxQueued/4 || time.Since(o.submitted) > maxWait
 	var record *format.Record
 	ok := survives(func() { record = r.builder.request(o, behind) })
 	o.discard()
@@ -171,11 +172,16 @@ func (r *recorder) take(o *observation) {
 	r.room += size
 	r.mu.Unlock()
 	if !ok {
-		r.drop(single(dropPanic, o.arrival))
+		r.drop(gapOfOne(dropPanic, o.arrival))
 		return
 	}
 	r.batch = append(r.batch, record)
-	if r.batchBytes += storedSize(record); r.batchBytes >= maxBatchBytes && !r.failed || r.batchBytes >= maxFailedBytes {
+	r.batchBytes += storedSize(record)
+	limit := maxBatchBytes
+	if r.failed {
+		limit = maxFailedBytes
+	}
+	if r.batchBytes >= limit {
 		r.flush()
 	}
 }
@@ -210,7 +216,7 @@ func (r *recorder) flush() {
 		err = r.storeGaps()
 	}
 	if err != nil {
-		r.notices.often("cannot write the trace", "error", err)
+		r.notices.warnThrottled("cannot write the trace", "error", err)
 	}
 	if slices.ContainsFunc(lost, func(gap format.Gap) bool { return gap.Reason == dropDiskLimit }) {
 		r.files.SealRequests() // or there might be no file that the operator may move
@@ -297,7 +303,7 @@ func (r *recorder) summarize(log *slog.Logger, skipped int64) {
 	log.Info("capture closed", "served", served+skipped, "written", written, "dropped", dropped, "skipped", skipped)
 }
 
-func single(reason string, arrival int64) format.Gap {
+func gapOfOne(reason string, arrival int64) format.Gap {
 	return format.Gap{Reason: reason, Count: 1, From: arrival, To: arrival}
 }
 

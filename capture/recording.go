@@ -45,7 +45,7 @@ func (r *recording) admit() (skip string) {
 	}
 	r.missed++
 	if r.state == skipPaused && time.Since(r.pausedAt) > time.Hour {
-		r.notices.hourly("recording is still paused", "since", r.pausedAt)
+		r.notices.warnHourly("recording is still paused", "since", r.pausedAt)
 	}
 	return r.state
 }
@@ -67,9 +67,9 @@ func (r *recording) enter(state string) bool {
 		return false
 	case state == skipPaused:
 		r.pausedAt, r.missed = time.Now(), 0
-		r.notices.tell("recording paused; requests are still served")
+		r.notices.info("recording paused; requests are still served")
 	case state == stateRecording:
-		r.notices.tell("recording resumed", "paused_at", r.pausedAt, "not_recorded", r.missed)
+		r.notices.info("recording resumed", "paused_at", r.pausedAt, "not_recorded", r.missed)
 	}
 	r.state = state
 	return true

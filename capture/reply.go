@@ -59,18 +59,23 @@ func (b *reply) WriteTo(io.Writer) (int64, error) {
 		x.proxy.metrics.streams.Inc()
 		defer x.proxy.metrics.streams.Dec()
 	}
-	size, present, first := bulkBuffer, true, true
+	size := bulkBuffer
 	if b.stream {
 		size = streamBuffer
 		client.sendHeadersSoon()
 	}
 	buf := make([]byte, size)
-	for present {
+	first := true
+	for {
 		n, err := b.Read(buf)
 		at := time.Since(x.arrived)
 		if n > 0 {
 			x.watchdog.Pause() // a slow client is not a silent server
-			if present = client.relay(buf[:n]); present && x.seen != nil {
+			if !client.relay(buf[:n]) {
+				x.ending = api.EndCancelled
+				return client.close()
+			}
+			if x.seen != nil {
 				if first && x.seen.overhead > 0 { // later pieces can wait for a slow client
 					x.seen.overhead += time.Since(x.arrived) - at
 				}
@@ -79,12 +84,10 @@ func (b *reply) WriteTo(io.Writer) (int64, error) {
 			}
 			x.watchdog.Heard()
 		}
-		if err != nil && present {
+		if err != nil {
 			return b.end(client, err), nil
 		}
 	}
-	x.ending = api.EndCancelled
-	return client.close()
 }
 
 func (b *reply) end(client *clientWriter, err error) (sent int64) {
@@ -95,9 +98,9 @@ func (b *reply) end(client *clientWriter, err error) (sent int64) {
 	}
 	switch x.ending {
 	case api.EndBroken:
-		x.proxy.notices.often("the upstream broke off a reply", "cause", transport.Cause(err))
+		x.proxy.notices.warnThrottled("the upstream broke off a reply", "cause", transport.Cause(err))
 	case api.EndTimeout:
-		x.proxy.notices.often("the upstream fell silent during a reply")
+		x.proxy.notices.warnThrottled("the upstream fell silent during a reply")
 	}
 	sent, _ = client.close() // the reply is over, whether or not the client stayed
 	return sent

@@ -56,7 +56,8 @@ func (o *observation) readBody(body io.Reader, announced int64) (head []byte, er
 			if announced >= int64(len(head)) {
 				size = min(max(size, maxReserved), int(announced)+1)
 			}
-			if _, size = poolFor(size); !o.bodyShare.grow(size) {
+			_, size = poolFor(size)
+			if !o.bodyShare.grow(size) {
 				o.limit = limitMemory
 				return head, nil
 			}
@@ -107,18 +108,18 @@ func (x *exchange) send(r *http.Request) (resp *http.Response, asked bool, err e
 	changed := x.askForUsage(r.Header)
 	x.seen.overhead = time.Since(x.received)
 	if changed != nil {
-		var lent loan
-		defer lent.recycle(changed)
-		asking := lent.withBody(r, changed)
+		var readers bodyReaders
+		defer readers.recycle(changed)
+		asking := readers.withBody(r, changed)
 		asking.Header = r.Header.Clone()
 		asking.Header.Set("Accept-Encoding", "identity") // the event has to be cut out again
 		resp, err = pool.RoundTrip(asking)
-		if err != nil || resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusUnprocessableEntity {
+		if err != nil || !refusedBody(resp.StatusCode) {
 			return resp, true, err
 		}
 		_ = resp.Body.Close()
 	}
-	resp, err = pool.RoundTrip(x.seen.lent.withBody(r, x.seen.body))
+	resp, err = pool.RoundTrip(x.seen.readers.withBody(r, x.seen.body))
 	if changed != nil && err == nil && accepted(resp.StatusCode) {
 		x.proxy.stopAsking("it refuses stream_options")
 	}
@@ -139,7 +140,11 @@ func (x *exchange) askForUsage(h http.Header) (changed []byte) {
 
 func (p *Proxy) stopAsking(reason string) {
 	p.asking.Store(false)
-	p.notices.once("no longer asking the upstream for token counts", "reason", reason)
+	p.notices.warnOnce("no longer asking the upstream for token counts", "reason", reason)
+}
+
+func refusedBody(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusUnprocessableEntity
 }
 
 func accepted(status int) bool { return status >= 200 && status < 300 }

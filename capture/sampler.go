@@ -66,7 +66,8 @@ func (s *sampler) decide(o *observation) bool {
 func (s *sampler) draw(kind, name string) bool {
 	pseudonym := s.keyed.Record(&format.Record{Session: "sample " + kind + " " + name}).Session
 	n, _ := strconv.ParseUint(pseudonym, 16, 64)
-	return float64(n>>11) < s.rate*(1<<53)
+	fraction := float64(n>>11) / (1 << 53) // of the bits that a float64 holds exactly
+	return fraction < s.rate
 }
 
 func (s *sampler) remember(response string, keep bool) {
@@ -85,7 +86,8 @@ func (s *sampler) recall(response string) (keep, known bool) {
 	hash := xxhash.Sum64String(response)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if keep, known = s.recent[hash]; !known {
+	keep, known = s.recent[hash]
+	if !known {
 		keep, known = s.older[hash]
 	}
 	return keep, known

@@ -88,7 +88,7 @@ func (u *uploader) keepUploading(ctx context.Context) {
 	err := bucket.CheckWritable(trial, u.url)
 	stop()
 	if err != nil {
-		u.notices.once("cannot write to the bucket; traces wait in the spool until that works", "error", err)
+		u.notices.warnOnce("cannot write to the bucket; traces wait in the spool until that works", "error", err)
 	}
 	for pause := u.every; ; {
 		if err := u.ship(ctx); err != nil {
@@ -98,7 +98,7 @@ func (u *uploader) keepUploading(ctx context.Context) {
 				[]any{"files", backlog.Files, "bytes", backlog.Bytes, "error", err})
 		} else if pause > u.every {
 			pause = u.every
-			u.notices.tell("uploads have caught up")
+			u.notices.info("uploads have caught up")
 		}
 		select {
 		case <-u.closing:
@@ -135,7 +135,7 @@ func (u *uploader) ship(ctx context.Context) error {
 			return err
 		}
 		u.uploads.Add(1)
-		u.notices.tell("uploaded", "file", upload.URL, "bytes", whole.Size())
+		u.notices.info("uploaded", "file", upload.URL, "bytes", whole.Size())
 		return nil
 	})
 	if err != nil {
@@ -153,7 +153,7 @@ func (u *uploader) close() error {
 		return nil
 	}
 	backlog := u.files.Backlog()
-	u.notices.say(func(log *slog.Logger) {
+	u.notices.post(func(log *slog.Logger) {
 		log.Error("traces are left in the spool", "files", backlog.Files, "bytes", backlog.Bytes, "folder", u.folder)
 	})
 	return fmt.Errorf("%w; the files are kept in %s, and the next start uploads them", err, u.folder)

@@ -9,11 +9,11 @@ type field struct {
 	aliases []string // are read as name is, and never written
 	apis    apiSet   // whose bodies it is read from
 	effect  effect
-	fate    fate
+	record  treatment
 
 	// These two are replay's edits to a body, which can be a raw one.
-	removed   occasion // from a body of any API
-	notSentTo apiSet   // these APIs lack it, or it would act beyond the request
+	removed   removal // from a body of any API
+	notSentTo apiSet  // these APIs lack it, or it would act beyond the request
 }
 
 // An apiSet holds APIs. A field that servers or gateways accept beyond the API
@@ -50,46 +50,48 @@ const (
 	noEffect
 )
 
-// A fate is what shape and redact records hold of a field.
-type fate struct {
-	kind fateKind
-	read func(*parser, gjson.Result) // for fateParsed and fatePseudonym
-	keep func(gjson.Result) string   // for fateKept
+// A treatment is what shape and redact records hold of a field.
+type treatment struct {
+	kind treatmentKind
+	read func(*parser, gjson.Result) // for isParsed and isPseudonym
+	keep func(gjson.Result) string   // for isKept
 }
 
-type fateKind int
+type treatmentKind int
 
 const (
-	fateParsed fateKind = iota + 1
-	fatePseudonym
-	fateKept
-	fateRedactOnly
-	fateLeftOut
+	isParsed treatmentKind = iota + 1
+	isPseudonym
+	isKept
+	isRedactOnly
+	isLeftOut
 )
 
 // parsed is for a field that has a place in Request. Shape mode hashes the text
 // in it, and redact mode rewrites that.
-func parsed(read func(*parser, gjson.Result)) fate { return fate{kind: fateParsed, read: read} }
+func parsed(read func(*parser, gjson.Result)) treatment { return treatment{kind: isParsed, read: read} }
 
 // pseudonym is for an id, which a record holds beside the body, under the key.
-func pseudonym(read func(*parser, gjson.Result)) fate { return fate{kind: fatePseudonym, read: read} }
+func pseudonym(read func(*parser, gjson.Result)) treatment {
+	return treatment{kind: isPseudonym, read: read}
+}
 
 // kept is for a Setting. The rule returns the JSON to record, or "" for none.
-func kept(rule func(gjson.Result) string) fate { return fate{kind: fateKept, keep: rule} }
+func kept(rule func(gjson.Result) string) treatment { return treatment{kind: isKept, keep: rule} }
 
 var (
 	// redactOnly is for a string, or a list of them, that shape mode has no place for.
-	redactOnly = fate{kind: fateRedactOnly}
+	redactOnly = treatment{kind: isRedactOnly}
 	// leftOut is for a field that only raw mode records.
-	leftOut = fate{kind: fateLeftOut}
+	leftOut = treatment{kind: isLeftOut}
 )
 
-// An occasion is when replay removes a field.
-type occasion int
+// A removal says when replay removes a field.
+type removal int
 
 const (
-	whenReplayed occasion = iota + 1
-	whenForced            // to a length
+	whenReplayed removal = iota + 1
+	whenForced           // to a length
 	whenGreedy
 )
 

@@ -14,11 +14,11 @@ func TestEveryRowIsWholeAndTheOnlyOneOfItsNameInItsAPIs(t *testing.T) {
 	taken := map[string]apiSet{}
 	for _, f := range requestFields {
 		switch {
-		case f.apis == 0, f.effect == 0, f.fate.kind == 0:
-			t.Errorf("%s: a row needs its APIs, its effect and its fate", f.name)
-		case (f.effect == credential || f.effect == noEffect) && f.fate.kind != fateLeftOut:
+		case f.apis == 0, f.effect == 0, f.record.kind == 0:
+			t.Errorf("%s: a row needs its APIs, its effect and what is recorded", f.name)
+		case (f.effect == credential || f.effect == noEffect) && f.record.kind != isLeftOut:
 			t.Errorf("%s: there is no reason to record it", f.name)
-		case f.effect == namesSession && (f.fate.kind != fatePseudonym || f.apis != inAll):
+		case f.effect == namesSession && (f.record.kind != isPseudonym || f.apis != inAll):
 			t.Errorf("%s: a session's id is a pseudonym, in every API", f.name)
 		}
 		for _, name := range f.names() {
@@ -75,54 +75,54 @@ func withMember(a *API, name, value string) []byte {
 	return fmt.Appendf(nil, `%s,%q:%s}`, body, name, value)
 }
 
-// traces are what parsing makes of a body, by the part of a record that is made from it.
-type traces struct{ shape, redact, ids string }
+// recorded is what parsing makes of a body, by the part of a record that is made from it.
+type recorded struct{ shape, redact, ids string }
 
-func tracesOf(a *API, body []byte) (found traces, ok bool) {
+func recordedOf(a *API, body []byte) (found recorded, ok bool) {
 	r, err := a.Parse(body)
 	readable, _ := a.ParseReadable(body)
 	if err != nil {
-		return traces{}, false
+		return recorded{}, false
 	}
-	return traces{string(r.Encode()), string(readable.Encode()), r.CacheSalt + r.Session + r.PreviousID}, true
+	return recorded{string(r.Encode()), string(readable.Encode()), r.CacheSalt + r.Session + r.PreviousID}, true
 }
 
-func TestEveryFieldMeetsTheFateThatItsRowStates(t *testing.T) {
+func TestEveryFieldIsRecordedAsItsRowStates(t *testing.T) {
 	values := trialValues(t)
 	for name, rows := range fieldsByName {
 		reached := map[*field]bool{}
 		for _, a := range all {
 			f := findField(name, a.set)
-			plain, _ := tracesOf(a, withMember(a, "unknown", "1"))
+			plain, _ := recordedOf(a, withMember(a, "unknown", "1"))
 			for _, value := range values {
-				got, ok := tracesOf(a, withMember(a, name, value))
+				got, ok := recordedOf(a, withMember(a, name, value))
 				if !ok || got == plain {
 					continue
 				}
 				reached[f] = true
-				if problem := checkFate(f, got, plain); problem != "" {
+				if problem := checkTreatment(f, got, plain); problem != "" {
 					t.Errorf("%s in %s, as %s: %s", name, a.Name, value, problem)
 				}
 			}
 		}
 		for _, f := range rows {
-			if !reached[f] && f.fate.kind != fateLeftOut {
+			if !reached[f] && f.record.kind != isLeftOut {
 				t.Errorf("%s should be recorded, but none of the trial values is", name)
 			}
 		}
 	}
 }
 
-// checkFate judges a field that made a difference.
-func checkFate(f *field, got, plain traces) (problem string) {
+// checkTreatment judges a field that made a difference.
+func checkTreatment(f *field, got, plain recorded) (problem string) {
 	switch {
-	case f == nil, f.fate.kind == fateLeftOut:
+	case f == nil, f.record.kind == isLeftOut:
 		return "it is recorded, and no row says so"
-	case f.fate.kind == fateKept && strings.Contains(got.shape, clientsText):
+	case f.record.kind == isKept && strings.Contains(got.shape, clientsText):
 		return "a setting holds the client's text"
-	case f.fate.kind == fateRedactOnly && got.shape != plain.shape:
+	case f.record.kind == isRedactOnly && got.shape != plain.shape:
 		return "it is in shape mode's body"
-	case f.fate.kind == fatePseudonym && got.redact != plain.redact:
+	case f.record.kind == isPseudonym && got.redact != plain.redact:
 		return "an id is in the body"
 	}
 	return ""
@@ -141,9 +141,9 @@ func TestAuditKnowsEveryWordOfASetting(t *testing.T) {
 	}
 	values := trialValues(t)
 	for _, f := range requestFields {
-		if f.fate.kind == fateKept {
+		if f.record.kind == isKept {
 			for _, value := range values {
-				check(f.name, gjson.Parse(f.fate.keep(gjson.Parse(value))))
+				check(f.name, gjson.Parse(f.record.keep(gjson.Parse(value))))
 			}
 		}
 	}

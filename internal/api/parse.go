@@ -61,10 +61,10 @@ func (p *parser) readField(name string, value gjson.Result) {
 	if f == nil {
 		return
 	}
-	switch f.fate.kind {
-	case fateParsed, fatePseudonym:
-		f.fate.read(p, value)
-	case fateKept:
+	switch f.record.kind {
+	case isParsed, isPseudonym:
+		f.record.read(p, value)
+	case isKept:
 		p.keepSetting(f, value)
 	}
 }

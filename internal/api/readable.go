@@ -6,7 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-var redactOnlyFields = fieldNames(func(f *field) bool { return f.fate.kind == fateRedactOnly })
+var redactOnlyFields = fieldNames(func(f *field) bool { return f.record.kind == isRedactOnly })
 
 // ParseReadable is Parse, and also keeps what changes the answer but not the
 // load: speakers' names, strictness, stop strings and grammars. They are the

@@ -49,7 +49,7 @@ var sessionFields = fieldNames(func(f *field) bool { return f.effect == namesSes
 func BodySession(body []byte) string {
 	var p parser
 	for name, value := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), sessionFields...) {
-		findField(name, inAll).fate.read(&p, value)
+		findField(name, inAll).record.read(&p, value)
 	}
 	return strings.Clone(p.bestSession())
 }

@@ -21,7 +21,7 @@ type Setting struct {
 // keepSetting lets the last of two members with one name win, as Python does.
 func (r *Request) keepSetting(f *field, value gjson.Result) {
 	r.Settings = slices.DeleteFunc(r.Settings, func(s Setting) bool { return s.Name == f.name })
-	if rebuilt := f.fate.keep(value); rebuilt != "" {
+	if rebuilt := f.record.keep(value); rebuilt != "" {
 		r.Settings = append(r.Settings, Setting{Name: f.name, JSON: rebuilt, Template: f.effect == onTemplate})
 	}
 }

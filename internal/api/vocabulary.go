@@ -54,7 +54,7 @@ var ownKeys = func() map[string]bool {
 		keys[key] = true
 	}
 	for _, f := range requestFields {
-		if f.fate.kind != fateLeftOut && f.fate.kind != fatePseudonym {
+		if f.record.kind != isLeftOut && f.record.kind != isPseudonym {
 			keys[f.name] = true
 		}
 	}

@@ -22,11 +22,13 @@ func ParseEndpoint(raw string) (*Endpoint, error) {
 		raw = "http://" + raw
 	}
 	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return nil, errors.New("not an http or https URL; write it like http://127.0.0.1:8000")
 	}
-	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
-		return nil, errors.New("the URL's port must be between 1 and 65535")
+	if u.Port() != "" {
+		if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 {
+			return nil, errors.New("the URL's port must be between 1 and 65535")
+		}
 	}
 	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
 	for _, suffix := range []string{"/v1/chat/completions", "/v1/completions", "/v1"} {

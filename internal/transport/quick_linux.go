@@ -13,13 +13,13 @@ import (
 )
 
 // Go tells its scheduler of every system call, in case it blocks. That wakes the
-// runtime's monitor thread, which then polls every 20 µs: an eighth of the cost of
-// relaying a token. Calls on Go's sockets never block, so a quickConn does not tell.
-// It still waits in Go's poller, and so deadlines and Close work as always.
+// runtime's monitor thread, which then polls every 20 µs. Calls on Go's sockets
+// never block, so a quickConn does not tell; BenchmarkSocketCalls measures what that
+// saves. It still waits in Go's poller, and so deadlines and Close work as always.
 type quickConn struct {
 	*net.TCPConn
 	raw              syscall.RawConn
-	reading, writing call
+	reading, writing transfer
 }
 
 // AllowPreemption wakes the monitor thread, without which a goroutine that keeps
@@ -27,7 +27,7 @@ type quickConn struct {
 func AllowPreemption() { _, _, _ = syscall.Syscall(syscall.SYS_GETPID, 0, 0, 0) }
 
 // A transfer that never has to wait is such a computation, after this many bytes.
-const maxUntold = 1 << 20
+const preemptAfter = 1 << 20
 
 func quicken(c net.Conn) net.Conn {
 	tcp, ok := c.(*net.TCPConn)
@@ -43,45 +43,53 @@ func quicken(c net.Conn) net.Conn {
 	return q
 }
 
-// A call is a read or a write under way. It is kept with its connection, so that
-// none allocates.
-type call struct {
-	mu     sync.Mutex
-	try    func(fd uintptr) (over bool)
-	bytes  []byte
-	done   int
-	errno  syscall.Errno
-	untold int
+// A transfer is a read or a write under way. It is kept with its connection, so
+// that none allocates.
+type transfer struct {
+	mu    sync.Mutex
+	try   func(fd uintptr) (over bool)
+	bytes []byte
+	done  int
+	errno syscall.Errno
+
+	sincePreemption int // bytes
 }
 
-func (c *call) step(number, fd, flags uintptr) {
-	for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
-		var n uintptr
-		rest := c.bytes[c.done:]
-		n, _, c.errno = syscall.RawSyscall6(number, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)), flags, 0, 0) //nolint:gosec // as package syscall does
-		if c.errno == 0 {
-			c.done += int(n)
+// call makes one system call on the bytes that are left.
+func (t *transfer) call(number, fd, flags uintptr) {
+	rest := t.bytes[t.done:]
+	for {
+		n, _, errno := syscall.RawSyscall6(number, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)), flags, 0, 0) //nolint:gosec // as package syscall does
+		if errno == syscall.EINTR {
+			continue
 		}
+		t.errno = errno
+		if errno == 0 {
+			t.done += int(n)
+		}
+		return
 	}
 }
 
-func (c *call) receive(fd uintptr) bool {
-	c.step(syscall.SYS_RECVFROM, fd, 0)
-	return c.errno != syscall.EAGAIN
+func (t *transfer) receive(fd uintptr) bool {
+	t.call(syscall.SYS_RECVFROM, fd, 0)
+	return t.errno != syscall.EAGAIN
 }
 
-func (c *call) send(fd uintptr) bool {
-	for c.errno = 0; c.errno == 0 && c.done < len(c.bytes); {
-		c.step(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
+func (t *transfer) send(fd uintptr) bool {
+	t.errno = 0
+	for t.errno == 0 && t.done < len(t.bytes) {
+		t.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
 	}
-	return c.errno != syscall.EAGAIN
+	return t.errno != syscall.EAGAIN
 }
 
 // end forgets the caller's bytes, and gives an error the form that package net's have.
-func (c *quickConn) end(op string, of *call, err error) (int, error) {
-	of.bytes = nil
-	if of.untold += of.done; of.untold > maxUntold {
-		of.untold = 0
+func (c *quickConn) end(op string, t *transfer, err error) (int, error) {
+	t.bytes = nil
+	t.sincePreemption += t.done
+	if t.sincePreemption > preemptAfter {
+		t.sincePreemption = 0
 		AllowPreemption()
 	}
 	switch {
@@ -89,10 +97,10 @@ func (c *quickConn) end(op string, of *call, err error) (int, error) {
 		if waiting, ok := errors.AsType[*net.OpError](err); ok {
 			waiting.Op = op
 		}
-	case of.errno != 0:
-		err = &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, of.errno)}
+	case t.errno != 0:
+		err = &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
 	}
-	return of.done, err
+	return t.done, err
 }
 
 func (c *quickConn) Read(p []byte) (int, error) {

@@ -67,7 +67,9 @@ func (w *Watchdog) Heard() {
 		return
 	}
 	now := time.Since(w.began)
-	if w.deadline.Store(int64(now + min(w.idle, math.MaxInt64-now))); !w.heard {
+	deadline := now + min(w.idle, math.MaxInt64-now) // without overflowing
+	w.deadline.Store(int64(deadline))
+	if !w.heard {
 		w.heard = true
 		w.timer.Reset(w.idle) // it may be sooner than the first byte's
 	}

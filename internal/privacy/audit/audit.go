@@ -101,8 +101,10 @@ func (a *Auditor) examine(r *format.Record, path []string, text string, stray bo
 		a.fields[name] = &Field{Field: name}
 	}
 	field := a.fields[name]
-	if field.Bytes += len(text); field.last != a.records {
-		field.Records, field.last = field.Records+1, a.records
+	field.Bytes += len(text)
+	if field.last != a.records {
+		field.Records++
+		field.last = a.records
 	}
 	found := a.detector.Find(text)
 	if stray {
@@ -120,7 +122,8 @@ func (a *Auditor) note(r *format.Record, path []string, text string, found []red
 	if a.known[id] == nil {
 		for _, f := range found {
 			finding := &Finding{Type: f.Type, Record: r.ID.String(), Field: pathName(path, true), Start: f.Start, End: f.End}
-			a.known[id], a.report.Findings = append(a.known[id], finding), append(a.report.Findings, finding)
+			a.known[id] = append(a.known[id], finding)
+			a.report.Findings = append(a.report.Findings, finding)
 			a.report.Types[f.Type]++
 		}
 	}

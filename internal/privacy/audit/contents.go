@@ -53,28 +53,41 @@ func labels(r *format.Record) iter.Seq2[string, string] {
 // contents yields what a body and a reply hold besides the API's own words and
 // our hashes. Each path starts with "body" or "reply".
 func contents(r *format.Record) iter.Seq[review.String] {
+	documents := []struct {
+		name string
+		json []byte
+	}{{"body", r.Body}, {"reply", r.Reply}}
 	return func(yield func(review.String) bool) {
-		for i, document := range [][]byte{r.Body, r.Reply} {
-			for s := range review.Strings(document) {
-				field := ""
-				if len(s.Path) > 0 {
-					field = s.Path[len(s.Path)-1]
+		for _, document := range documents {
+			for s := range review.Strings(document.json) {
+				if isOurs(r, s) {
+					continue
 				}
-				switch {
-				case s.Value == "", s.Key && api.IsField(s.Value), s.Structural():
-				case field == "model" && s.Value == r.Model, field == "cache_salt" && isHex(s.Value, 16):
-				case r.Mode == trace.ModeShape && isShaped(field, s.Value):
-				default:
-					path := append([]string{[]string{"body", "reply"}[i]}, s.Path...)
-					if s.Path = path; s.Key {
-						s.Path = append(path, s.Value)
-					}
-					if !yield(s) {
-						return
-					}
+				s.Path = append([]string{document.name}, s.Path...)
+				if s.Key {
+					s.Path = append(s.Path, s.Value)
+				}
+				if !yield(s) {
+					return
 				}
 			}
 		}
+	}
+}
+
+// isOurs reports whether a string is a word of the API, or one that sanitizing wrote.
+func isOurs(r *format.Record, s review.String) bool {
+	field := ""
+	if len(s.Path) > 0 {
+		field = s.Path[len(s.Path)-1]
+	}
+	switch {
+	case s.Value == "", s.Key && api.IsField(s.Value), s.Structural():
+		return true
+	case field == "model" && s.Value == r.Model, field == "cache_salt" && isHex(s.Value, 16):
+		return true
+	default:
+		return r.Mode == trace.ModeShape && isShaped(field, s.Value)
 	}
 }
 
@@ -89,9 +102,14 @@ func isShaped(field, value string) bool {
 		return false
 	}
 	for i, part := range strings.Split(value, `"`) {
-		quoted := i%2 == 1
+		if quoted := i%2 == 1; !quoted {
+			if strings.ContainsAny(part, "0123456789") {
+				return false
+			}
+			continue
+		}
 		name := strings.TrimPrefix(strings.TrimPrefix(part, "#/$defs/"), "#/definitions/")
-		if quoted && !IsHashedName(name) && !slices.Contains(schemaWords, part) || !quoted && strings.ContainsAny(part, "0123456789") {
+		if !IsHashedName(name) && !slices.Contains(schemaWords, part) {
 			return false
 		}
 	}

@@ -46,7 +46,8 @@ func (c *cache) get(text string, scan func(string) ([]Finding, error)) ([]Findin
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.weight += 1 + len(found); c.weight > generation {
+	c.weight += 1 + len(found)
+	if c.weight > generation {
 		c.young, c.old, c.weight = map[[2]uint64][]Finding{}, c.young, 1+len(found)
 	}
 	c.young[key] = found

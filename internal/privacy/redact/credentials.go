@@ -82,10 +82,16 @@ func isPlaceholder(s string) bool {
 	}
 	last := s[len(s)-1]
 	variable := func(s string) bool { return labelSet.all(s) && !strings.ContainsAny(s, digitChars) }
-	return strings.Trim(s, "*xX.") == "" || s == "%s" || s == "%v" ||
-		s[0] == '<' && last == '>' || strings.ContainsAny(s[:1], "{$") && last == '}' ||
-		s[0] == '$' && (variable(s[1:]) || nameSet.all(s[1:]) && s == strings.ToLower(s)) ||
-		variable(s) && strings.Contains(s, "_")
+	switch {
+	case strings.Trim(s, "*xX.") == "", s == "%s", s == "%v":
+		return true
+	case s[0] == '<' && last == '>', strings.ContainsAny(s[:1], "{$") && last == '}':
+		return true
+	case s[0] == '$':
+		return variable(s[1:]) || nameSet.all(s[1:]) && s == strings.ToLower(s)
+	default:
+		return variable(s) && strings.Contains(s, "_")
+	}
 }
 
 const (
@@ -139,7 +145,8 @@ func pemLength(text string) int {
 			i = run - 1
 		}
 	}
-	if end = cutLineEnd(body, end); end == 0 {
+	end = cutLineEnd(body, end)
+	if end == 0 {
 		return 0
 	}
 	return header + end

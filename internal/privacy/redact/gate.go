@@ -44,7 +44,8 @@ func requiredRun(re *syntax.Regexp) run {
 	case re.Op == syntax.OpAlternate:
 		for i, sub := range re.Sub {
 			r := requiredRun(sub)
-			if best.add(&r.set); i == 0 || r.length < best.length {
+			best.add(&r.set)
+			if i == 0 || r.length < best.length {
 				best.length = r.length
 			}
 		}
@@ -71,7 +72,8 @@ func spanned(re *syntax.Regexp) (r run) {
 	switch re.Op {
 	case syntax.OpLiteral:
 		for _, c := range re.Rune {
-			if admit(c, c); re.Flags&syntax.FoldCase != 0 {
+			admit(c, c)
+			if re.Flags&syntax.FoldCase != 0 {
 				admit(unicode.ToLower(c), unicode.ToLower(c))
 				admit(unicode.ToUpper(c), unicode.ToUpper(c))
 			}

@@ -118,9 +118,16 @@ func separator(text string, i int) int {
 // UUID or a decimal.
 func inWord(text string, start, end int) bool {
 	before, after := byteAt(text, start-1), byteAt(text, end)
-	return alnum[before] || alnum[after] && (after != 'x' || !digits.at(text, end+1)) ||
-		before == '.' && digits.at(text, start-2) || after == '.' && digits.at(text, end+1) ||
-		before == '-' && endsInHex(text, start-1) || after == '-' && lowerHex.after(text, end+1)-end > 4
+	extension := after == 'x' && digits.at(text, end+1) // a phone number's
+	switch {
+	case alnum[before], alnum[after] && !extension:
+		return true
+	case before == '.' && digits.at(text, start-2), after == '.' && digits.at(text, end+1):
+		return true
+	case before == '-' && endsInHex(text, start-1), after == '-' && lowerHex.after(text, end+1)-end > 4:
+		return true
+	}
+	return false
 }
 
 func endsInHex(text string, end int) bool {

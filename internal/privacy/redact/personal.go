@@ -158,6 +158,13 @@ func passwordEnd(url string, at int) int {
 
 var ipv6Set = setOf(digitChars + "abcdefABCDEF:")
 
+var globalIPv6 = netip.MustParsePrefix("2000::/3")
+
+// isAssigned reports whether an address is in a range that hosts are given.
+func isAssigned(address netip.Addr) bool {
+	return globalIPv6.Contains(address) || address.IsPrivate() || address.IsLinkLocalUnicast()
+}
+
 // ipv6At also returns where to look next.
 func ipv6At(text string, colon int) (Finding, int) {
 	start, end := ipv6Set.before(text, colon, 4), colon
@@ -180,7 +187,7 @@ func ipv6At(text string, colon int) (Finding, int) {
 		return Finding{}, colon + 1
 	}
 	address, err := netip.ParseAddr(candidate)
-	if err != nil || address.As16()[0]&0xe0 != 0x20 && !address.IsPrivate() && !address.IsLinkLocalUnicast() {
+	if err != nil || !isAssigned(address) {
 		return Finding{}, colon + 1
 	}
 	return Finding{IP, start, start + len(candidate)}, start + len(candidate)
@@ -226,7 +233,8 @@ func namesAHost(address [4]byte, text string, lower []byte, start int) bool {
 			return false
 		}
 	}
-	return byteAt(text, start-1)|0x20 != 'v' && !strings.HasSuffix(text[:start], "==")
+	previous := byteAt(text, start-1)
+	return previous != 'v' && previous != 'V' && !strings.HasSuffix(text[:start], "==")
 }
 
 // The lengths that the standard allows; Norway's is the shortest.
@@ -246,7 +254,8 @@ func ibanAt(text string, start int) int {
 	}
 	longest := 0
 	for size := 4; size == 4 && (byteAt(text, end) == ' ' || byteAt(text, end) == '-') && end-start < 2*maxIBAN; {
-		if size = alnum.after(text, end+1) - end - 1; size == 0 || size > 4 {
+		size = alnum.after(text, end+1) - end - 1
+		if size == 0 || size > 4 {
 			break
 		}
 		end += 1 + size

@@ -78,7 +78,8 @@ func (p *presidio) analyze(text string) (all []Finding, err error) {
 		for _, f := range found {
 			all = append(all, Finding{f.Type, start + f.Start, start + f.End})
 		}
-		if start = end; end < len(text) {
+		start = end
+		if end < len(text) {
 			start = runeStart(text, end-presidioOverlap)
 		}
 	}

@@ -105,9 +105,10 @@ func (r *Redactor) wordsBehindBackslashes(text string) []Finding {
 	found = r.settle(text, found, nil)
 	for i, f := range found {
 		// It may be a tab after all, and half an escape would break the JSON.
-		before := text[:f.Start]
-		if (len(before)-len(strings.TrimRight(before, `\`)))%2 == 1 && strings.IndexByte("bfnrtu", text[f.Start]) >= 0 {
-			found[i].Start = len(strings.TrimRight(before, `\`))
+		firstBackslash := len(strings.TrimRight(text[:f.Start], `\`))
+		escaped := (f.Start-firstBackslash)%2 == 1
+		if escaped && strings.IndexByte("bfnrtu", text[f.Start]) >= 0 {
+			found[i].Start = firstBackslash
 		}
 	}
 	return found

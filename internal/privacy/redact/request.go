@@ -72,8 +72,9 @@ func (w *rewriter) text(before string) string {
 		return ""
 	}
 	after := w.change(before)
-	if start := strings.TrimSpace(before); after != before && strings.IndexByte("{[", byteAt(start, 0)) >= 0 &&
-		!json.Valid([]byte(after)) && gjson.Valid(before) {
+	first := byteAt(strings.TrimSpace(before), 0)
+	mayBeJSON := first == '{' || first == '['
+	if after != before && mayBeJSON && !json.Valid([]byte(after)) && gjson.Valid(before) {
 		w.err = errBrokenJSON
 	}
 	return after

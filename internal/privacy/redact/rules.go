@@ -189,7 +189,8 @@ func joinWords(text []byte) view {
 		for i+1 < len(text) && betweenWords[text[i+1]] {
 			i++
 		}
-		if out = append(out, ' '); i > first {
+		out = append(out, ' ')
+		if i > first {
 			marks = append(marks, mark{len(out), i + 1})
 		}
 	}

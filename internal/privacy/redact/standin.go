@@ -105,10 +105,10 @@ func isChecked(number string) bool {
 }
 
 var (
-	lowerHex  = setOf(digitChars + "abcdef")
-	labelSet  = setOf(upperChars + digitChars + "_")
-	upperSet  = setOf(upperChars)
-	standMark = setOf("_9X2")
+	lowerHex     = setOf(digitChars + "abcdef")
+	labelSet     = setOf(upperChars + digitChars + "_")
+	upperSet     = setOf(upperChars)
+	standInBytes = setOf("_9X2")
 )
 
 // The stand-ins that are made of digits, with '#' for any digit.
@@ -128,12 +128,13 @@ var numberLayouts = []struct {
 func findStandIns(text string) []Finding {
 	var found []Finding
 	for i, done := 0, 0; i < len(text); i++ {
-		if !standMark[text[i]] {
+		if !standInBytes[text[i]] {
 			continue
 		}
 		if f, ok := standInAt(text, i); ok {
 			f.Start = max(f.Start, done)
-			found, i, done = append(found, f), f.End-1, f.End
+			found = append(found, f)
+			i, done = f.End-1, f.End
 		}
 	}
 	return found

@@ -23,8 +23,8 @@ func (s statement) secret() string {
 	} else if value != strings.TrimSpace(value) || strings.IndexAny(value, ",)+") == 0 {
 		return "" // in "password=" + x + "&", the quotes are around code
 	}
-	if isPlaceholder(value) || !s.quoted() && (len(value) < 4 || strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "{{") ||
-		strings.HasPrefix(value, "${")) {
+	expansion := strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "{{") || strings.HasPrefix(value, "${")
+	if isPlaceholder(value) || !s.quoted() && (len(value) < 4 || expansion) {
 		return ""
 	}
 	return value
@@ -137,7 +137,9 @@ func (s statement) isLoneWord(word string) bool {
 	}
 	rest := strings.TrimLeft(s.after, " \t")
 	next := strings.ToLower(rest[:letters.after(rest, 0)])
-	return len(word) < len(s.value) || next == "" && byteAt(rest, 0) != '=' && byteAt(s.after, 0) != '<' || slices.Contains(clauseStarts, next)
+	punctuated := len(word) < len(s.value)
+	code := byteAt(rest, 0) == '=' || byteAt(s.after, 0) == '<'
+	return punctuated || next == "" && !code || slices.Contains(clauseStarts, next)
 }
 
 var clauseStarts = strings.Fields("and but so or please thanks if can could for on i it")

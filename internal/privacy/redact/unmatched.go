@@ -45,11 +45,13 @@ func (r *Rules) Unmatched() (warnings []string) {
 	for rest := r.entries; len(rest) > 0; {
 		heading, size := rest[0].heading, 0
 		var lines []string
-		for ; len(rest) > 0 && rest[0].heading == heading; rest, size = rest[1:], size+1 {
-			if !rest[0].matched.Load() {
-				lines = append(lines, strconv.Itoa(rest[0].line))
+		for size < len(rest) && rest[size].heading == heading {
+			if e := rest[size]; !e.matched.Load() {
+				lines = append(lines, strconv.Itoa(e.line))
 			}
+			size++
 		}
+		rest = rest[size:]
 		missed := len(lines)
 		if missed > maxListed {
 			lines = append(lines[:maxListed], "…")

@@ -33,36 +33,50 @@ const escapeStarts = "\\%\xc2\xe2"
 func decode(source string) view {
 	var out []byte
 	var marks []mark
-	var next [len(escapeStarts)]int // where each occurs next, plus one
-	for done, i := 0, 0; ; i++ {
-		from := i
-		i = len(source)
-		for k := range next {
-			if next[k] <= from {
-				if next[k] = from + 1 + strings.IndexByte(source[from:], escapeStarts[k]); next[k] == from {
-					next[k] = len(source) + 1
-				}
-			}
-			i = min(i, next[k]-1)
-		}
-		if i == len(source) {
-			if marks == nil {
-				return view{text: source}
-			}
-			return view{string(append(out, source[done:]...)), marks}
-		}
+	var done int
+	starts := escapeFinder{text: source}
+	for i := starts.next(0); i < len(source); {
 		r, n := unescape(source[i:])
 		if n == 0 {
+			i = starts.next(i + 1)
 			continue
 		}
 		if out == nil {
 			out = make([]byte, 0, len(source))
 		}
-		out = utf8.AppendRune(append(out, source[done:i]...), r)
+		out = append(out, source[done:i]...)
+		out = utf8.AppendRune(out, r)
 		done = i + n
 		marks = append(marks, mark{len(out), done})
-		i = done - 1
+		i = starts.next(done)
 	}
+	if marks == nil {
+		return view{text: source}
+	}
+	return view{string(append(out, source[done:]...)), marks}
+}
+
+// An escapeFinder remembers where each of escapeStarts comes next, so that it
+// searches the text only once for each.
+type escapeFinder struct {
+	text  string
+	after [len(escapeStarts)]int // that place plus one; zero before the first search
+}
+
+// next returns the first place at or after from where an escape may start, or
+// the text's length.
+func (f *escapeFinder) next(from int) int {
+	first := len(f.text)
+	for k := range f.after {
+		if f.after[k] <= from {
+			f.after[k] = len(f.text) + 1
+			if i := strings.IndexByte(f.text[from:], escapeStarts[k]); i >= 0 {
+				f.after[k] = from + i + 1
+			}
+		}
+		first = min(first, f.after[k]-1)
+	}
+	return first
 }
 
 // unescape returns the character that starts s and its length, or a length of

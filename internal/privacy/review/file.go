@@ -73,7 +73,8 @@ func ReadIDs(path string) (map[string]bool, error) {
 		case line == "", line[0] == '#':
 		case line[0] == '|':
 			// A text that lost its id would otherwise stay in the corpus unnoticed.
-			if room--; room < 0 {
+			room--
+			if room < 0 {
 				return nil, fmt.Errorf(`%s line %d: this text has lost its "==" line; put that back, or delete the text too`, path, i+1)
 			}
 		default:

@@ -104,7 +104,8 @@ func cut(text string) iter.Seq2[string, int] {
 		start, spent := 0, int(cost[newline][classOf[text[0]]])
 		for n := 1; ; n++ {
 			var end int
-			if end, spent = spend(text, start+1, spent, BlockStart(n)*unit); end == len(text) {
+			end, spent = addCosts(text, start+1, spent, BlockStart(n)*unit)
+			if end == len(text) {
 				yield(text[start:], max(1, (spent+unit-1)/unit))
 				return
 			}
@@ -116,9 +117,9 @@ func cut(text string) iter.Seq2[string, int] {
 	}
 }
 
-// spend adds costs from text[i] on, up to and including the first byte that costs
-// something once limit has been reached. It returns that byte's index, or len(text).
-func spend(text string, i, spent, limit int) (end, total int) {
+// addCosts goes from text[i] up to and including the first byte that costs something
+// once limit has been reached. It returns that byte's index, or len(text).
+func addCosts(text string, i, spent, limit int) (end, total int) {
 	fourPairs := func(s string) int {
 		w := binary.LittleEndian.Uint64([]byte(s))
 		return int(pairCost[uint16(w)]) + int(pairCost[uint16(w>>16)]) + int(pairCost[uint16(w>>32)]) + int(pairCost[w>>48])
@@ -145,9 +146,10 @@ func spend(text string, i, spent, limit int) (end, total int) {
 func Offset(text string, n int) int {
 	offset := 0
 	for block := range cut(text) {
-		if n--; n < 0 {
+		if n <= 0 {
 			break
 		}
+		n--
 		offset += len(block)
 	}
 	return offset

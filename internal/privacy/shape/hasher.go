@@ -37,23 +37,26 @@ func appendHex(dst []byte, hash uint64, bytes int) []byte {
 }
 
 func (h Hasher) sum(kind, value string) uint64 {
-	return siphash.Hash(h.NameKey[0], h.NameKey[1], append(append(append(make([]byte, 0, 128), kind...), 0), value...))
+	input := append(make([]byte, 0, 128), kind...)
+	input = append(input, 0)
+	input = append(input, value...)
+	return siphash.Hash(h.NameKey[0], h.NameKey[1], input)
 }
 
 // chain hashes each block together with all that came before it. A copy forks it.
 type chain struct {
-	key   [2]uint64
-	state uint64
-	room  *room
+	key     [2]uint64
+	state   uint64
+	scratch *scratch
 }
 
-// room is scratch space, which forks share.
-type room struct {
+// scratch is working memory, which forks share.
+type scratch struct {
 	input        [1024]byte // more than nearly any block
 	hashes, text []byte
 }
 
-var rooms = sync.Pool{New: func() any { return new(room) }}
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Tags keep structure from colliding with text that spells it.
 const (
@@ -68,7 +71,7 @@ const (
 )
 
 func (c *chain) mix(tag byte, value string) {
-	input := append(binary.BigEndian.AppendUint64(c.room.input[:0], c.state), tag)
+	input := append(binary.BigEndian.AppendUint64(c.scratch.input[:0], c.state), tag)
 	c.state = siphash.Hash(c.key[0], c.key[1], append(input, value...))
 }
 
@@ -79,11 +82,13 @@ func (c *chain) text(tag byte, value string) string {
 		return ""
 	}
 	c.mix(tag, "")
-	tokens, hashes := 0, c.room.hashes[:0]
+	tokens, hashes := 0, c.scratch.hashes[:0]
 	for block, upTo := range cut(value) {
 		c.mix(tagBlock, block)
-		tokens, hashes = upTo, binary.BigEndian.AppendUint64(hashes, c.state)
+		tokens = upTo
+		hashes = binary.BigEndian.AppendUint64(hashes, c.state)
 	}
-	c.room.hashes, c.room.text = hashes, appendText(c.room.text[:0], tokens, hashes)
-	return string(c.room.text)
+	c.scratch.hashes = hashes
+	c.scratch.text = appendText(c.scratch.text[:0], tokens, hashes)
+	return string(c.scratch.text)
 }

@@ -16,8 +16,8 @@ const RoleOther = "other"
 // shows later whether the client sent it back.
 func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	// A server shares no cache entry across models or salts, so nor do we.
-	root := chain{key: h.BlockKey, room: rooms.Get().(*room)}
-	defer rooms.Put(root.room)
+	root := chain{key: h.BlockKey, scratch: scratches.Get().(*scratch)}
+	defer scratches.Put(root.scratch)
 	for _, scope := range []string{r.API.Family(), r.Model, r.CacheSalt} {
 		root.mix(tagScope, scope)
 	}
@@ -87,7 +87,8 @@ func (h Hasher) message(c *chain, m *api.Message) {
 			continue
 		}
 		c.mix(tagMedia, p.Text.Value)
-		if p.Picture = (api.Picture{}); p.Media == api.MediaImage {
+		p.Picture = api.Picture{}
+		if p.Media == api.MediaImage {
 			size := picture.Measure(p.URL)
 			p.Picture = api.Picture{Width: size.Width, Height: size.Height, ID: h.name(p.URL)}
 		}

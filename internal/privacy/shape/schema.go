@@ -56,7 +56,8 @@ func (h Hasher) appendSchema(b []byte, v gjson.Result, depth int) []byte {
 		case value.IsObject() && slices.Contains([]string{"properties", "$defs", "definitions"}, keyword):
 			b = append(appendKey(b, keyword), '{')
 			for key, member := range jsonscan.Members(value) {
-				b = nested(append(h.appendQuotedName(separate(b), key), ':'), member)
+				b = h.appendQuotedName(separate(b), key)
+				b = nested(append(b, ':'), member)
 			}
 			b = append(b, '}')
 		}
@@ -106,7 +107,11 @@ func (h Hasher) appendQuotedName(b []byte, value string) []byte {
 }
 
 // appendQuoted is for words of our own, which need no escape.
-func appendQuoted(b []byte, word string) []byte { return append(append(append(b, '"'), word...), '"') }
+func appendQuoted(b []byte, word string) []byte {
+	b = append(b, '"')
+	b = append(b, word...)
+	return append(b, '"')
+}
 
 func appendKey(b []byte, keyword string) []byte {
 	return append(appendQuoted(separate(b), keyword), ':')

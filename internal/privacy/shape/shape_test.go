@@ -20,7 +20,7 @@ func randomText(random *rand.Rand) string {
 }
 
 func shaped(t *testing.T, text string) Text {
-	c := chain{room: new(room)}
+	c := chain{scratch: new(scratch)}
 	out, err := ParseText(c.text(tagPart, text))
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)

@@ -31,7 +31,9 @@ func (t Text) String() string {
 }
 
 func appendText(dst []byte, tokens int, hashes []byte) []byte {
-	return base64.RawURLEncoding.AppendEncode(append(strconv.AppendInt(dst, int64(tokens), 10), ':'), hashes)
+	dst = strconv.AppendInt(dst, int64(tokens), 10)
+	dst = append(dst, ':')
+	return base64.RawURLEncoding.AppendEncode(dst, hashes)
 }
 
 var errNotShaped = errors.New("a text is not in shape form")

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -78,8 +79,9 @@ func (s *Sharer) Record(in *format.Record) *format.Record {
 	} else {
 		out.Model = s.alias("model", in.Model)
 	}
-	if out.Path = ""; in.Path != "" && api.ByName(in.API) != nil {
-		out.Path = api.ByName(in.API).Path
+	out.Path = ""
+	if dialect := api.ByName(in.API); dialect != nil && in.Path != "" {
+		out.Path = dialect.Path
 	}
 	for _, id := range []*string{&out.KeyID, &out.Session, &out.ParentSession, &out.ResponseID, &out.PreviousResponseID, &out.CacheSalt} {
 		*id = s.pseudonym(*id)
@@ -111,7 +113,8 @@ func (s *Sharer) shiftTimes(r *format.Record) {
 	if !known {
 		origin, s.origins[r.Clock] = r.Arrival, r.Arrival
 	}
-	if r.Arrival -= origin; r.Clock != trace.ClockNone {
+	r.Arrival -= origin
+	if r.Clock != trace.ClockNone {
 		r.Clock = trace.ClockRelative
 	}
 	if g := r.Gap; g != nil {
@@ -150,7 +153,7 @@ func (s *Sharer) rekey(mode string, document json.RawMessage) json.RawMessage {
 	// No string of a shape record has a quote in it, but for a model's name.
 	parts := strings.Split(string(document), `"`)
 	for i, part := range parts {
-		prefix, name := part[:strings.LastIndexByte(part, '/')+1], part[strings.LastIndexByte(part, '/')+1:]
+		prefix, name := path.Split(part) // a schema's reference ends in a name
 		if text, err := shape.ParseText(part); err == nil {
 			for j, block := range text.Blocks {
 				text.Blocks[j] = s.number(block)
@@ -166,7 +169,8 @@ func (s *Sharer) rekey(mode string, document json.RawMessage) json.RawMessage {
 func (s *Sharer) renameBody(body []byte, r *format.Record) []byte {
 	changes := api.Fields{}
 	changes.SetModel(r.Model)
-	if changes.DropCacheSalt(); gjson.GetBytes(body, "cache_salt").Exists() {
+	changes.DropCacheSalt()
+	if gjson.GetBytes(body, "cache_salt").Exists() {
 		changes.SetCacheSalt(r.CacheSalt)
 	}
 	if seed := gjson.GetBytes(body, "seed"); seed.Exists() && r.Mode == trace.ModeShape {
