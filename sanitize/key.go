@@ -38,7 +38,8 @@ func randomSecret() string {
 // ParseKey makes a key from random text of at least 32 characters, such as the
 // output of "openssl rand -hex 32". Space around it is ignored.
 func ParseKey(text string) (Key, error) {
-	text = strings.TrimSpace(string(textfile.Decode([]byte(text))))
+	// Not decoded: the bytes are the secret, and others would share no prefix with earlier traces.
+	text = strings.TrimSpace(strings.TrimPrefix(text, textfile.Mark))
 	if len(text) < minKeyLength {
 		return Key{}, fmt.Errorf("a key needs at least %d characters; make one with 'openssl rand -hex 32'", minKeyLength)
 	}

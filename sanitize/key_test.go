@@ -52,8 +52,7 @@ func keyFile(t *testing.T, content string) string {
 }
 
 func TestKeyFilesAsEditorsSaveThem(t *testing.T) {
-	utf16 := "\xff\xfe" + strings.Join(strings.Split(secret+"\r\n", ""), "\x00") + "\x00"
-	for _, content := range []string{secret + "\n", utf16, "\uFEFF" + secret + "\r\n", "\n " + secret + "\n\n"} {
+	for _, content := range []string{secret + "\n", "\uFEFF" + secret + "\r\n", "\n " + secret + "\n\n"} {
 		if keyID(must(sanitize.LoadKey(keyFile(t, content)))) != keyID(testKey) {
 			t.Errorf("%q is another key", content)
 		}
@@ -86,5 +85,15 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 				t.Errorf("%s prints %s", verb, text)
 			}
 		}
+	}
+}
+
+func TestRandomBytesThatLookLikeUTF16AreNotDecoded(t *testing.T) {
+	// Decoded, each unpaired surrogate would become the same replacement character.
+	id := func(filling string) string {
+		return keyID(must(sanitize.ParseKey("\xff\xfe" + strings.Repeat(filling, 32))))
+	}
+	if id("\x01\xdc") == id("\x02\xdc") {
+		t.Error("two secrets gave one key")
 	}
 }

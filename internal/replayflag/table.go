@@ -3,6 +3,7 @@ package replayflag
 import (
 	"math"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -217,7 +218,7 @@ var Groups = []Group{
 	{"5. Stopping and judging", []Flag{
 		{
 			Name: "slo", Field: "SLO",
-			Usage: "`OBJECTIVE`, such as 'ttft.p95<2s' or 'errors<1%'",
+			Usage: "`OBJECTIVE`, such as 'ttft.p95<2s' or 'errors<1%'; the metrics are " + evaluate.ObjectiveMetrics(),
 		},
 		{
 			Name: "fail-fast", Field: "FailFast", Traits: Local | OneRun,
