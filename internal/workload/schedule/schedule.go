@@ -61,9 +61,9 @@ type Item struct {
 
 // New schedules a workload's requests.
 func New(w Requests, o Options) (*Schedule, error) {
-	s := &Schedule{requests: w, options: o}
+	s := &Schedule{requests: o.allow(w), options: o}
 	var requests []candidate
-	requests, s.From, s.To = o.apply(w)
+	requests, s.From, s.To = o.apply(s.requests)
 	limit := o.Limit
 	if o.Loop {
 		limit = 0
@@ -134,7 +134,7 @@ func (s *Schedule) count() float64 {
 // Sized returns the same schedule, with its requests taken from a sizing of its workload.
 func (s *Schedule) Sized(sizing *workload.Sizing) *Schedule {
 	sized := *s
-	sized.requests = sizing
+	sized.requests = s.options.allow(sizing)
 	return &sized
 }
 
@@ -167,9 +167,6 @@ func (s *Schedule) Item(i int) *Item {
 	item := &Item{
 		Request: s.requests.Request(int(at.request)), Copy: int(at.copy), Pass: i / len(s.pass), Due: s.Due(i),
 		ParentItem: workload.None, AfterItem: workload.None,
-	}
-	if item.Skip == workload.SkipRemote && s.options.RemoteMedia {
-		item.Skip = ""
 	}
 	if at.parent != workload.None {
 		item.ParentItem = start + int(at.parent)

@@ -28,6 +28,25 @@ type Selection struct {
 	RemoteMedia bool
 }
 
+// allow lifts the skips that the selection overrides. It comes before the filter,
+// since a request that is sent counts towards the peak.
+func (s Selection) allow(requests Requests) Requests {
+	if s.RemoteMedia {
+		return withRemoteMedia{requests}
+	}
+	return requests
+}
+
+type withRemoteMedia struct{ Requests }
+
+func (w withRemoteMedia) Request(i int) *workload.Request {
+	r := w.Requests.Request(i)
+	if r.Skip == workload.SkipRemote {
+		r.Skip = ""
+	}
+	return r
+}
+
 // slot is an item's place in a pass, at the recorded pace.
 type slot struct {
 	due           time.Duration

@@ -88,6 +88,17 @@ func TestThePeakIsByTokensOrByRequests(t *testing.T) {
 	}
 }
 
+func TestRemoteMediaCountsTowardsThePeakIfItIsSent(t *testing.T) {
+	for allowed, want := range map[bool]time.Duration{false: 0, true: 2 * time.Second} {
+		requests := conversations(4, 1)
+		requests[2].PromptTokens, requests[2].Skip = 100, workload.SkipRemote
+		peak := items(t, requests, Options{Selection: Selection{Filter: Filter{Peak: time.Second}, RemoteMedia: allowed}})
+		if len(peak) != 1 || peak[0].Arrival != want || peak[0].Skip != "" {
+			t.Errorf("with RemoteMedia %v, the peak begins with %+v; want only the request at %v, and sent", allowed, peak[0].Request, want)
+		}
+	}
+}
+
 func TestALimitCountsRequestsBeforeCopiesAreMade(t *testing.T) {
 	for _, c := range []struct {
 		Selection
