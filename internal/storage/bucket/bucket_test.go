@@ -102,6 +102,31 @@ func TestBadNamesAndSettingsAreNotRepeated(t *testing.T) {
 	}
 }
 
+func TestAnAWSFileThatCannotBeReadIsNotPassedOver(t *testing.T) {
+	const profile = "[default]\nendpoint_url = http://127.0.0.1:1\n"
+	saved := func(content string) string {
+		path := filepath.Join(t.TempDir(), "file")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	folder := t.TempDir()
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(profile, ""), "\x00") + "\x00"
+	for path, says := range map[string]string{
+		folder:                         folder,
+		saved("[default]\nsecret-1\n"): "has a line",
+		saved("\uFEFF" + profile):      "byte-order mark",
+		saved(utf16):                   "byte-order mark",
+	} {
+		for _, variable := range []string{"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"} {
+			buckettest.Start(t)
+			t.Setenv(variable, path)
+			wantError(t, CheckSettings(object), says)
+		}
+	}
+}
+
 func TestAnUploadWhoseReplyWasLostIsOursAndAnothersIsNot(t *testing.T) {
 	store := buckettest.Start(t)
 	var lost atomic.Bool
@@ -273,11 +298,7 @@ func TestAProfileCanNameTheStore(t *testing.T) {
 		t.Setenv("AWS_CONFIG_FILE", path)
 		t.Setenv("AWS_ENDPOINT_URL", "")
 		t.Setenv("AWS_REGION", "")
-		loaded, err := loadAWS()
-		if err != nil {
-			t.Fatal(err)
-		}
-		if s, err := readSettings(loaded); err != nil || s.endpoint.Host != "127.0.0.1:1" || s.region != "eu-west-1" || !s.virtualHost {
+		if s, _, err := loadAWS(); err != nil || s.endpoint.Host != "127.0.0.1:1" || s.region != "eu-west-1" || !s.virtualHost {
 			t.Errorf("%q gave %+v, %v", lines, s, err)
 		}
 	}

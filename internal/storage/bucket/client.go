@@ -47,11 +47,7 @@ func connect() (*minio.Core, error) {
 }
 
 func newClient() (*minio.Core, error) {
-	loaded, err := loadAWS()
-	if err != nil {
-		return nil, err
-	}
-	s, err := readSettings(loaded)
+	s, source, err := loadAWS()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +63,7 @@ func newClient() (*minio.Core, error) {
 		DisableCompression:  true,
 		DisableKeepAlives:   true, // objects are few and large, and so there is nothing to close
 	}
-	who, err := newIdentity(loaded.Credentials)
+	who, err := newIdentity(source)
 	if err != nil {
 		return nil, err
 	}

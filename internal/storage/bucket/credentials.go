@@ -35,7 +35,23 @@ const (
 
 // loadAWS reads the variables and the profile, and picks a source of credentials
 // by AWS's standard chain. It asks that source nothing yet.
-func loadAWS() (aws.Config, error) {
+func loadAWS() (*settings, aws.CredentialsProvider, error) {
+	configFile, err := readAWSFile("AWS_CONFIG_FILE", config.DefaultSharedConfigFilename())
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := readAWSFile("AWS_SHARED_CREDENTIALS_FILE", config.DefaultSharedCredentialsFilename()); err != nil {
+		return nil, nil, err
+	}
+	loaded, err := loadChain()
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := readSettings(loaded, configFile)
+	return s, loaded.Credentials, err
+}
+
+func loadChain() (aws.Config, error) {
 	hasKey := os.Getenv("AWS_ACCESS_KEY_ID") != ""
 	if hasKey != (os.Getenv("AWS_SECRET_ACCESS_KEY") != "") {
 		// The chain would go on, and could act under somebody else's name.

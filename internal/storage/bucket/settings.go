@@ -1,15 +1,21 @@
 package bucket
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"gopkg.in/ini.v1"
+
+	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
 // settings say which store to use. Variables come before the profile.
@@ -20,7 +26,7 @@ type settings struct {
 	virtualHost bool // the bucket's name goes in the host
 }
 
-func readSettings(loaded aws.Config) (*settings, error) {
+func readSettings(loaded aws.Config, configFile *ini.File) (*settings, error) {
 	var env config.EnvConfig
 	var profile config.SharedConfig
 	for _, source := range loaded.ConfigSources {
@@ -31,7 +37,7 @@ func readSettings(loaded aws.Config) (*settings, error) {
 			profile = source
 		}
 	}
-	nested := nestedS3Options(cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()), profile.Profile)
+	nested := nestedS3Options(configFile, profile.Profile)
 	service := profile.Services.ServiceValues["s3"]
 	s := &settings{
 		region:      cmp.Or(env.Region, profile.Region),
@@ -56,11 +62,7 @@ func readSettings(loaded aws.Config) (*settings, error) {
 
 // nestedS3Options reads the lines under a profile's "s3 =", which AWS's command
 // line honours and its Go library does not report.
-func nestedS3Options(configFile, profile string) map[string]string {
-	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true, SkipUnrecognizableLines: true}, configFile)
-	if err != nil {
-		return nil
-	}
+func nestedS3Options(file *ini.File, profile string) map[string]string {
 	options := map[string]string{}
 	for _, section := range []string{profile, "profile " + profile} {
 		for _, line := range file.Section(section).Key("s3").NestedValues() {
@@ -69,4 +71,26 @@ func nestedS3Options(configFile, profile string) map[string]string {
 		}
 	}
 	return options
+}
+
+// readAWSFile refuses what AWS's library would pass over in silence. Without its
+// profile, a trace could go to another store, or under somebody else's name.
+func readAWSFile(variable, usualPath string) (*ini.File, error) {
+	named := os.Getenv(variable)
+	path := cmp.Or(named, usualPath)
+	saved, err := os.ReadFile(path)
+	switch {
+	// A container's user often has no home that it may enter.
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission) && named == "":
+		return ini.Empty(), nil
+	case err != nil:
+		return nil, err
+	case !bytes.Equal(textfile.Decode(saved), saved):
+		return nil, fmt.Errorf("%s begins with a byte-order mark, which AWS's library cannot read; save it as plain UTF-8", path)
+	}
+	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, saved)
+	if err != nil { // it quotes the line
+		return nil, fmt.Errorf("%s has a line that is neither [PROFILE] nor NAME = VALUE", path)
+	}
+	return file, nil
 }
