@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/replayflag"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -33,7 +34,8 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 		return nil, err
 	}
 	defer conn.pool.Close()
-	if err := reservePlan(ctx, cfg.Plan, cfg.Force); err != nil {
+	// Before the cache is touched.
+	if err := storage.CheckWritable(cfg.Plan, cfg.Force); err != nil {
 		return nil, err
 	}
 	selected, err := newSelection(ctx, cfg)

@@ -51,11 +51,6 @@ type sharedPlan struct {
 	Warnings  []string          `json:"warnings"`
 }
 
-// reservePlan makes sure, before the cache is touched, that a plan can be written.
-func reservePlan(_ context.Context, path string, force bool) error {
-	return storage.CheckWritable(path, force)
-}
-
 func (p *sharedPlan) write(ctx context.Context, path string, force bool) error {
 	return storage.WriteFile(ctx, path, force, func(w io.Writer) error { return rundir.WriteJSON(w, p) })
 }

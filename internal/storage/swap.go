@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/storage/fault"
 )
@@ -64,10 +65,7 @@ func (s Swap) onDisk(aside string) error {
 		}
 	}
 	// The new names must outlast a power cut before the earlier files go.
-	if dir, err := os.Open(s.To); err == nil {
-		_ = dir.Sync() // not every system can
-		_ = dir.Close()
-	}
+	atomicfile.SyncFolder(s.To)
 	_ = os.RemoveAll(aside)
 	return err
 }

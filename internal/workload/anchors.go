@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/tokentape/tokentape/internal/cachemodel"
 )
 
 // fork is where a request parts ways with all earlier ones.
@@ -89,7 +91,7 @@ func (z *Sizing) anchors() []demand {
 // nearest moves a planned match into the block that follows a hit. The further
 // off it was, the less it says about where in that block the prefix ends.
 func nearest(match, hit, block int) int {
-	margin, last := min(block, usualBlockSize)/2, hit+block-1
+	margin, last := min(block, cachemodel.DefaultBlockSize)/2, hit+block-1
 	switch {
 	case match < hit:
 		// A server that matches to the token may have given the hit, so stay close to it.
@@ -207,8 +209,6 @@ func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 	return 0, 0, false
 }
 
-const usualBlockSize = 16
-
 // recordedBlockSize guesses the cache block of the server that was recorded.
 func (w *Workload) recordedBlockSize() int {
 	block, distinct := 128, map[int]bool{}
@@ -223,7 +223,7 @@ func (w *Workload) recordedBlockSize() int {
 		}
 	}
 	if len(distinct) < 4 {
-		return min(block, usualBlockSize) // so few could be multiples of more by chance
+		return min(block, cachemodel.DefaultBlockSize) // so few could be multiples of more by chance
 	}
 	return block
 }

@@ -122,12 +122,17 @@ func (f *File) Commit() error {
 	if err := f.publish(); err != nil {
 		return err
 	}
-	// Not every system can sync a folder, and the file is in place either way.
-	if dir, err := os.Open(filepath.Dir(f.path)); err == nil {
+	SyncFolder(filepath.Dir(f.path))
+	return nil
+}
+
+// SyncFolder makes the names in a folder outlast a power cut. Not every system
+// can, and the files are in place either way.
+func SyncFolder(path string) {
+	if dir, err := os.Open(path); err == nil {
 		_ = dir.Sync()
 		_ = dir.Close()
 	}
-	return nil
 }
 
 func (f *File) publish() error {

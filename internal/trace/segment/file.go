@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/filelock"
 )
 
@@ -56,11 +57,7 @@ func publish(f *os.File, path string) error {
 			return err
 		}
 	}
-	// Not every system can sync a folder, and the file is in place either way.
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync()
-		_ = dir.Close()
-	}
+	atomicfile.SyncFolder(filepath.Dir(path))
 	return nil
 }
 

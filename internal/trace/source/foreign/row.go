@@ -204,7 +204,7 @@ func plainIDs(list string) (ids []uint64, ok bool) {
 	return ids, true
 }
 
-// maxTokens is what a plan believes of a count.
+// maxTokens is what a workload believes of a count.
 const maxTokens = 1 << 24
 
 // count reads a number of tokens, or nil if the field has no value.
