@@ -63,11 +63,12 @@ func (r *run) prepareCache(ctx context.Context) (err error) {
 		}
 	}
 
+	primers := r.priming.For(r.plan).Requests
 	r.primed = 0
-	for range r.primers() {
+	for range primers {
 		r.primed++
 	}
-	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, r.primers(), r.primed, func(int, *server.Answer) {})
+	failures, err := r.sendUnmeasured(ctx, server.PhasePrime, primers, r.primed, func(int, *server.Answer) {})
 	if len(failures) > 0 {
 		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(
 			"%d of %d priming requests failed (%s), so the cache was not %s", len(failures), r.primed, failures[0], r.cfg.Cache))
@@ -75,11 +76,20 @@ func (r *run) prepareCache(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *run) primers() iter.Seq[*plan.Request] {
+// planPriming also says how the primed cache may differ from the steady state.
+func (r *run) planPriming() {
+	defer r.log.Follow(func() string { return "working out what to prime" })()
+	scope := plan.Scope{Until: r.cfg.Duration, IgnorePast: r.shared != nil && r.shared.PrimedFor == nil}
 	if r.cfg.Pacing == pacingCausal {
-		return r.plan.Primers(0) // a turn can leave before its recorded time
+		scope.Until = 0 // a turn can leave before its recorded time
 	}
-	return r.plan.Primers(r.cfg.Duration)
+	r.priming = r.plan.Priming(scope)
+	if r.priming.Unbounded {
+		r.warnf("the target does not tell its cache's size, so all that came before the window is taken to be still cached, which may flatter it; pass --cache-tokens")
+	}
+	if r.priming.ColdPasses {
+		r.warnf("the target's cache cannot hold what each pass of --loop would find in it, so the later passes start cold, which is harder than the steady state; a longer window needs no loop")
+	}
 }
 
 // sendUnmeasured sends the first request alone and the rest a few at a time. It

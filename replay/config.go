@@ -68,6 +68,7 @@ type Config struct {
 	RemoteMedia   bool    // send the requests that make the server fetch a URL
 	ContextLength int     // the tokens of prompt and reply that fit; the server's if zero
 	BlockSize     int     // the tokens in a cache block; the server's if zero
+	CacheTokens   int     // the size of the prefix cache, which a warm run fills; the server's if zero
 	Warmup        int     // requests that are sent first and not counted; the command's default is 10
 
 	// When to stop, and how to judge.

@@ -54,7 +54,7 @@ func (r *run) deploymentContract() result.Deployment {
 	d := result.Deployment{
 		Target: t.client.Endpoint.String(), Simulated: t.info.Simulated,
 		Engine: known(t.info.Engine), Version: known(t.info.Version),
-		ContextLength: known(t.ShortestContext()), BlockSize: known(t.BlockSize),
+		ContextLength: known(t.ShortestContext()), BlockSize: known(t.BlockSize), CacheTokens: known(t.CacheTokens),
 	}
 	d.CacheSettings, _ = t.monitor.CacheSettings()
 	d.Labels = map[string]string{}

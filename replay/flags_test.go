@@ -66,7 +66,7 @@ func TestAShardGetsEverySettingThatIsNotLocal(t *testing.T) {
 // A setting that is missing from the contract lets compare take two different runs for the same.
 func TestEverySettingIsInTheContractOrKnownToNeedNoKey(t *testing.T) {
 	keyless := strings.Fields(`
-		target model context-length block-size label question reset-cache slo
+		target model context-length block-size cache-tokens label question reset-cache slo
 		skip-bad remote-media
 		api-key ca-file header session-header wait-ready metrics fail-fast grace first-byte-timeout idle-timeout attach`,
 	) // by line: recorded in another form; seen in the workload and the skips; no part of the requests' content or times

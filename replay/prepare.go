@@ -101,6 +101,7 @@ func (p *sharedPlan) keep(r *run) {
 	t := r.target
 	p.Hash, p.Salt, p.Command = r.workload.Hash, mix.Hex(r.plan.Salt), r.cfg.command()
 	p.Deployment, p.Reset, p.Primed = r.deploymentContract(), r.reset, r.primed
+	p.PrimedFor = &t.CacheTokens
 	p.ColdStart, p.Warnings = t.coldStart, r.warnings
 	p.Calibration, p.Models, p.Forcing, p.Salting = t.calibration, t.Models, t.Forcing, t.Salting
 	for _, url := range r.cfg.Metrics {

@@ -28,6 +28,7 @@ type run struct {
 	replies   []rundir.Reply
 	evidence  evaluate.Evidence
 	completed int
+	priming   *plan.Priming
 	hopeless  func(*result.Row) bool // under --fail-fast
 	cutShort  bool                   // no further repeat may start
 
@@ -108,6 +109,7 @@ func (r *run) fitToTarget(ctx context.Context) (err error) {
 	}
 	sizing := r.workload.SizeFor(r.target.renderings)
 	r.plan = r.newPlan(r.target.Target, r.schedule.Sized(sizing), salt)
+	r.planPriming()
 	return nil
 }
 
@@ -225,7 +227,7 @@ func (r *run) finishRows(outcome *timed.Outcome) error {
 	defer r.log.Follow(func() string { return "working out the results" })()
 	outcome.FileUnsent()
 	markers.Mark(r.rows, outcome, markers.Cache{
-		Primed: r.primers(), BlockSize: r.target.Block(),
+		Primed: r.priming.For(r.plan).Prefixes, BlockSize: r.target.Block(),
 		Unknown: r.cfg.Cache == plan.CacheKeep && !r.cfg.ResetCache,
 	})
 	return r.collectReplies(outcome.Answers)

@@ -72,8 +72,9 @@ func (s *selection) choose(ctx context.Context, loaded *Workload) (err error) {
 	s.warn(loaded.trace.Warnings()...)
 	s.warn(s.workload.Warnings()...)
 	if n := len(s.workload.Sources); n > 1 && c.Replicas == "" && len(c.OnlySources) == 0 {
-		s.warnf("the trace holds the traffic of %d proxies, and all of it is sent; for one replica's share pass --replicas %d:1", n, n)
+		s.warnf("the trace holds the traffic of %d proxies, and all of it is sent; only if each fronted a replica of its own is --replicas %d:1 one replica's share", n, n)
 	}
+	s.checkSample()
 	switch c.SessionMode {
 	case plan.SessionsUnique:
 		s.warnf("--session-mode unique is the worst case: sessions do not even share a system prompt")
@@ -81,6 +82,19 @@ func (s *selection) choose(ctx context.Context, loaded *Workload) (err error) {
 		s.warnf("--session-mode shared is the flattering case: copies are exact duplicates and hit each other's cache")
 	}
 	return s.checkScopes("")
+}
+
+// sampleTolerance is how far a sample's tokens may be from its share without a warning.
+const sampleTolerance = 0.1
+
+func (s *selection) checkSample() {
+	const whole = "sessions stay whole, so the selection has %.0f%% %s tokens than its share of them stands for, and the test is %s than that load"
+	switch off := s.schedule.TokenRatio - 1; {
+	case off > sampleTolerance:
+		s.warnf(whole, 100*off, "more", "harder")
+	case off < -sampleTolerance:
+		s.warnf(whole, -100*off, "fewer", "easier")
+	}
 }
 
 // newSalt is random whatever the seed, so that no two runs share a prefix.

@@ -95,6 +95,9 @@ func (t *target) adopt(ctx context.Context, s *selection, p *sharedPlan) (err er
 	if block := p.Deployment.BlockSize; block != nil {
 		t.BlockSize = *block
 	}
+	if p.PrimedFor != nil {
+		t.CacheTokens = *p.PrimedFor
+	}
 	t.calibration, t.coldStart = p.Calibration, p.ColdStart
 	s.warn(p.Warnings...)
 

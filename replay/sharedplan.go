@@ -44,9 +44,12 @@ type sharedPlan struct {
 	Salting     workload.Salting      `json:"salting"`
 	Calibration plan.Calibration      `json:"calibration"`
 
-	Salt      mix.Hex           `json:"salt"`
-	Reset     string            `json:"reset"`
-	Primed    int               `json:"primed"`
+	Salt   mix.Hex `json:"salt"`
+	Reset  string  `json:"reset"`
+	Primed int     `json:"primed"`
+	// PrimedFor is the cache size that the priming was worked out for, zero if that was
+	// unknown. A plan without it was primed without regard to the time before its window.
+	PrimedFor *int              `json:"primed_for_cache_tokens"`
 	ColdStart *result.ColdStart `json:"cold_start"`
 	Warnings  []string          `json:"warnings"`
 }

@@ -80,6 +80,7 @@ func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	t.monitor = t.client.NewMonitor(ctx, s.cfg.Metrics)
 	_, block := t.monitor.CacheSettings()
 	t.BlockSize = cmp.Or(s.cfg.BlockSize, t.info.BlockSize, block)
+	t.CacheTokens = cmp.Or(s.cfg.CacheTokens, t.monitor.CacheTokens())
 
 	templates, models, text := s.inUse()
 	t.Models = map[string]plan.Model{}

@@ -48,6 +48,10 @@ var Groups = []Group{
 			Usage: "`TOKENS` in a cache block",
 		},
 		{
+			Name: "cache-tokens", Field: "CacheTokens", Default: "the server's", Least: 1, Most: math.MaxInt32,
+			Usage: "`TOKENS` that the prefix cache holds, which decides what --cache warm primes",
+		},
+		{
 			Name: "wait-ready", Field: "WaitReady", Traits: Local,
 			Usage: "wait up to this `TIME` for a model that is loading; " + DefaultWaitReady + " if no time is given",
 		},

@@ -49,6 +49,15 @@ func (p Path) Kept() Path {
 	return p
 }
 
+// Words is how many tokens of text lie within the path's first so many tokens,
+// the rest being the template's. It is what a variant's Keep counts.
+func (p Path) Words(tokens int) (words int) {
+	for _, s := range p {
+		words += min(s.words, max(0, tokens-(s.End-s.words)))
+	}
+	return words
+}
+
 // Then returns the step that generating a reply adds after this one.
 func (s Step) Then(reply Reply) Step {
 	text := mix.String(reply.Text)

@@ -104,6 +104,8 @@ type Deployment struct {
 	// BlockSize is how many tokens a block of its prefix cache holds.
 	BlockSize *int `json:"block_size"`
 
+	// CacheTokens is how many tokens that cache holds, over all the engines that were watched.
+	CacheTokens *int `json:"cache_tokens"`
 	// CacheSettings are the cache's, under the names that the engine's metrics give them.
 	CacheSettings map[string]string `json:"cache_settings"`
 	// Labels are what the user said of it, such as the GPU, with credentials taken out.

@@ -44,6 +44,8 @@ type Target struct {
 	Forcing   api.Forcing
 	Salting   workload.Salting
 	BlockSize int
+	// CacheTokens is the size of its prefix cache.
+	CacheTokens int
 }
 
 // Model is the one that stands for a recorded model on the target.

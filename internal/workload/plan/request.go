@@ -22,9 +22,10 @@ type Request struct {
 	Clipped  bool
 	Greedy   bool
 
-	plan   *Plan
-	sentTo string // the target's model, unless it is skipped whatever the model
-	warmup bool
+	plan    *Plan
+	sentTo  string // the target's model, unless it is skipped whatever the model
+	warmup  bool
+	ballast *ballast // if set, it takes the place of the item's prompt
 }
 
 // Request decides how an item of the schedule is sent.
@@ -124,7 +125,7 @@ func (r *Request) clip(prompt, output, room int) {
 // Build returns the body to send.
 func (r *Request) Build() ([]byte, error) {
 	target := &r.plan.Target
-	body, fields, err := r.Body(r.Variant, target.Salting)
+	body, fields, err := r.content()
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +138,13 @@ func (r *Request) Build() ([]byte, error) {
 		fields.SetOutput(r.Output, r.forcing())
 	}
 	return r.API.Edit(body, fields), nil
+}
+
+func (r *Request) content() ([]byte, api.Fields, error) {
+	if r.ballast != nil {
+		return r.ballast.body(r.API), api.Fields{}, nil
+	}
+	return r.Body(r.Variant, r.plan.Target.Salting)
 }
 
 func (r *Request) forcing() api.Forcing {

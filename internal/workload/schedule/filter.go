@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -67,6 +68,7 @@ type candidate struct {
 	rootKey       uint64
 	index, root   int32
 	parent, after int32
+	tokens        int32
 }
 
 // apply returns the requests that pass, and the window, which Peak may have chosen.
@@ -77,9 +79,13 @@ func (f Filter) apply(requests Requests) (kept []candidate, from, to time.Durati
 	for i := range requests.Len() {
 		r := requests.Request(i)
 		if allows(f.OnlyModels, r.Model) && allows(f.OnlyAPIs, r.APIName()) && allows(f.OnlyClasses, r.Class) && allows(f.OnlySources, r.Source) {
-			kept = append(kept, candidate{r.Arrival, r.Session.RootKey, int32(i), int32(r.Session.RootIndex), int32(r.Parent), int32(r.After)})
+			demand := DemandOf(r)
+			kept = append(kept, candidate{
+				arrival: r.Arrival, rootKey: r.Session.RootKey, index: int32(i), root: int32(r.Session.RootIndex),
+				parent: int32(r.Parent), after: int32(r.After), tokens: int32(min(demand.Tokens, math.MaxInt32)),
+			})
 			if f.Peak > 0 {
-				demands = append(demands, DemandOf(r))
+				demands = append(demands, demand)
 			}
 		}
 	}

@@ -36,11 +36,15 @@ type Schedule struct {
 	// Endless is set if only the clock can end the run. Len is then one pass, and
 	// Item goes on beyond it.
 	Endless bool
+	// TokenRatio is the tokens of a pass over those that the shares of sessions
+	// stand for. It is not 1 where whole sessions cannot add up to them.
+	TokenRatio float64
 
 	requests Requests
 	options  Options
 	pass     []slot
 	period   time.Duration
+	shift    time.Duration // the most that a copy is later than its original
 	items    int
 	times    *Times // if they are generated
 }
@@ -71,7 +75,7 @@ func New(w Requests, o Options) (*Schedule, error) {
 	if float64(min(len(requests), cmp.Or(limit, len(requests))))*o.Users > maxItems {
 		return nil, errTooMany
 	}
-	s.pass = o.pass(requests, limit)
+	s.choose(requests, limit)
 	if len(s.pass) == 0 {
 		return nil, ErrNothingSelected
 	}

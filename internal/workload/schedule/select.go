@@ -4,7 +4,6 @@ package schedule
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,31 +62,62 @@ func ParseReplicas(text string) (recorded, replayed float64, ok bool) {
 	return float64(n), float64(m), n > 0 && m > 0
 }
 
-// pass returns one pass over the requests at the recorded pace, in order of time.
+// choose fills in one pass over the requests at the recorded pace, in order of time.
 // A limit counts requests before copies are made, so that more users are more load.
-func (s Selection) pass(requests []candidate, limit int) []slot {
-	keep := func(share float64, seed uint64) {
-		kept := chooseSessions(requests, share, seed)
-		requests = slices.DeleteFunc(requests, func(c candidate) bool { return !kept[c.root] })
-	}
-	if s.Sample > 0 {
-		keep(s.Sample, mix.Of(s.Seed, 1))
-	}
-	users := cmp.Or(s.Users, 1)
+func (s *Schedule) choose(requests []candidate, limit int) {
+	o := &s.options
+	s.TokenRatio = 1
+	before := tokensOf(requests)
+	requests = o.sampled(requests)
+	s.noteRatio(tokensOf(requests), before*cmp.Or(o.Sample, 1))
+
+	users := cmp.Or(o.Users, 1)
 	if limit > 0 {
-		if 0 < s.Replicas && s.Replicas < 1 {
-			keep(s.Replicas, mix.Of(s.Seed, 2))
-			users /= s.Replicas
+		if 0 < o.Replicas && o.Replicas < 1 {
+			requests = keep(requests, o.Replicas, mix.Of(o.Seed, 2))
+			users /= o.Replicas
 		}
 		requests = requests[:min(limit, len(requests))]
 	}
 	if len(requests) == 0 {
-		return nil
+		return
 	}
-	s.closeGaps(requests)
-	slots := s.copies(requests, users)
-	link(slots, requests)
-	return slots
+	o.closeGaps(requests)
+	// Copies move far enough not to arrive in lockstep, and little enough that
+	// the peaks stay where they were.
+	s.shift = min(requests[len(requests)-1].arrival/10, 30*time.Second)
+	s.pass = o.spread(requests, o.copiesOf(requests, users), s.shift)
+	var sent float64
+	for _, at := range s.pass {
+		sent += float64(requests[at.request].tokens)
+	}
+	s.noteRatio(sent, users*tokensOf(requests))
+	link(s.pass, requests)
+}
+
+func (s *Schedule) noteRatio(tokens, wanted float64) {
+	if wanted > 0 {
+		s.TokenRatio *= tokens / wanted
+	}
+}
+
+func tokensOf(requests []candidate) (tokens float64) {
+	for _, c := range requests {
+		tokens += float64(c.tokens)
+	}
+	return tokens
+}
+
+func (s Selection) sampled(requests []candidate) []candidate {
+	if s.Sample == 0 {
+		return requests
+	}
+	return keep(requests, s.Sample, mix.Of(s.Seed, 1))
+}
+
+func keep(requests []candidate, share float64, seed uint64) []candidate {
+	kept := chooseSessions(requests, share, seed)
+	return slices.DeleteFunc(requests, func(c candidate) bool { return !kept[c.root] })
 }
 
 // closeGaps counts arrivals from the first, with no gap over MaxGap.
@@ -104,29 +134,35 @@ func (s Selection) closeGaps(requests []candidate) {
 	}
 }
 
-// copies returns slots whose request is still a place among the candidates.
-func (s Selection) copies(requests []candidate, users float64) []slot {
-	whole := int(users + 1e-9)
+// copiesOf returns how many times each of the requests' sessions is sent, by the index of its root.
+func (s Selection) copiesOf(requests []candidate, users float64) []int32 {
+	whole := int32(users + 1e-9)
 	partly := chooseSessions(requests, users-float64(whole), mix.Of(s.Seed, 2))
-	count := whole * len(requests)
+	copies := make([]int32, len(partly))
 	for _, c := range requests {
+		copies[c.root] = whole
 		if partly[c.root] {
-			count++
+			copies[c.root]++
 		}
 	}
-	// Copies move far enough not to arrive in lockstep, and little enough that
-	// the peaks stay where they were.
-	reach := min(requests[len(requests)-1].arrival/10, 30*time.Second)
+	return copies
+}
+
+// spread gives each copy of a request a slot, up to shift later than the original.
+// A slot's request is still a place among the candidates.
+func (s Selection) spread(requests []candidate, copies []int32, shift time.Duration) []slot {
+	count := 0
+	for _, c := range requests {
+		count += int(copies[c.root])
+	}
 	slots := make([]slot, 0, count)
-	for n := 0; n <= whole; n++ {
-		for i, c := range requests {
-			if n == whole && !partly[c.root] {
-				continue
-			}
+	for i, c := range requests {
+		for n := range copies[c.root] {
+			due := c.arrival
 			if n > 0 {
-				c.arrival += time.Duration(mix.Fraction(mix.Of(s.Seed, c.rootKey, uint64(n))) * float64(reach))
+				due += time.Duration(mix.Fraction(mix.Of(s.Seed, c.rootKey, uint64(n))) * float64(shift))
 			}
-			slots = append(slots, slot{due: c.arrival, request: int32(i), copy: int32(n)})
+			slots = append(slots, slot{due: due, request: int32(i), copy: n})
 		}
 	}
 	slices.SortFunc(slots, func(a, b slot) int {
@@ -158,32 +194,4 @@ func link(slots []slot, requests []candidate) {
 		inCopy[s.request] = int32(i)
 		s.request, s.parent, s.after = c.index, slotOf(c.parent), slotOf(c.after)
 	}
-}
-
-// chooseSessions picks a share of the sessions, each with those that it spawned.
-// The result is by the index of the root.
-func chooseSessions(requests []candidate, share float64, seed uint64) []bool {
-	var sessions int32
-	for _, c := range requests {
-		sessions = max(sessions, c.root+1)
-	}
-	chosen := make([]bool, sessions)
-	if share <= 0 {
-		return chosen
-	}
-	type root struct {
-		rank  uint64
-		index int32
-	}
-	roots := make([]root, 0, min(int(sessions), len(requests)))
-	for _, c := range requests {
-		if !chosen[c.root] {
-			chosen[c.root], roots = true, append(roots, root{mix.Of(seed, c.rootKey), c.root})
-		}
-	}
-	slices.SortFunc(roots, func(a, b root) int { return cmp.Compare(a.rank, b.rank) })
-	for _, r := range roots[int(math.Round(share*float64(len(roots)))):] {
-		chosen[r.index] = false
-	}
-	return chosen
 }

@@ -1,7 +1,9 @@
 package schedule
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -110,5 +112,71 @@ func TestALimitCountsRequestsBeforeCopiesAreMade(t *testing.T) {
 		if got := len(items(t, conversations(400, 1), Options{Selection: c.Selection, Limit: 60})); got != c.want {
 			t.Errorf("%+v: got %d requests, want %d", c.Selection, got, c.want)
 		}
+	}
+}
+
+// skewed gives the first sessions a hundred times the tokens of the rest, which vary.
+func skewed(sessions, heavy int) loaded {
+	requests := conversations(sessions, 2)
+	for _, r := range requests {
+		r.PromptTokens = 50 + r.Session.Index*7%40
+		if r.Session.Index < heavy {
+			r.PromptTokens *= 100
+		}
+	}
+	return requests
+}
+
+func TestASampleKeepsItsShareOfTheTokens(t *testing.T) {
+	requests := skewed(400, 40)
+	total := 0
+	for _, r := range requests {
+		total += r.PromptTokens
+	}
+	for _, s := range []Selection{{Sample: 0.1}, {Sample: 0.85}, {Users: 1.0 / 3, Replicas: 1.0 / 3}, {Users: 1.25}, {Sample: 0.5, Users: 0.5}} {
+		share := cmp.Or(s.Sample, 1) * cmp.Or(s.Users, 1)
+		for s.Seed = range 20 {
+			selected, tokens := items(t, requests, Options{Selection: s}), 0
+			for _, item := range selected {
+				tokens += item.PromptTokens
+			}
+			if math.Abs(float64(tokens)/float64(total)/share-1) > 0.03 || math.Abs(float64(len(selected))-800*share) > 1 {
+				t.Errorf("%+v: %d requests with %d of %d tokens", s, len(selected), tokens, total)
+			}
+		}
+	}
+}
+
+func TestASampleThatCannotKeepItsShareSaysHowFarOffItIs(t *testing.T) {
+	s, err := New(skewed(10, 1), Options{Selection: Selection{Sample: 0.5}})
+	if err != nil || math.Abs(s.TokenRatio-1) < 0.7 {
+		t.Errorf("one session has nine tenths of the tokens, and half of the sessions have %v times half (%v)", s.TokenRatio, err)
+	}
+}
+
+func TestThePastHasTheWindowsSessionsAsOftenAsTheWindow(t *testing.T) {
+	requests := conversations(100, 3)
+	s, err := New(requests, Options{Selection: Selection{Filter: Filter{From: 250 * time.Second}, Users: 1.5}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	copies := func(s *Schedule) map[int]int {
+		bySession := map[int]int{}
+		for item := range s.All() {
+			bySession[item.Session.Index] = max(bySession[item.Session.Index], item.Copy+1)
+		}
+		return bySession
+	}
+	before, total := copies(s.Past()), 0
+	for session, n := range copies(s) {
+		if before[session] != n {
+			t.Errorf("session %d has %d copies in the window and %d before it", session, n, before[session])
+		}
+	}
+	for _, n := range before {
+		total += n
+	}
+	if total != 150 {
+		t.Errorf("the past has %d sessions, want 150", total)
 	}
 }
