@@ -172,7 +172,7 @@ func (r *run) shardContract(c result.Contract) result.Contract {
 	c.Deployment, c.Output.Started = p.Deployment, r.cfg.StartAt.UTC()
 	c.Output.Shard = &result.Shard{
 		Plan: p.ID, Index: r.cfg.Shard, Count: r.cfg.Shards, Prepared: p.Command,
-		SLO: r.cfg.SLO, Warnings: r.warnings, Watched: time.Since(r.started).Seconds(),
+		SLO: r.cfg.SLO, Warnings: r.warnings, Unfaithful: r.evidence.Unfaithful, Watched: time.Since(r.started).Seconds(),
 	}
 	return c
 }

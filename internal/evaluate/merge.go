@@ -56,11 +56,8 @@ func Merge(parts []Part, rows *rowtable.Table, unread []error) (*result.Record, 
 	seen, seconds := Evidence{Server: first.Server, ColdStart: first.ColdStart, Scores: first.Scores, Invalid: problems}, 0.0
 	for _, p := range kept {
 		seconds = max(seconds, p.Record.Summary.Duration)
-		for _, warning := range p.Record.Contract.Output.Shard.Warnings {
-			if !slices.Contains(seen.Warnings, warning) {
-				seen.Warnings = append(seen.Warnings, warning)
-			}
-		}
+		own := p.Record.Contract.Output.Shard
+		seen.Warnings, seen.Unfaithful = union(seen.Warnings, own.Warnings), union(seen.Unfaithful, own.Unfaithful)
 	}
 	rows.Keep(order)
 	if shard.Watched < seconds && len(seen.Server.Endpoints) > 0 {
@@ -69,6 +66,16 @@ func Merge(parts []Part, rows *rowtable.Table, unread []error) (*result.Record, 
 	record := Run(contract, rows, objectives, seen)
 	record.Partial = record.Partial || len(kept) < shard.Count || doubled > 0
 	return record, kept, nil
+}
+
+// union appends the lines that a list does not hold yet.
+func union(list, more []string) []string {
+	for _, line := range more {
+		if !slices.Contains(list, line) {
+			list = append(list, line)
+		}
+	}
+	return list
 }
 
 // bySchedule returns the indexes of some parts' rows, in the order that they were

@@ -19,6 +19,10 @@ type Evidence struct {
 	Scores    []result.Score
 	Warnings  []string
 	Invalid   []string
+
+	// Unfaithful are ways in which the server is known to have got other work than was
+	// recorded. Each says what differs, by how much, and whether that is easier or harder.
+	Unfaithful []string
 }
 
 // Run computes a run's record. If the table fails, the record is invalid and
@@ -50,6 +54,7 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 	r.checkGenerator()
 	r.checkCache(rows)
 	r.checkTokens(rows)
+	r.checkFaithful(seen)
 	r.attribute()
 	if err := rows.Err(); err != nil {
 		r.invalidf("its figures are wrong: %v", err)

@@ -3,6 +3,14 @@ package result
 // Fidelity compares the replay with the recording and the plan. Shares and
 // errors are fractions, not percentages.
 type Fidelity struct {
+	// Faithful says whether the server got the work that was recorded, allowing for
+	// what was changed on purpose. It is nil if that cannot be known, and for a run
+	// of a release that did not judge it.
+	Faithful *bool `json:"faithful"`
+	// UnfaithfulReasons says, in words for people, what differs, by how much, and
+	// whether that made the test easier or harder than the real traffic.
+	UnfaithfulReasons []string `json:"unfaithful_reasons"`
+
 	// PromptTokens compares the lengths of the prompts.
 	PromptTokens TokenFidelity `json:"prompt_tokens"`
 	// OutputTokens compares the lengths of the replies.

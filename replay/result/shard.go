@@ -19,6 +19,8 @@ type Shard struct {
 	SLO []string `json:"slo"`
 	// Warnings are those that the merge cannot work out from the rows.
 	Warnings []string `json:"warnings"`
+	// Unfaithful are those of [Fidelity.UnfaithfulReasons] that the merge cannot work out either.
+	Unfaithful []string `json:"unfaithful,omitempty"`
 	// Watched is how many seconds after the start it last read the server's metrics.
 	Watched float64 `json:"watched_s"`
 }
