@@ -61,7 +61,7 @@ func byFork(samples []forkSample) iter.Seq[[]forkSample] {
 // length is known.
 func (z *Sizing) anchors() []demand {
 	w := z.workload
-	block, changed := w.recordedBlockSize(), false
+	changed := false
 	var anchors []demand
 	for samples := range byFork(w.samples) {
 		f, r := samples[0], z.Request(int(samples[0].request))
@@ -74,7 +74,7 @@ func (z *Sizing) anchors() []demand {
 		if hit, agreed := w.agreedHit(samples); !agreed {
 			tokens, known = z.extrapolate(samples, planned)
 		} else {
-			tokens = nearest(overhead+planned, hit, block) - overhead
+			tokens = nearest(overhead+planned, hit, w.recordedBlock(int(f.request)).likely) - overhead
 		}
 		// A size that is right already is pinned too, or another anchor could move it.
 		if known && maxCorrection*tokens > planned && tokens < maxCorrection*planned {
@@ -207,23 +207,4 @@ func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 		}
 	}
 	return 0, 0, false
-}
-
-// recordedBlockSize guesses the cache block of the server that was recorded.
-func (w *Workload) recordedBlockSize() int {
-	block, distinct := 128, map[int]bool{}
-	for i := range w.Len() {
-		if hit := w.recordedHit(i); hit > 0 {
-			for hit%block != 0 {
-				block /= 2
-			}
-			if len(distinct) < 4 {
-				distinct[hit] = true
-			}
-		}
-	}
-	if len(distinct) < 4 {
-		return min(block, cachemodel.DefaultBlockSize) // so few could be multiples of more by chance
-	}
-	return block
 }

@@ -30,8 +30,11 @@ type loader struct {
 	sources   map[string]bool
 	keys      map[string]bool
 	content   hash.Hash
+	counts    countJudge
+	longest   int // the most output tokens so far
 
 	// Of the record in hand.
+	news   novelty
 	line   []byte
 	slots  []slot
 	shapes []shape.Text // by slot
@@ -54,6 +57,7 @@ func index(ctx context.Context, records Records) (*Workload, error) {
 		sources:   map[string]bool{},
 		keys:      map[string]bool{},
 		content:   sha256.New(),
+		counts:    newCountJudge(),
 	}
 	for i := range records.Len() {
 		record, err := records.At(i)
@@ -68,6 +72,7 @@ func index(ctx context.Context, records Records) (*Workload, error) {
 	w.Sessions, w.Keys = w.sessions.Len(), len(l.keys)
 	w.Sources = slices.Sorted(maps.Keys(l.sources))
 	w.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
+	l.counts.settle(w)
 	w.samples = groupSamples(w.samples)
 	return w, nil
 }
@@ -82,6 +87,7 @@ func (l *loader) add(index int, record *format.Record) {
 	}
 	request := w.newRequest(index, record)
 	r := &request
+	l.news = novelty{}
 	defer l.keep(r)
 	if w.Clock == "" || record.Clock == trace.ClockNone {
 		w.Clock = record.Clock
@@ -158,7 +164,9 @@ func (l *loader) index(r *Request) {
 			}
 			end, known = l.texts.insert(messages, text, session)
 			w.spans.at(end).mark(markMedia, s.media)
+			l.texts.ended(end)
 			messages = end
+			l.noteNews(s, end, known)
 			if s.media && sizeOf(s.part).Valid() {
 				r.template.addImage(sizeOf(s.part), end)
 			}
@@ -185,6 +193,22 @@ func (l *loader) index(r *Request) {
 	}
 	if parting.span != 0 && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
 		w.samples = append(w.samples, forkSample{parting, int32(r.Index)})
+	}
+}
+
+// noteNews adds a text that has just been inserted to what is new in the request.
+func (l *loader) noteNews(s slot, end, known spanID) {
+	l.news.repeats, l.news.isNew = l.news.repeats || known != 0, known != end
+	added := l.workload.spans.at(end)
+	switch {
+	case known == end, s.kind.isAssistant(), s.kind.isCall(), s.kind == kindFirstSystem, s.kind == kindSystem:
+		l.news.tokens = 0 // a server may hold all this from before the recording
+	case known == 0:
+		l.news.tokens += added.estimate()
+	case l.texts.followsEnd(added):
+		l.news.tokens = added.estimate() - blockTokens(added.start()) - l.longest // it may go on with a reply
+	default:
+		l.news.tokens = added.estimate() - blockTokens(added.start())
 	}
 }
 

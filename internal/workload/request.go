@@ -180,7 +180,9 @@ func (r *Request) Served() bool {
 
 func (r *Request) pools() bool { return r.API != nil && r.API.Pools }
 
-func (r *Request) succeeded() bool { return r.Recorded.Outcome == trace.OK || r.Recorded.Outcome == "" }
+func (r *Request) succeeded() bool { return succeeded(r.Recorded.Outcome) }
+
+func succeeded(outcome string) bool { return outcome == trace.OK || outcome == "" }
 
 // fallbackOutput is the reply length when a trace holds no finished reply at all.
 const fallbackOutput = 128

@@ -61,6 +61,10 @@ func (r *Request) traits() traits {
 
 // keep adds a request that has been linked to the workload.
 func (l *loader) keep(r *Request) {
+	l.counts.add(r, l.news)
+	if out := r.Recorded.Output; out != nil {
+		l.longest = max(l.longest, *out)
+	}
 	w, t := l.workload, r.traits()
 	number, known := l.traits[t]
 	if !known {
@@ -172,6 +176,8 @@ func (w *Workload) recordedPrompt(i int) int { return w.requests.Row(i).Int(requ
 
 // recordedHit is the ith request's cached tokens, or -1 if they are unknown.
 func (w *Workload) recordedHit(i int) int { return w.requests.Row(i).Int(requestCached) - 1 }
+
+func (w *Workload) setRecordedHit(i, hit int) { w.requests.Row(i).Set(requestCached, hit+1) }
 
 // end is when the ith request's recorded reply was complete, or its arrival if that is unknown.
 func (w *Workload) end(i int) time.Duration {

@@ -38,7 +38,30 @@ func (w *Workload) Scaled(ctx context.Context, factor float64) (*Workload, error
 	if !counted {
 		return nil, fmt.Errorf("%w on a trace that has no token counts; fit its requests to the target with replay's --too-long clip", ErrUnscalable)
 	}
-	return Load(ctx, s)
+	resized, err := Load(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	s.carryCounts(w, resized)
+	return resized, nil
+}
+
+// carryCounts keeps the judgement of the cached counts, which rounding would mislead.
+func (s scaled) carryCounts(from, to *Workload) {
+	for i := range from.Len() {
+		hit := from.recordedHit(i)
+		if hit > 0 {
+			hit = s.length(hit)
+		}
+		to.setRecordedHit(i, hit)
+	}
+	to.recording, to.blocks = from.recording, map[origin]blockSize{}
+	for server, block := range from.blocks {
+		to.blocks[server] = blockSize{s.length(block.likely), s.length(block.most)}
+	}
+	if c := &to.recording; c.BlockSize > 0 {
+		c.BlockSize, c.MaxBlockSize = s.length(c.BlockSize), s.length(c.MaxBlockSize)
+	}
 }
 
 type scaled struct {

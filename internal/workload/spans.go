@@ -33,6 +33,8 @@ const (
 	markMedia  mark = 1 << iota // an image or the like, whose tokens have no estimate
 	markShared                  // several sessions sent it
 	markEndsRequest
+	markEndsText    // a message's text or a prompt
+	markPrecedesEnd // a text ends one block after it
 )
 
 func (s span) previous() spanID { return spanID(s.Uint(spanPrevious)) }

@@ -130,7 +130,7 @@ func (t *tree) splitOff(tail span, tailHash uint64) (head span) {
 	for f := range spanFields {
 		head.SetUint(f, tail.Uint(f))
 	}
-	head.mark(markEndsRequest, false)
+	head.SetUint(spanMarks, head.Uint(spanMarks)&^uint64(markEndsRequest|markEndsText|markPrecedesEnd))
 	note.Set(noteSession, t.note(tail).Int(noteSession))
 	note.Set(noteChildren, 1)
 	t.byHash.Put(int(head.id))
@@ -183,5 +183,25 @@ func (t *textTree) split(tail span, n int) span {
 	tail.Set(spanStart, head.start()+n)
 	tail.Set(spanEstimate, max(1, tail.estimate()-head.estimate()))
 	t.hold(tail, hashes[n:], offset+int64(n)*hashBytes)
+	head.mark(markPrecedesEnd, tail.isLastBlock())
 	return head
 }
+
+// ended notes that a message's text or a prompt ends with a span.
+func (t *textTree) ended(id spanID) {
+	s := t.spans.at(id)
+	if s.mark(markEndsText, true); s.isLastBlock() {
+		t.spans.at(s.previous()).mark(markPrecedesEnd, true)
+	}
+}
+
+// followsEnd reports whether a span begins in a block in which a text ends.
+func (t *textTree) followsEnd(s span) bool {
+	return s.start() > 0 && t.spans.at(s.previous()).is(markPrecedesEnd)
+}
+
+// isLastBlock reports whether the span is just the last block of a longer text.
+func (s span) isLastBlock() bool { return s.is(markEndsText) && s.blocks() == 1 && s.start() > 0 }
+
+// blockTokens is the estimated tokens of a text's nth block, if it is full.
+func blockTokens(n int) int { return shape.BlockStart(n+1) - shape.BlockStart(n) }

@@ -40,6 +40,8 @@ type Workload struct {
 	spans     spanTable
 	parts     partTable
 	samples   []forkSample
+	recording Recording
+	blocks    map[origin]blockSize
 	records   Records
 	holdsText bool
 	gaps      []int             // indexes in records
@@ -101,7 +103,7 @@ func (w *Workload) Warnings() []string {
 	if n := w.countsOnly(); n > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, w.Len()))
 	}
-	return warnings
+	return append(warnings, w.recording.warnings()...)
 }
 
 func (w *Workload) countsOnly() (n int) {
