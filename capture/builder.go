@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"os"
 	"sync/atomic"
 	"time"
@@ -88,7 +89,7 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 		r.Stream = new(result.Streamed) // stands if the request cannot be read
 	}
 	if o.status != 0 {
-		r.Status = new(o.status)
+		r.Status = new(cmp.Or(result.Refusal, o.status))
 	}
 	r.Outcome, r.FinishReason = result.Outcome, result.FinishReason
 	r.PromptTokens, r.OutputTokens = usage.Prompt, usage.Output

@@ -105,6 +105,7 @@ func (r *run) sendUnmeasured(
 	var done atomic.Int64
 	defer r.log.Follow(func() string { return fmt.Sprintf("%s: %d/%d", doing, done.Load(), count) })()
 
+	var gaveUp atomic.Bool // the server stayed away for one request, so the rest do not wait for it
 	var mu sync.Mutex
 	senders, sending := errgroup.WithContext(ctx)
 	send := func(n int, request *plan.Request) error {
@@ -112,7 +113,14 @@ func (r *run) sendUnmeasured(
 		if err != nil {
 			return err
 		}
-		answer := r.target.client.Send(sending, server.Call{API: request.API, Body: body, Phase: phase, Session: request.SessionID()})
+		try := r.target.client.Insist
+		if gaveUp.Load() {
+			try = r.target.client.Send
+		}
+		answer := try(sending, server.Call{API: request.API, Body: body, Phase: phase, Session: request.SessionID()})
+		if answer.Passing() {
+			gaveUp.Store(true)
+		}
 		done.Add(1)
 		mu.Lock()
 		defer mu.Unlock()

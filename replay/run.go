@@ -212,6 +212,7 @@ func (r *run) measure(ctx context.Context, ro *timed.Roster, requests int) (*tim
 		r.log.Printf("replaying %s", r.describeLoad(requests))
 	}
 	outcome, err := loop.Run(ctx, ro)
+	r.target.pool.CloseIdle() // the last scrape and the results need descriptors too
 	r.started, r.cutShort = outcome.Started, outcome.CutShort()
 	if outcome.Late > 0 {
 		r.evidence.Invalid = append(r.evidence.Invalid, fmt.Sprintf(

@@ -87,11 +87,11 @@ func (t *target) adopt(ctx context.Context, s *selection, p *sharedPlan) (err er
 	if t.info, err = t.client.Discover(ctx); err != nil {
 		return err
 	}
+	t.Target = plan.Target{Models: p.Models, Forcing: p.Forcing, Salting: p.Salting}
 	t.monitor = t.client.NoMonitor()
 	if s.cfg.Shard == 0 {
-		t.monitor = t.client.NewMonitor(ctx, s.cfg.Metrics) // one shard's scrapes are enough
+		t.watch(ctx, s) // one shard's scrapes are enough
 	}
-	t.Target = plan.Target{Models: p.Models, Forcing: p.Forcing, Salting: p.Salting}
 	if block := p.Deployment.BlockSize; block != nil {
 		t.BlockSize = *block
 	}

@@ -139,7 +139,7 @@ func (s *site) hits() (cached []int) {
 func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(r.Context())
 	body, out := io.Pipe()
-	w := &pipeWriter{PipeWriter: out, header: http.Header{}, status: make(chan int, 1)}
+	w := &pipeWriter{PipeWriter: out, gone: ctx.Err, header: http.Header{}, status: make(chan int, 1)}
 	context.AfterFunc(ctx, func() { out.CloseWithError(ctx.Err()) })
 	s.handlers.Go(func() {
 		defer cancel()
@@ -159,15 +159,24 @@ func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
 
 type pipeWriter struct {
 	*io.PipeWriter
+	gone   func() error // as on a socket, a client that has left hears nothing more
 	header http.Header
 	status chan int
 	once   sync.Once
 }
 
-func (w *pipeWriter) Header() http.Header    { return w.header }
-func (w *pipeWriter) Flush()                 {}
-func (w *pipeWriter) WriteHeader(status int) { w.once.Do(func() { w.status <- status }) }
+func (w *pipeWriter) Header() http.Header { return w.header }
+func (w *pipeWriter) Flush()              {}
+func (w *pipeWriter) WriteHeader(status int) {
+	if w.gone() == nil {
+		w.once.Do(func() { w.status <- status })
+	}
+}
+
 func (w *pipeWriter) Write(p []byte) (int, error) {
+	if err := w.gone(); err != nil {
+		return 0, err
+	}
 	w.WriteHeader(http.StatusOK)
 	return w.PipeWriter.Write(p)
 }

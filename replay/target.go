@@ -68,7 +68,7 @@ type target struct {
 	coldStart   *result.ColdStart
 }
 
-// probe checks the target, and learns what a plan needs. It sends only one-token requests.
+// probe checks the target, and learns what a plan needs. It sends only requests for a token or two.
 func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	if err := t.waitReady(ctx, s); err != nil {
 		return err
@@ -77,7 +77,12 @@ func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	if t.info, err = t.client.Discover(ctx); err != nil {
 		return err
 	}
-	t.monitor = t.client.NewMonitor(ctx, s.cfg.Metrics)
+	for _, page := range t.info.Unanswered {
+		s.warnf("the target kept answering %s with HTTP 429 or 5xx, so what that page tells about it is unknown", page)
+	}
+	if t.monitor = t.client.NoMonitor(); !t.info.Router {
+		t.watch(ctx, s)
+	}
 	_, block := t.monitor.CacheSettings()
 	t.BlockSize = cmp.Or(s.cfg.BlockSize, t.info.BlockSize, block)
 	t.CacheTokens = cmp.Or(s.cfg.CacheTokens, t.monitor.CacheTokens())
@@ -95,7 +100,22 @@ func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	if err := t.calibrate(ctx, s, templates); err != nil {
 		return err
 	}
+	if t.info.Router {
+		t.watch(ctx, s) // the probes have made it load the models
+	}
 	return t.probeCache(ctx, text)
+}
+
+// watch finds the target's metrics.
+func (t *target) watch(ctx context.Context, s *selection) {
+	var routed []string
+	if t.info.Router {
+		for _, model := range t.Models {
+			routed = append(routed, model.Name)
+		}
+		slices.Sort(routed)
+	}
+	t.monitor = t.client.NewMonitor(ctx, s.cfg.Metrics, routed...)
 }
 
 func (t *target) waitReady(ctx context.Context, s *selection) error {

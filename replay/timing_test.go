@@ -24,7 +24,7 @@ func TestOnlyOutputEventsAreTimed(t *testing.T) {
 				usage(300*ms, `"prompt_tokens":10,"completion_tokens":3`)
 		})
 		s := r.Summary
-		equal(t, "TTFT, TPOT, end to end, tokens a second", []float64{*s.TTFT.Mean, *s.TPOT.Mean, *s.E2E.Mean, *s.TokensPerSecond.Mean}, []float64{200, 20, 300, 30})
+		equal(t, "TTFT, TPOT, end to end, tokens a second", []float64{*s.TTFT.Mean, *s.TPOT.Mean, *s.E2E.Mean, *s.TokensPerSecond.Mean}, []float64{200, 20, 300, 50})
 		equal(t, "gaps", row.Gaps, []float32{20, 20})
 	})
 	onFakeClock(t, "a reply that is not streamed", func(t *testing.T) {
@@ -89,7 +89,8 @@ func TestTokenCountsAreTheServers(t *testing.T) {
 		onFakeClock(t, name, func(t *testing.T) {
 			r, row := one(t, script)
 			equal(t, "output tokens", r.Summary.OutputTokens, new(12))
-			equal(t, "TPOT", row.TPOT, new(4.0))
+			// Only running counts tell that the first event had two tokens.
+			equal(t, "TPOT", *row.TPOT, map[string]float64{"final usage": 44.0 / 11, "running usage": 44.0 / 10}[name])
 		})
 	}
 	onFakeClock(t, "no usage", func(t *testing.T) {

@@ -27,6 +27,7 @@ type UsageFilter struct {
 	midLine bool // the start of this line has been passed on
 	dropped bool // the previous line was the usage event, so its blank line goes too
 	forced  bool // the server sends counts unasked, so the client expects them
+	ended   bool // a choice has had its finish reason
 }
 
 // Filter returns the bytes to pass on. Like those of Release and Rest, they are
@@ -71,7 +72,7 @@ func mayBeUsage(line []byte) bool {
 func (f *UsageFilter) passesWhole(p []byte) bool {
 	return len(f.partial)+len(f.finish) == 0 && !f.midLine && !f.dropped &&
 		bytes.HasSuffix(p, []byte("\n\n")) && bytes.IndexByte(p, '\n') == len(p)-2 &&
-		afterKey(p, `"prompt_tokens"`) == nil && !finishes(p)
+		!counts(p) && !finishes(p)
 }
 
 // Holding reports whether a finish event is waiting for the next one.
@@ -110,7 +111,7 @@ func (f *UsageFilter) readLine(line []byte) {
 		f.finish = append(f.finish, line...)
 	case !isData || f.forced:
 		f.pass(line)
-	case afterKey(data, `"prompt_tokens"`) != nil:
+	case counts(data):
 		if event := gjson.ParseBytes(data); f.wasAdded(event) {
 			f.restore(event)
 			line, f.dropped = nil, true
@@ -118,6 +119,7 @@ func (f *UsageFilter) readLine(line []byte) {
 		f.pass(line)
 	case finishes(data):
 		f.pass(nil)
+		f.ended = true
 		f.finish = append(f.finish, line...)
 	default:
 		f.pass(line)
@@ -130,8 +132,22 @@ func (f *UsageFilter) wasAdded(event gjson.Result) bool {
 		return false
 	}
 	first := event.Get("choices.0")
-	f.forced = first.Exists() && first.Get("finish_reason").Type == gjson.Null
-	return !first.Exists()
+	if !first.Exists() {
+		return true
+	}
+	if first.Get("finish_reason").Str != "" {
+		f.ended = true
+		return false
+	}
+	// LiteLLM gives its usage event an empty choice.
+	added := f.ended && readChatDelta(first.Get("delta")).size() == 0 && first.Get("text").Str == ""
+	f.forced = !added
+	return added
+}
+
+// counts reports whether an event may have usage, which need not have the prompt's count.
+func counts(data []byte) bool {
+	return afterKey(data, `_tokens"`) != nil && (afterKey(data, `"prompt_tokens"`) != nil || afterKey(data, `"completion_tokens"`) != nil)
 }
 
 // restore ends the held finish event with the members that it lost to the usage event.

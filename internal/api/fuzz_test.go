@@ -72,7 +72,8 @@ func FuzzStream(f *testing.F) {
 		if diff := cmp.Diff(whole, pieced, cmpopts.IgnoreUnexported(Message{}, Text{})); diff != "" {
 			t.Error(diff)
 		}
-		if !bytes.Contains(stream, []byte("prompt_tokens")) && (filtered != string(stream) || refiltered != filtered) {
+		hasUsage := bytes.Contains(stream, []byte("prompt_tokens")) || bytes.Contains(stream, []byte("completion_tokens"))
+		if !hasUsage && (filtered != string(stream) || refiltered != filtered) {
 			t.Errorf("a stream without usage was changed to %q and %q", filtered, refiltered)
 		}
 		if reply := EncodeReply(whole.Choices); !json.Valid(reply) {

@@ -196,7 +196,7 @@ func readMessageEvent(m *Meter, event gjson.Result) output {
 		}
 	case "message_start":
 		m.identify(jsonscan.Member(event, "message"))
-		readInputUsage(m, event.Get("message.usage"))
+		m.readPromptParts(event.Get("message.usage"))
 	case "message_delta":
 		endMessage(m, jsonscan.Member(event, "delta"), jsonscan.Member(event, "usage"))
 	case "message":
@@ -211,24 +211,9 @@ func readMessageEvent(m *Meter, event gjson.Result) output {
 	return output{}
 }
 
-// readInputUsage adds up the prompt: input_tokens leaves out what was cached.
-func readInputUsage(m *Meter, usage gjson.Result) {
-	prompt := count(usage.Get("input_tokens"))
-	if prompt == nil {
-		return
-	}
-	cached := count(usage.Get("cache_read_input_tokens"))
-	for _, part := range []*int{cached, count(usage.Get("cache_creation_input_tokens"))} {
-		if part != nil {
-			*prompt += *part
-		}
-	}
-	m.result.Usage.Prompt, m.result.Usage.Cached = prompt, cached
-}
-
 func endMessage(m *Meter, ending, usage gjson.Result) {
-	readInputUsage(m, usage)
-	m.result.Usage.Output = count(usage.Get("output_tokens"))
+	m.readPromptParts(usage)
+	m.result.Usage.update(Usage{Output: count(usage.Get("output_tokens"))})
 	reasons := map[string]string{"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls", "refusal": "content_filter"}
 	if reason := str(ending.Get("stop_reason")); reason != "" {
 		m.finish(0, cmp.Or(reasons[reason], "other"))

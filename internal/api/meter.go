@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"net/http"
 	"strings"
 	"time"
 
@@ -26,14 +27,13 @@ const (
 	EndTimeout                 // the server was silent for too long
 )
 
-// Usage holds the server's token counts; nil is unknown.
-type Usage struct{ Prompt, Output, Reasoning, Cached *int }
-
 // Result is what a Meter saw. Times are those given to Feed; they are set only
 // for a stream, and FirstAnswer only if Answered.
 type Result struct {
 	Outcome      string // as in a trace
-	ErrorClass   string // for an http_error, if we recognise it
+	ErrorClass   string // for an http_error or a Refusal, if we recognise it
+	Refusal      int    // the status of an error that turned the request away inside a 2xx
+	Silent       bool   // there was no output of any kind
 	FinishReason string // of the first choice
 	ID, Model    string // as the server sent them; the client's data may be in both
 	Usage        Usage
@@ -45,6 +45,7 @@ type Result struct {
 	Answered                bool // some text was neither reasoning nor a tool call
 	FirstAnswer             time.Duration
 	Gaps                    []time.Duration
+	Pace                    Pace // if the meter kept gaps
 }
 
 // Meter follows one reply as it arrives.
@@ -64,6 +65,13 @@ type Meter struct {
 	calls   int  // opened with openCall
 	pooled  bool // a pooling reply had its results
 	result  Result
+
+	now        time.Duration // of the event being read
+	spoke      bool          // there was output
+	summarized bool          // reasoning came as a summary
+	atFirst    int           // the running count of tokens in the first output event
+	totalled   bool          // counts came in an event of no choice
+	prompt     promptParts
 }
 
 // NewMeter starts following a reply whose headers have arrived.
@@ -103,6 +111,7 @@ func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(
 
 func (m *Meter) readEvent(data []byte, at time.Duration) {
 	var held output
+	m.now = at
 	if d, repeated := m.last.repeatedBy(data); repeated {
 		held = m.take(m.last.index, d)
 	} else {
@@ -117,7 +126,7 @@ func (m *Meter) readEvent(data []byte, at time.Duration) {
 		return
 	}
 	if r.Events == 0 {
-		r.FirstOutput = at
+		r.FirstOutput, m.atFirst = at, orZero(r.Usage.Output)
 	} else if m.KeepGaps {
 		r.Gaps = append(r.Gaps, at-r.LastOutput)
 	}
@@ -136,26 +145,35 @@ type choiceReader struct {
 }
 
 func (c choiceReader) readReply(m *Meter, reply gjson.Result) (all output) {
+	var usage Usage
+	var index, choices int
 	for name, value := range jsonscan.Members(reply) {
 		switch name {
 		case "usage":
 			if value.IsObject() {
-				m.result.Usage = readUsage(value)
+				usage = readUsage(value)
 			}
 		case "choices":
 			for choice := range jsonscan.Elements(value) {
-				one := c.readChoice(m, choice)
+				var one output
+				index, one = c.readChoice(m, choice)
+				choices++
 				all = output{all.any || one.any, all.answer || one.answer}
 			}
 		default:
 			m.readCommon(name, value)
 		}
 	}
+	m.result.Usage.update(usage)
+	if usage.Output != nil && choices == 1 {
+		m.choice(index).tokens = *usage.Output
+	} else if usage.Output != nil {
+		m.totalled = true
+	}
 	return all
 }
 
-func (c choiceReader) readChoice(m *Meter, choice gjson.Result) output {
-	var index int
+func (c choiceReader) readChoice(m *Meter, choice gjson.Result) (index int, held output) {
 	var reason string
 	var said gjson.Result
 	for name, value := range jsonscan.Members(choice) {
@@ -169,7 +187,7 @@ func (c choiceReader) readChoice(m *Meter, choice gjson.Result) output {
 		}
 	}
 	m.finish(index, reason)
-	return m.add(index, c.read(said))
+	return index, m.add(index, c.read(said))
 }
 
 // readCommon reads the members that every API's replies have.
@@ -186,8 +204,20 @@ func (m *Meter) readCommon(name string, value gjson.Result) {
 		keep(&m.result.Model)
 	case "error":
 		m.failed = m.failed || value.Type != gjson.Null
+		m.readRefusal(value)
 	case "object":
 		m.failed = m.failed || value.Str == "error" // vLLM up to 0.10
+	}
+}
+
+// readRefusal keeps the code of an error that takes the place of a status. SGLang
+// sends its 200 before it finds that its queue is full.
+func (m *Meter) readRefusal(failure gjson.Result) {
+	if m.spoke || !failure.IsObject() {
+		return
+	}
+	if code := int(failure.Get("code").Int()); code >= 400 && code < 500 || code == http.StatusServiceUnavailable {
+		m.result.Refusal, m.result.ErrorClass = code, errorClass([]byte(failure.Raw))
 	}
 }
 
@@ -210,13 +240,21 @@ func (m *Meter) add(index int, d delta) output {
 }
 
 func (m *Meter) take(index int, d delta) output {
-	if c := m.choice(index); m.KeepText {
+	c, some := m.choice(index), d.size() > 0
+	m.spoke = m.spoke || some
+	if some && m.KeepGaps && m.result.Streamed {
+		if c.flows == nil {
+			c.flows = &flows{}
+		}
+		c.flows.add(d, m.now)
+	}
+	if m.KeepText {
 		m.text += d.size()
 		if m.text <= maxReply {
 			c.add(d)
 		}
 	}
-	return output{d.size() > 0, d.content != ""}
+	return output{some, d.content != ""}
 }
 
 // addMessage adds what an unstreamed reply said.
@@ -250,19 +288,6 @@ func (m *Meter) finish(index int, reason string) {
 	}
 }
 
-func readUsage(v gjson.Result) Usage {
-	u := Usage{
-		Prompt:    count(v.Get("prompt_tokens")),
-		Output:    count(v.Get("completion_tokens")),
-		Reasoning: count(v.Get("completion_tokens_details.reasoning_tokens")),
-		Cached:    count(v.Get("prompt_tokens_details.cached_tokens")),
-	}
-	if u.Reasoning == nil {
-		u.Reasoning = count(v.Get("reasoning_tokens")) // SGLang
-	}
-	return u
-}
-
 // Finish ends the reply and judges it. Call it once.
 func (m *Meter) Finish(end Ending) Result {
 	r := &m.result
@@ -276,6 +301,9 @@ func (m *Meter) Finish(end Ending) Result {
 	if len(m.choices) > 0 {
 		r.FinishReason = m.choices[0].finish
 	}
+	r.Silent = m.accepted() && !m.spoke && !m.tooBig
+	m.settleOutput()
+	r.Pace = m.pace()
 	if m.KeepText && m.text <= maxReply && !m.tooBig {
 		for _, c := range m.choices {
 			r.Choices = append(r.Choices, c.message())

@@ -74,7 +74,7 @@ func TestRoleAndFinishEventsAreNotOutput(t *testing.T) {
 		Outcome: "ok", FinishReason: "stop", Usage: Usage{Prompt: new(100), Output: new(3)},
 		Choices:  []Message{{Role: RoleAssistant, Parts: []Part{{Text: Text{Value: "aaa"}}}}},
 		Streamed: true, Events: 3, FirstOutput: 200 * ms, LastOutput: 240 * ms, Gaps: []time.Duration{20 * ms, 20 * ms},
-		Answered: true, FirstAnswer: 200 * ms,
+		Answered: true, FirstAnswer: 200 * ms, Pace: Pace{Tokens: 2, Time: 40 * ms},
 	})
 }
 
@@ -109,7 +109,7 @@ func TestGapsAreBetweenEventsNotTokens(t *testing.T) {
 	three := says(`"content":"a b c"`)
 	r := measure(EndClean, timed{100 * ms, word}, timed{130 * ms, three}, timed{160 * ms, three}, timed{161 * ms, stop}, timed{162 * ms, counted(7)})
 	same(t, "gaps", r.Gaps, []time.Duration{30 * ms, 30 * ms})
-	same(t, "time per token", (r.LastOutput-r.FirstOutput)/time.Duration(*r.Usage.Output-1), 10*ms)
+	same(t, "pace", r.Pace, Pace{Tokens: 6, Time: 60 * ms})
 	same(t, "gaps of one event", untimed(EndClean, word, stop).Gaps, nil)
 }
 
@@ -175,6 +175,7 @@ func TestStreamReadsTheSameHoweverItIsCut(t *testing.T) {
 		Outcome: "ok", FinishReason: "stop", Usage: Usage{Prompt: new(100), Output: new(4)},
 		Choices:  []Message{{Role: RoleAssistant, Parts: []Part{{Text: Text{Value: "a b é 你"}}}}},
 		Streamed: true, Events: 2, FirstOutput: ms, LastOutput: ms, Gaps: []time.Duration{0}, Answered: true, FirstAnswer: ms,
+		Pace: Pace{Tokens: 2},
 	}
 	for _, pieces := range cuts(stream) {
 		m := streamMeter()

@@ -58,6 +58,8 @@ type choice struct {
 	reasoning []byte
 	calls     []struct{ name, arguments []byte }
 	finish    string
+	tokens    int    // as an event of this choice alone counted them
+	flows     *flows // if the meter keeps gaps
 }
 
 func (c *choice) add(d delta) {

@@ -228,6 +228,7 @@ func readResponse(m *Meter, event gjson.Result) output {
 	case "response.output_text.delta", "response.refusal.delta":
 		return m.add(0, spoken(jsonscan.Member(event, "delta"), gjson.Result{}))
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
+		m.summarized = m.summarized || kind == "response.reasoning_summary_text.delta"
 		return m.add(0, spoken(gjson.Result{}, jsonscan.Member(event, "delta")))
 	case "response.output_item.added":
 		if item := jsonscan.Member(event, "item"); strings.HasSuffix(jsonscan.Member(item, "type").Str, "_call") {
@@ -235,12 +236,16 @@ func readResponse(m *Meter, event gjson.Result) output {
 		}
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
 		return m.add(0, m.extendCall(jsonscan.Member(event, "delta")))
-	case "response.created":
+	case "response.created", "response.in_progress":
 		m.identify(jsonscan.Member(event, "response"))
+		if early := readResponsesUsage(event.Get("response.usage")); orZero(early.Prompt) > 0 {
+			m.result.Usage.update(Usage{Prompt: early.Prompt, Cached: early.Cached})
+		}
 	case "response.completed", "response.incomplete", "response.failed":
 		endResponse(m, jsonscan.Member(event, "response"))
 	case "error":
 		m.failed = true
+		m.readRefusal(either(event, "error", "@this"))
 	case "": // a whole reply, or an error in chat's form
 		var reply Request
 		for item := range jsonscan.Elements(jsonscan.Member(event, "output")) {
@@ -256,12 +261,7 @@ func readResponse(m *Meter, event gjson.Result) output {
 
 func endResponse(m *Meter, response gjson.Result) {
 	m.identify(response)
-	if usage := response.Get("usage"); usage.IsObject() {
-		m.result.Usage = Usage{
-			Prompt: count(usage.Get("input_tokens")), Cached: count(usage.Get("input_tokens_details.cached_tokens")),
-			Output: count(usage.Get("output_tokens")), Reasoning: count(usage.Get("output_tokens_details.reasoning_tokens")),
-		}
-	}
+	m.result.Usage.update(readResponsesUsage(response.Get("usage")))
 	reasons := map[string]string{"completed": "stop", "incomplete": "length", "failed": "error", "cancelled": "abort"}
 	if m.calls > 0 {
 		reasons["completed"] = "tool_calls"

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -120,14 +121,16 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
 		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
-		step, err := s.try(ctx, cfg, load, stepName(n))
+		step, err := s.step(ctx, cfg, load, n)
+		if err == nil || step.record != nil && ctx.Err() == nil {
+			s.result.Steps = append(s.result.Steps, step)
+		}
 		if errors.Is(err, schedule.ErrNothingSelected) && n > 1 {
 			s.result.warnf("the trace has too few sessions to try %s", Describe(s.By, load))
 			return nil
 		} else if err != nil {
 			return err
 		}
-		s.result.Steps = append(s.result.Steps, step)
 		s.log.Printf("step %d: %s", n, step.Verdict())
 
 		if len(s.Steps) > 0 {
@@ -155,7 +158,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	}
 	step := newStep(load, record)
 	for _, v := range record.Objectives.Each {
-		if v.Covered == 0 && load > 0 && !step.StoppedEarly {
+		if v.Covered == 0 && load > 0 && !step.StoppedEarly && step.Outcome != Unmeasured {
 			return Step{}, fmt.Errorf("the objective %s covers no request at %s; check its class or model, and that the requests are streamed",
 				v.Objective, Describe(s.By, load))
 		}
@@ -172,6 +175,9 @@ func (s Step) Verdict() string {
 	case s.Outcome == Passed:
 		return "pass"
 	case s.Outcome == Unmeasured:
+		if short := evaluate.Shortages(s.record); len(short) > 0 {
+			return "the generator ran out of " + short[0].What
+		}
 		return "the generator fell behind"
 	case s.StoppedEarly:
 		return "fail, stopped early: " + strings.Join(s.WhatFailed, ", ")

@@ -130,6 +130,9 @@ func (r *Result) stepsBlock() document.Block {
 		if s.StoppedEarly {
 			outcome += ", cut short"
 		}
+		if s.Repeated > 0 {
+			outcome += ", repeated"
+		}
 		add(r.load(&s.Load), s, outcome)
 	}
 	return block

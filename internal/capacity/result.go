@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/metric"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -59,6 +61,7 @@ type Step struct {
 	Outcome      string   `json:"outcome"`
 	WhatFailed   []string `json:"what_failed"`
 	StoppedEarly bool     `json:"stopped_early"`
+	Repeated     int      `json:"repeated"` // times, after an outage
 	Dir          string   `json:"dir"`
 
 	Completed            int      `json:"completed"`
@@ -116,6 +119,10 @@ func newStep(load float64, r *result.Record) Step {
 		step.Outcome = Unmeasured
 	case len(step.WhatFailed) > 0:
 		step.Outcome = Failed
+		// They count as the worst latency, and are in none of the step's figures.
+		if s.Failed > 0 {
+			step.WhatFailed = append(step.WhatFailed, fmt.Sprintf("%s failed (%s)", words.Some(s.Failed, "request"), words.Tally(s.Errors)))
+		}
 	}
 	return step
 }
@@ -248,7 +255,11 @@ func (r *Result) checkBracket(o Options) {
 		above := r.HighestPass == nil || s.Load > *r.HighestPass
 		if s.Outcome == Unmeasured && above && (r.LowestFail == nil || s.Load < *r.LowestFail) && !r.GeneratorLimited {
 			r.GeneratorLimited = true
-			r.warnf("the load generator was the limit at %g, so the server may hold more; give the generator cores of its own", s.Load)
+			advice := "give the generator cores of its own"
+			if short := evaluate.Shortages(s.record); len(short) > 0 {
+				advice = "the generator ran out of " + short[0].What + ": " + short[0].Advice
+			}
+			r.warnf("the load generator was the limit at %g, so the server may hold more; %s", s.Load, advice)
 		}
 	}
 	switch {

@@ -44,7 +44,7 @@ type mark struct{ failed, measured, missed bool }
 
 // judged leaves out what was not the server's doing.
 func judged(r *result.Row) bool {
-	return r.Result != result.Skipped && r.Error != result.ReasonAsRecorded && r.Error != result.ReasonHopeless
+	return r.Result != result.Skipped && r.Error != result.ReasonAsRecorded && r.Error != result.ReasonHopeless && !isShortage(r.Error)
 }
 
 func (o Objective) covers(r *result.Row) bool {
@@ -78,6 +78,9 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 			continue
 		}
 		v.Covered++
+		if o.lumped(r) {
+			v.Lumped++
+		}
 		all.add(own)
 		marks[i].measured = true
 		if o.meets(o.statistic(own)) {
@@ -99,9 +102,12 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 	return v
 }
 
-// values appends a request's samples of the metric; the worst possible if it failed.
+// lumped reports whether a reply came in a way that hides what the objective limits.
+func (o Objective) lumped(r *result.Row) bool { return o.metric.OfPace && r.Lumped }
+
+// values appends a request's samples of the metric; the worst possible if it failed or was lumped.
 func (o Objective) values(s stats.Sample, r *result.Row) stats.Sample {
-	m, failed := o.metric, r.Result != result.Completed
+	m, failed := o.metric, r.Result != result.Completed || o.lumped(r)
 	switch {
 	case m == metric.Errors && failed:
 		return append(s, 1)

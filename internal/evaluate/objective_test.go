@@ -28,7 +28,7 @@ func TestObjectivesCountFailuresAsMissesAndAddTheLag(t *testing.T) {
 		"e2e.mean<1h":               {false, nil},
 		"tpot.p50<10ms":             {true, new(10.0)},
 		"itl.p90<1s":                {false, nil},
-		"tok_s.p50>100":             {true, new(150.0)},
+		"tok_s.p50>100":             {true, new(100.0)},
 		"tok_s.min>1":               {false, new(0.0)},
 		"errors<20%":                {true, new(0.2)},
 		"errors<0.1":                {false, new(0.2)},

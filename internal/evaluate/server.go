@@ -24,6 +24,9 @@ func ServerFigures(seen server.Observation) result.Server {
 		Requests:      seen.Requests,
 		Queue:         seen.Queue,
 		Prefill:       seen.Prefill,
+		TTFT:          seen.TTFT,
+		Drafted:       seen.Drafted,
+		Accepted:      seen.Accepted,
 		Samples:       samples,
 	}
 }

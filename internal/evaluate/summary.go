@@ -58,6 +58,12 @@ func summarize(rows *rowtable.Table) (s result.Summary, repeats []totals) {
 			if r.ObservedCache != "" {
 				anyObserved = true
 			}
+			if r.Lumped {
+				s.Lumped++
+			}
+			if r.TPOTEstimated {
+				s.TPOTEstimated++
+			}
 		case result.Failed:
 			s.Failed++
 			s.Errors[r.Error]++

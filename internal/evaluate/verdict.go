@@ -55,7 +55,8 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 	r.checkCache(rows)
 	r.checkTokens(rows)
 	r.checkFaithful(seen)
-	r.attribute()
+	r.checkStreams()
+	r.attribute(rows)
 	if err := rows.Err(); err != nil {
 		r.invalidf("its figures are wrong: %v", err)
 	}
@@ -107,6 +108,10 @@ func (r review) checkEnding() {
 func (r review) checkGenerator() {
 	if n := r.Summary.Skips[result.ReasonOverload]; n > 0 {
 		r.invalidf("%s %s not sent because too many were open already; lower the load or set --max-concurrency", words.Some(n, "request"), words.Were(n))
+	}
+	for _, s := range Shortages(r.Record) {
+		lost := r.Summary.Skips[s.reason] + r.Summary.Cancels[s.reason]
+		r.invalidf("the load generator ran out of %s, which cost %s; %s", s.What, words.Some(lost, "request"), s.Advice)
 	}
 	// Without the summary, which has the skips, only the lag can be the cause.
 	withoutSkips := result.Record{Contract: r.Contract, Fidelity: r.Fidelity}

@@ -30,6 +30,8 @@ type Metric struct {
 	PerGap bool
 	// StreamsOnly is set if an unstreamed request has no value, and so is not judged even when it fails.
 	StreamsOnly bool
+	// OfPace is set if it tells how fast tokens came, so that a reply in one lump misses any limit on it.
+	OfPace bool
 	// OfAllSent has the summary cover failed and cancelled requests too.
 	OfAllSent bool
 

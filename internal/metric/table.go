@@ -29,14 +29,14 @@ var (
 		listed:    ifAnswersCameLater,
 	}
 	TPOT = &Metric{
-		Name: "tpot", Label: "TPOT", Unit: Milliseconds, StreamsOnly: true,
+		Name: "tpot", Label: "TPOT", Unit: Milliseconds, StreamsOnly: true, OfPace: true,
 		Read:      func(r *result.Row) (float64, bool) { return known(r.TPOT) },
 		InLatency: func(l *result.Latency) *result.Distribution { return &l.TPOT },
 		Objective: true, Compared: middleAndTail, Main: true, listed: always,
 	}
 	ITL = &Metric{
 		Name: "itl", Label: "ITL", heading: "ITL per event, ms", Unit: Milliseconds, StreamsOnly: true,
-		NeedsGaps: true, PerGap: true,
+		NeedsGaps: true, PerGap: true, OfPace: true,
 		InLatency: func(l *result.Latency) *result.Distribution { return &l.ITL },
 		Objective: true, Compared: middleAndTail, listed: always,
 	}
@@ -48,7 +48,7 @@ var (
 		Compared: middleAndTail, Main: true, ListedByMarker: true, listed: always,
 	}
 	TokensPerSecond = &Metric{
-		Name: "tok_s", Label: "tokens/s", heading: "Tokens/s per request", Unit: TokenRate, HigherIsBetter: true, StreamsOnly: true,
+		Name: "tok_s", Label: "tokens/s", heading: "Tokens/s per request", Unit: TokenRate, HigherIsBetter: true, StreamsOnly: true, OfPace: true,
 		Read:      func(r *result.Row) (float64, bool) { return known(r.TokensPerSecond()) },
 		InLatency: func(l *result.Latency) *result.Distribution { return &l.TokensPerSecond },
 		Objective: true, Compared: middle, listed: always,

@@ -46,7 +46,9 @@ func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
 	defer rows.Close()
 	computed := evaluate.Summarize(rows)
 	dropLaterMetrics(t, &computed)
-	if diff := cmp.Diff(record.Summary, computed, cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty()); diff != "" {
+	// That release counted the first token in tok_s, but not its time.
+	corrected := cmpopts.IgnoreFields(result.Latency{}, "TokensPerSecond")
+	if diff := cmp.Diff(record.Summary, computed, cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty(), corrected); diff != "" {
 		t.Errorf("the rows no longer give the summary (-saved +computed):\n%s", diff)
 	}
 	again := evaluate.Run(record.Contract, rows, nil, evaluate.Evidence{}).Spread

@@ -26,6 +26,9 @@ func totals(s *result.Summary) (facts document.Facts) {
 			counts += fmt.Sprintf(", %s %s (%s)", words.Count(group.n), group.name, words.Tally(group.reasons))
 		}
 	}
+	if s.Lumped > 0 {
+		counts += fmt.Sprintf("; %s arrived in one lump", words.Count(s.Lumped))
+	}
 	facts.Add("Requests", "%s", counts)
 	facts.Add("Throughput", "%s requests/s, %s output tokens/s, %s total tokens/s over %s",
 		words.Number(s.RequestThroughput), words.Number(s.OutputThroughput), words.Number(s.TotalTokenThroughput), words.Seconds(s.Duration))
@@ -159,6 +162,7 @@ func serverFacts(r *result.Record) (facts document.Facts) {
 	}
 	if a := r.Attribution; a != nil {
 		part(a.Outside, words.Millis(a.Outside)+" outside the engine")
+		part(a.Intake, words.Millis(a.Intake)+" in its intake")
 		part(a.Queue, words.Millis(a.Queue)+" in its queue")
 		part(a.Prefill, words.Millis(a.Prefill)+" in prefill")
 		flush("Mean TTFT")
@@ -174,6 +178,9 @@ func serverFacts(r *result.Record) (facts document.Facts) {
 	flush("Server peaks")
 	if s.Preemptions != nil && *s.Preemptions > 0 {
 		facts.Add("Preemptions", "%s", words.Number(s.Preemptions))
+	}
+	if s.Drafted != nil && s.Accepted != nil && *s.Drafted > 0 {
+		facts.Add("Speculation", "%s of %s drafted tokens accepted", words.Percent(stats.Ratio(*s.Accepted, *s.Drafted)), words.Count(int(*s.Drafted)))
 	}
 	if c := r.ColdStart; c != nil {
 		part(c.Probe, "first probe "+words.Millis(c.Probe))
@@ -239,6 +246,8 @@ func objectiveValue(v result.Verdict) string {
 	switch {
 	case v.Covered == 0:
 		return "no request"
+	case v.Lumped > 0 && (v.Value == nil || *v.Value == 0):
+		return words.Count(v.Lumped) + " in one lump"
 	case v.Value == nil:
 		return "failures"
 	}

@@ -29,7 +29,7 @@ func Save(dir string, d *document.Document) error {
 }
 
 const definitions = "TTFT runs from the send to the first event with text, reasoning or a tool call; a role event is not one. " +
-	"TPOT is the time from that event to the last, over the output tokens less one. ITL is the gap between events, which can hold several tokens. " +
+	"TPOT is the time from that event to the last, over the tokens streamed in between. ITL is the gap between events, which can hold several tokens. " +
 	"Only completed requests count, and objectives add the send lag."
 
 // SaveRun writes a run's report to a directory.
@@ -122,8 +122,12 @@ func conclusions(r *result.Record) []string {
 			words.Millis(cold.P50), words.Count(cold.Count), words.Millis(warm.P50), words.Count(warm.Count))
 	}
 	if a := r.Attribution; a != nil && a.Outside != nil {
-		add("of the mean TTFT of %s, %s is spent outside the engine, %s in its queue and %s in prefill",
-			words.Millis(a.TTFT), words.Millis(a.Outside), words.Millis(a.Queue), words.Millis(a.Prefill))
+		intake := ""
+		if a.Intake != nil {
+			intake = words.Millis(a.Intake) + " in tokenizing and waiting for its step, "
+		}
+		add("of the mean TTFT of %s, %s is spent outside the engine, %s%s in its queue and %s in prefill",
+			words.Millis(a.TTFT), words.Millis(a.Outside), intake, words.Millis(a.Queue), words.Millis(a.Prefill))
 	}
 	lines = append(lines, r.Warnings...)
 	if len(r.Spread) == 0 {

@@ -67,6 +67,9 @@ var columns = []column{
 	{"recorded_cached_tokens", func(r *result.Row) string { return integer(r.RecordedCached) }},
 	{"recorded_ttft_ms", func(r *result.Row) string { return decimal(r.RecordedTTFT, 3) }},
 	{"recorded_e2e_ms", func(r *result.Row) string { return decimal(r.RecordedE2E, 3) }},
+	{"replies", func(r *result.Row) string { return integer(&r.Replies) }},
+	{"lumped", func(r *result.Row) string { return boolean(&r.Lumped) }},
+	{"tpot_estimated", func(r *result.Row) string { return boolean(&r.TPOTEstimated) }},
 }
 
 func metricColumn(m *metric.Metric) column {

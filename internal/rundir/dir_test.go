@@ -78,7 +78,7 @@ func TestTheCSVOpensWithTheFixedColumnsAndHoldsNoFormula(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, want := range []string{"ttft_ms,total_s,tok_s,prompt_tokens,output_tokens,ok,error", ",0.001000,,,,false,timeout", "80.000,0.100000,150.000,100,3,true,"} {
+	for i, want := range []string{"ttft_ms,total_s,tok_s,prompt_tokens,output_tokens,ok,error", ",0.001000,,,,false,timeout", "80.000,0.100000,100.000,100,3,true,"} {
 		if got := strings.Join(table[i][:7], ","); got != want {
 			t.Errorf("line %d starts %q, want %q", i+1, got, want)
 		}

@@ -18,7 +18,7 @@ var claims = []string{RecordFile, ParquetFile, CSVFile, CapacityFile}
 
 func isClaim(file string) bool { return slices.Contains(claims, file) }
 
-var stepFolder = regexp.MustCompile(`^` + StepsDir + `/(baseline|\d+)/`)
+var stepFolder = regexp.MustCompile(`^` + StepsDir + `/(baseline|\d+(-\d+)?)/`)
 
 func isInStep(file string) bool { return stepFolder.MatchString(file) }
 

@@ -2,8 +2,11 @@ package server
 
 import "strconv"
 
-// cacheTokens is SGLang's pool of tokens.
-var cacheTokens = quantity{"sglang:max_total_num_tokens"}
+// SGLang's pool of tokens, and its second tier in the host's memory.
+var (
+	cacheTokens = quantity{"sglang:max_total_num_tokens"}
+	hostTokens  = quantity{"sglang:hicache_host_total_tokens"}
+)
 
 // CacheTokens is the size of the prefix caches of all the engines that are watched,
 // or zero if one of them does not tell.
@@ -22,6 +25,9 @@ func (m *Monitor) CacheTokens() (tokens int) {
 }
 
 func (m Metrics) cacheTokens() (tokens int) {
+	if host := m.sum(hostTokens); host != nil && *host > 0 {
+		return 0 // how far the tiers overlap depends on a policy that is not told
+	}
 	if pool := m.sum(cacheTokens); pool != nil {
 		return int(*pool)
 	}
@@ -31,7 +37,11 @@ func (m Metrics) cacheTokens() (tokens int) {
 	}
 	// vLLM has a series for each data-parallel engine, with its own tokens but the blocks of all.
 	if size, err := strconv.Atoi(settings["kv_cache_size_tokens"]); err == nil {
-		return size * len(m["vllm:cache_config_info"].GetMetric())
+		engines := map[string]bool{}
+		for _, s := range m.series(cacheConfig) {
+			engines[label(s, "engine")] = true
+		}
+		return size * len(engines)
 	}
 	blocks, _ := strconv.Atoi(settings["num_gpu_blocks"])
 	return blocks * m.BlockSize()

@@ -18,6 +18,7 @@ import (
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // PhaseHeader lets the server's logs, or a proxy, tell our requests apart.
@@ -31,7 +32,7 @@ const (
 	PhaseMeasure = "measure"
 )
 
-// Client sends to one server. It follows no redirect and retries nothing.
+// Client sends to one server. It follows no redirect, and Send retries nothing.
 type Client struct {
 	Endpoint      *transport.Endpoint
 	Transport     http.RoundTripper
@@ -60,16 +61,24 @@ type Answer struct {
 	api.Result
 	Sent    time.Time
 	Elapsed time.Duration
-	Status  int    // zero if no headers arrived
+	Status  int    // zero if no headers arrived; a Refusal takes the place of its 200
 	Cause   string // of a network failure
+	// Shortage is a row's reason, if the call failed for what this machine lacked.
+	Shortage string
+
+	retryAfter time.Duration
+}
+
+var shortageReasons = map[string]string{
+	transport.NoDescriptors: result.ReasonNoDescriptors, transport.NoPorts: result.ReasonNoPorts, transport.NoMemory: result.ReasonNoMemory,
 }
 
 // Failure names what went wrong with a call: by a class, never in the server's words.
 func (a *Answer) Failure() string {
-	if a.Outcome == trace.HTTPError {
+	if a.Outcome == trace.HTTPError || a.Refusal != 0 {
 		return cmp.Or(a.ErrorClass, fmt.Sprintf("http_%d", a.Status))
 	}
-	return a.Outcome
+	return cmp.Or(a.Shortage, a.Outcome)
 }
 
 func (c *Client) newRequest(ctx context.Context, method, path string, call Call) *http.Request {
@@ -128,6 +137,7 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 			a.Outcome = trace.Cancelled
 		default:
 			a.Outcome, a.Cause = trace.Unreachable, transport.Cause(err)
+			a.Shortage = shortageReasons[a.Cause]
 		}
 		return a
 	}
@@ -142,7 +152,9 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 		a.Elapsed = time.Since(a.Sent)
 		meter.Feed(buffer[:n], a.Elapsed)
 		if err != nil {
-			end = ending(ctx, err)
+			if end = ending(ctx, err); end == api.EndBroken {
+				a.Shortage = shortageReasons[transport.Shortage(err)]
+			}
 			break
 		}
 		if call.CancelAfterEvents > 0 && meter.Events() >= call.CancelAfterEvents {
@@ -154,7 +166,10 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 			watchdog.Heard()
 		}
 	}
-	a.Status, a.Result = response.StatusCode, meter.Finish(end)
+	a.Result = meter.Finish(end)
+	if a.Status = cmp.Or(a.Refusal, response.StatusCode); passing(a.Status) {
+		a.retryAfter = retryAfter(response.Header)
+	}
 	return a
 }
 
@@ -193,12 +208,4 @@ func (c *Client) fetch(ctx context.Context, method, path string) (page, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxPage))
 	return page{response.StatusCode, response.Header, body}, err
-}
-
-// get returns a page's body, or nil if the server has no such page.
-func (c *Client) get(ctx context.Context, path string) []byte {
-	if p, err := c.fetch(ctx, http.MethodGet, path); err == nil && p.status == http.StatusOK {
-		return p.body
-	}
-	return nil
 }

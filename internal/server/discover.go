@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -27,6 +29,9 @@ type Info struct {
 	BlockSize int
 	Slots     int  // llama.cpp's
 	NoListing bool // /v1/models is a 404: a wrong URL, or a gateway that hides it
+	Router    bool // llama.cpp's, whose pages are each about one model
+	// Unanswered are the pages that stayed busy or broken, so that what they tell is unknown.
+	Unanswered []string
 }
 
 // Model is one that a server offers.
@@ -38,7 +43,7 @@ type Model struct {
 // Discover asks a server what it is, without running any inference. It fails
 // only if nothing answers or the key is refused, since gateways hide most pages.
 func (c *Client) Discover(ctx context.Context) (*Info, error) {
-	listing, err := c.fetch(ctx, http.MethodGet, "/v1/models")
+	listing, err := c.insist(ctx, http.MethodGet, "/v1/models")
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -49,6 +54,10 @@ func (c *Client) Discover(ctx context.Context) (*Info, error) {
 	}
 	info := &Info{Simulated: listing.header.Get("X-Tokentape-Simulated") == "true"}
 	info.NoListing = listing.status == http.StatusNotFound
+	if passing(listing.status) {
+		info.Unanswered = []string{"/v1/models"}
+		return info, nil
+	}
 	if listing.status == http.StatusOK {
 		for _, m := range gjson.GetBytes(listing.body, "data").Array() {
 			// An adapter lists no length; it has its base model's, which comes first.
@@ -63,22 +72,50 @@ func (c *Client) Discover(ctx context.Context) (*Info, error) {
 		}
 	}
 
+	c.readSettings(ctx, info, listing.body)
+	return info, nil
+}
+
+// readSettings reads the pages on which each engine tells about itself.
+func (c *Client) readSettings(ctx context.Context, info *Info, listing []byte) {
+	get := func(path string) gjson.Result {
+		p, err := c.insist(ctx, http.MethodGet, path)
+		if passing(p.status) {
+			route, _, _ := strings.Cut(path, "?")
+			info.Unanswered = append(info.Unanswered, route)
+		}
+		if err != nil || p.status != http.StatusOK {
+			return gjson.Result{}
+		}
+		return gjson.ParseBytes(p.body)
+	}
 	switch info.Engine {
 	case LlamaCpp:
-		props := gjson.ParseBytes(c.get(ctx, "/props"))
+		props := get("/props")
 		info.Version, info.Slots = props.Get("build_info").Str, int(props.Get("total_slots").Int())
-		info.BlockSize = 1
-		for i := range info.Models {
-			m := &info.Models[i]
-			m.Context = cmp.Or(m.Context, int(props.Get("default_generation_settings.n_ctx").Int()))
+		info.BlockSize, info.Router = 1, props.Get("role").Str == "router"
+		for i, listed := range gjson.GetBytes(listing, "data").Array() {
+			m, own := &info.Models[i], props
+			if info.Router && listed.Get("status.value").Str == "loaded" {
+				own = get(about("/props", m.Name))
+			}
+			m.Context = cmp.Or(m.Context, int(own.Get("default_generation_settings.n_ctx").Int()))
 		}
 	case SGLang:
-		settings := gjson.ParseBytes(c.get(ctx, "/get_server_info"))
+		settings := get("/server_info")
+		if !settings.Exists() {
+			settings = get("/get_server_info") // its name in older releases
+		}
 		info.Version, info.BlockSize = settings.Get("version").Str, int(settings.Get("page_size").Int())
 	default:
-		info.Version = gjson.GetBytes(c.get(ctx, "/version"), "version").Str
+		info.Version = get("/version").Get("version").Str
 	}
-	return info, nil
+}
+
+// about is the path of a router's page on one model. Asking must not load the
+// model, which could put out another.
+func about(path, model string) string {
+	return path + "?" + url.Values{"model": {model}, "autoload": {"false"}}.Encode()
 }
 
 // Find returns the model of a name, or nil.
@@ -95,7 +132,14 @@ func (c *Client) unreachable(cause string) error {
 	if cause == transport.Untrusted {
 		return fmt.Errorf("%s has an %s; name its authority with --ca-file", c.Endpoint, cause)
 	}
-	return fmt.Errorf("cannot reach %s (%s); check --target and that the server is up", c.Endpoint, cause)
+	if shortageReasons[cause] != "" {
+		return fmt.Errorf("this machine could not open a connection to %s (%s); check its limits, such as ulimit -n", c.Endpoint, cause)
+	}
+	return unavailableError{fmt.Errorf("cannot reach %s (%s); check --target and that the server is up", c.Endpoint, cause)}
+}
+
+func (c *Client) busy(what string, status int) error {
+	return unavailableError{fmt.Errorf("%s answered %s with HTTP %d, %d times over; check --target and the server's log", c.Endpoint, what, status, retries+1)}
 }
 
 func (c *Client) unauthorized(status int) error {

@@ -31,7 +31,7 @@ func TestCountersAddUpOverEnginesAndAreUnknownIfAbsent(t *testing.T) {
 		"other 1\n":                      nil,
 		`[{"not":"prometheus"}]`:         nil,
 	} {
-		if diff := cmp.Diff(want, parseMetrics([]byte(page)).sum(cacheHits)); diff != "" {
+		if diff := cmp.Diff(want, parseMetrics([]byte(page)).cacheHits()); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", page, diff)
 		}
 	}

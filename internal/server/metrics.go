@@ -11,6 +11,8 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/tokentape/tokentape/internal/base/stats"
 )
 
 // Metrics is one scrape of a Prometheus page. A missing page is an empty one.
@@ -25,15 +27,22 @@ var (
 	kvUse   = quantity{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio"}
 
 	preemptions = quantity{"vllm:num_preemptions_total", "sglang:num_retracted_requests_total"}
-	cacheHits   = quantity{
-		"vllm:prompt_tokens_cached_total", "vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total", "sglang:cached_tokens_total",
-	}
-	cacheQueries = quantity{"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total", "sglang:prompt_tokens_total"}
+	drafted     = quantity{"vllm:spec_decode_num_draft_tokens_total"}
+	accepted    = quantity{"vllm:spec_decode_num_accepted_tokens_total"}
+
+	// Of all prompts, from whichever cache.
+	cachedTokens = quantity{"vllm:prompt_tokens_cached_total", "sglang:cached_tokens_total"}
+	promptTokens = quantity{"vllm:prompt_tokens_total", "sglang:prompt_tokens_total"}
+	// vLLM looks a prompt up in its own cache if it has one, and the rest in a connector's.
+	localHits       = quantity{"vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"}
+	localQueries    = quantity{"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"}
+	externalHits    = quantity{"vllm:external_prefix_cache_hits_total"}
+	externalQueries = quantity{"vllm:external_prefix_cache_queries_total"}
 
 	// Histograms, in seconds.
 	queueTime   = quantity{"vllm:request_queue_time_seconds", "sglang:queue_time_seconds"}
 	prefillTime = quantity{"vllm:request_prefill_time_seconds"}
-	engineTTFT  = quantity{"sglang:time_to_first_token_seconds"}
+	engineTTFT  = quantity{"vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds"}
 	// llama.cpp has only a counter.
 	promptSeconds = quantity{"llamacpp:prompt_seconds_total"}
 
@@ -49,12 +58,35 @@ func parseMetrics(page []byte) Metrics {
 	return families
 }
 
+// series are those of one name, without any that another already includes.
+func (m Metrics) series(name string) []*dto.Metric {
+	// Some releases and relays write the colon as an underscore.
+	all := cmp.Or(m[name], m[strings.Replace(name, ":", "_", 1)]).GetMetric()
+	if !slices.Contains(running, name) && !slices.Contains(waiting, name) {
+		return all
+	}
+	// SGLang gives its queues whole under an empty priority, and again for each priority.
+	whole := slices.DeleteFunc(slices.Clone(all), func(s *dto.Metric) bool { return label(s, "priority") != "" })
+	if len(whole) == 0 {
+		return all
+	}
+	return whole
+}
+
+func label(s *dto.Metric, name string) string {
+	for _, l := range s.GetLabel() {
+		if l.GetName() == name {
+			return l.GetValue()
+		}
+	}
+	return ""
+}
+
 // values are those of each model, engine or GPU; for a histogram, its sum or its count.
 func (m Metrics) values(q quantity, counts bool) (values []float64) {
 	for _, name := range q {
-		// Some releases and relays write the colon as an underscore.
-		family, seen := cmp.Or(m[name], m[strings.Replace(name, ":", "_", 1)]), map[string]bool{}
-		for _, s := range family.GetMetric() {
+		seen := map[string]bool{}
+		for _, s := range m.series(name) {
 			v := s.GetCounter().GetValue() + s.GetGauge().GetValue() + s.GetUntyped().GetValue() + s.GetHistogram().GetSampleSum()
 			if counts {
 				v = float64(s.GetHistogram().GetSampleCount())
@@ -99,7 +131,25 @@ func (m Metrics) sum(q quantity) *float64   { return fold(m.values(q, false), ad
 func (m Metrics) count(q quantity) *float64 { return fold(m.values(q, true), add) }
 func (m Metrics) most(q quantity) *float64  { return fold(m.values(q, false), math.Max) }
 
-func (m Metrics) isEngine() bool { return m.sum(running) != nil || m.sum(cacheQueries) != nil }
+// cacheHits counts the prompt tokens that any cache gave.
+func (m Metrics) cacheHits() *float64 {
+	return cmp.Or(m.sum(cachedTokens), fold(append(m.values(localHits, false), m.values(externalHits, false)...), add))
+}
+
+// cacheQueries counts the tokens that cacheHits is a share of.
+func (m Metrics) cacheQueries() *float64 {
+	var lookups stats.Sample
+	lookups.Add(m.sum(localQueries))
+	lookups.Add(m.sum(externalQueries))
+	if m.sum(cachedTokens) != nil {
+		return cmp.Or(m.sum(promptTokens), fold(lookups, math.Max))
+	}
+	return cmp.Or(fold(lookups, math.Max), m.sum(promptTokens))
+}
+
+func (m Metrics) isEngine() bool { return m.sum(running) != nil || m.cacheQueries() != nil }
+
+const cacheConfig = "vllm:cache_config_info"
 
 // The cache settings that bear on speed. vLLM lists some thirty.
 var cacheSettings = []string{
@@ -110,7 +160,7 @@ var cacheSettings = []string{
 // CacheSettings are from the labels of vLLM's cache_config_info.
 func (m Metrics) CacheSettings() map[string]string {
 	settings := map[string]string{}
-	for _, series := range m["vllm:cache_config_info"].GetMetric() {
+	for _, series := range m.series(cacheConfig) {
 		for _, label := range series.GetLabel() {
 			if slices.Contains(cacheSettings, label.GetName()) && label.GetValue() != "None" {
 				settings[label.GetName()] = label.GetValue()

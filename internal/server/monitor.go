@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
@@ -35,6 +37,7 @@ type Monitor struct {
 	totals   map[string]*float64 // how far each counter rose while watched
 	stride   int
 	restarts bool
+	shortage atomic.Pointer[string] // that cost a scrape
 }
 
 type metricsPage struct {
@@ -55,7 +58,8 @@ func ParseMetricsURL(raw string) (*transport.Endpoint, string, error) {
 
 // NewMonitor finds out which of the pages answer. The target's own is watched
 // unless another is an engine's. Only the target's host gets its key and headers.
-func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
+// A router has a page for each of the models that it is to serve.
+func (c *Client) NewMonitor(ctx context.Context, urls []string, routed ...string) *Monitor {
 	m := c.NoMonitor()
 	for _, raw := range urls {
 		endpoint, path, err := ParseMetricsURL(raw)
@@ -69,8 +73,14 @@ func (c *Client) NewMonitor(ctx context.Context, urls []string) *Monitor {
 		client.Endpoint = endpoint
 		m.try(ctx, metricsPage{&client, path})
 	}
-	if !slices.ContainsFunc(m.first, Metrics.isEngine) {
+	if slices.ContainsFunc(m.first, Metrics.isEngine) {
+		return m
+	}
+	if len(routed) == 0 {
 		m.try(ctx, metricsPage{c, "/metrics"})
+	}
+	for _, model := range routed {
+		m.try(ctx, metricsPage{c, about("/metrics", model)})
 	}
 	return m
 }
@@ -89,7 +99,7 @@ func (m *Monitor) try(ctx context.Context, p metricsPage) {
 	if slices.Contains(m.seen.Endpoints, p.String()) {
 		return
 	}
-	if page := p.scrape(ctx); page.isEngine() || page.most(gpuMemory) != nil {
+	if page := m.read(ctx, p, true); page.isEngine() || page.most(gpuMemory) != nil {
 		m.pages, m.first, m.seen.Endpoints = append(m.pages, p), append(m.first, page), append(m.seen.Endpoints, p.String())
 		return
 	}
@@ -98,20 +108,33 @@ func (m *Monitor) try(ctx context.Context, p metricsPage) {
 	}
 }
 
-func (p metricsPage) scrape(ctx context.Context) Metrics {
+// read returns nil for a page that failed.
+func (m *Monitor) read(ctx context.Context, p metricsPage, insist bool) Metrics {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
-	return parseMetrics(p.client.get(ctx, p.path))
+	fetch := p.client.fetch
+	if insist {
+		fetch = p.client.insist
+	}
+	answer, err := fetch(ctx, http.MethodGet, p.path)
+	if cause := transport.Shortage(err); cause != "" {
+		m.shortage.Store(&cause)
+	}
+	if err != nil || answer.status != http.StatusOK {
+		return nil
+	}
+	return parseMetrics(answer.body)
 }
 
 // snapshot is one scrape of every page; one that failed is nil.
 type snapshot []Metrics
 
-func (m *Monitor) scrape(ctx context.Context) snapshot {
+// scrape can insist on the engines' pages, without which no counter can be used.
+func (m *Monitor) scrape(ctx context.Context, insist bool) snapshot {
 	s := make(snapshot, len(m.pages))
 	var scrapers sync.WaitGroup
 	for i, p := range m.pages {
-		scrapers.Go(func() { s[i] = p.scrape(ctx) })
+		scrapers.Go(func() { s[i] = m.read(ctx, p, insist && m.first[i].isEngine()) })
 	}
 	scrapers.Wait()
 	return s
@@ -157,7 +180,7 @@ func (m *Monitor) CacheSettings() (settings map[string]string, blockSize int) {
 // until scrapes until a condition holds or the time is up, and returns the last scrape.
 func (m *Monitor) until(ctx context.Context, patience time.Duration, done func(snapshot) bool) snapshot {
 	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery) {
-		if s := m.scrape(ctx); done(s) || ctx.Err() != nil || time.Now().After(deadline) {
+		if s := m.scrape(ctx, true); done(s) || ctx.Err() != nil || time.Now().After(deadline) {
 			return s
 		}
 	}
@@ -197,7 +220,7 @@ func (m *Monitor) Watch(ctx context.Context, repeat int) (busy int, stop func(st
 func (m *Monitor) WatchNow(ctx context.Context, repeat int) (busy int, stop func(start time.Time, completed int)) {
 	brief, cancel := context.WithTimeout(ctx, scrapeEvery)
 	defer cancel()
-	return m.watch(ctx, repeat, m.scrape(brief))
+	return m.watch(ctx, repeat, m.scrape(brief, true))
 }
 
 func (m *Monitor) watch(ctx context.Context, repeat int, before snapshot) (busy int, stop func(start time.Time, completed int)) {
@@ -216,7 +239,7 @@ func (m *Monitor) watch(ctx context.Context, repeat int, before snapshot) (busy 
 			case <-sampling.Done():
 				return
 			case now := <-ticker.C:
-				if s := m.scrape(sampling); m.notePeaks(s) && tick%m.stride == 0 {
+				if s := m.scrape(sampling, false); m.notePeaks(s) && tick%m.stride == 0 {
 					m.sample(s, repeat, now.Sub(began).Seconds())
 					m.thin(first)
 				}
@@ -303,17 +326,22 @@ func (m *Monitor) addUp(before, after snapshot) {
 		m.totals[name] = v
 	}
 	for name, q := range map[string]quantity{
-		"preemptions": preemptions, "hits": cacheHits, "queries": cacheQueries,
+		"preemptions": preemptions, "drafted": drafted, "accepted": accepted,
 		"queue": queueTime, "prefill": prefillTime, "ttft": engineTTFT, "prompt": promptSeconds,
 	} {
 		count(name, Metrics.sum, q)
 		count(name+" count", Metrics.count, q)
 	}
+	count("hits", func(page Metrics, _ quantity) *float64 { return page.cacheHits() }, nil)
+	count("queries", func(page Metrics, _ quantity) *float64 { return page.cacheQueries() }, nil)
 }
 
 // Result is all that was seen, given how many requests completed while watched.
 func (m *Monitor) Result(completed int) Observation {
 	s := m.seen
+	if cause := m.shortage.Load(); cause != nil {
+		s.Notes = append(s.Notes, "some scrapes failed for this machine's own limits ("+*cause+"), so the peaks may be too low")
+	}
 	if m.restarts {
 		s.Notes = append(s.Notes, "the server's counters are left out: a scrape failed, the server restarted, or a load balancer answered from another replica")
 		return s
@@ -327,8 +355,10 @@ func (m *Monitor) Result(completed int) Observation {
 	s.Preemptions, s.PrefixHits, s.PrefixQueries = m.totals["preemptions"], m.totals["hits"], m.totals["queries"]
 	s.Requests = m.totals["queue count"]
 	s.Queue, s.Prefill = mean("queue", s.Requests), mean("prefill", m.totals["prefill count"])
-	if ttft := mean("ttft", m.totals["ttft count"]); s.Prefill == nil && ttft != nil && s.Queue != nil {
-		s.Prefill = new(max(0, *ttft-*s.Queue))
+	s.Drafted, s.Accepted = m.totals["drafted"], m.totals["accepted"]
+	s.TTFT = mean("ttft", m.totals["ttft count"])
+	if s.Prefill == nil && s.TTFT != nil && s.Queue != nil {
+		s.Prefill = new(max(0, *s.TTFT-*s.Queue))
 	}
 	if s.Prefill == nil {
 		s.Prefill = mean("prompt", new(float64(completed)))

@@ -84,7 +84,7 @@ func engineOver(lines ...string) func(int) string {
 var (
 	vllm = engineOver("vllm:num_requests_running 4", "vllm:num_requests_waiting 2", "vllm:kv_cache_usage_perc 0.5",
 		"vllm:num_preemptions_total 1", "vllm:prefix_cache_hits_total 30", "vllm:prefix_cache_queries_total 100",
-		"vllm:request_queue_time_seconds ~0.02", "vllm:request_prefill_time_seconds ~0.05")
+		"vllm:request_queue_time_seconds ~0.02", "vllm:request_prefill_time_seconds ~0.05", "vllm:time_to_first_token_seconds ~0.07")
 	sglangLines = []string{
 		`sglang:num_running_reqs{dp_rank="0",tp_rank="0"} 3`, `sglang:num_running_reqs{dp_rank="0",tp_rank="1"} 3`,
 		`sglang:num_running_reqs{dp_rank="1",tp_rank="2"} 1`, "sglang:num_queue_reqs 2", "sglang:token_usage 0.5",
@@ -98,7 +98,7 @@ var (
 func oneEngine() Observation {
 	return Observation{
 		PeakRunning: new(4.0), PeakWaiting: new(2.0), PeakKVUse: new(0.5), Preemptions: new(1.0), PrefixHits: new(30.0), PrefixQueries: new(100.0),
-		Requests: new(10.0), Queue: new(20.0), Prefill: new(50.0),
+		Requests: new(10.0), Queue: new(20.0), Prefill: new(50.0), TTFT: new(70.0),
 	}
 }
 
@@ -136,7 +136,7 @@ func TestReplicasAddUpAndGetNoCredential(t *testing.T) {
 	got := c.watch(t, "target:1/v1", "http://target:1/metrics", "vllm-metrics", "gpu/own/metrics", "gone")
 	sameFigures(t, got, Observation{
 		PeakRunning: new(8.0), PeakWaiting: new(4.0), PeakKVUse: new(0.5), PeakGPUMemory: new(70000.0), Preemptions: new(2.0),
-		PrefixHits: new(60.0), PrefixQueries: new(200.0), Requests: new(20.0), Queue: new(20.0), Prefill: new(50.0),
+		PrefixHits: new(60.0), PrefixQueries: new(200.0), Requests: new(20.0), Queue: new(20.0), Prefill: new(50.0), TTFT: new(70.0),
 	})
 	if len(got.Samples) != 4 || got.Samples[2].At != 2 || *got.Samples[2].Running != 8 {
 		t.Errorf("the samples are %+v", got.Samples)

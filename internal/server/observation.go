@@ -10,9 +10,10 @@ type Observation struct {
 	PeakGPUMemory                       *float64 // in MiB, of the fullest GPU
 
 	Preemptions, PrefixHits, PrefixQueries *float64
+	Drafted, Accepted                      *float64 // tokens, under speculative decoding
 
 	// Requests is how many the engines finished, and the others are their means in milliseconds.
-	Requests, Queue, Prefill *float64
+	Requests, Queue, Prefill, TTFT *float64
 
 	Samples []Sample
 }

@@ -172,6 +172,11 @@ func (p *Pool) connect(ctx context.Context, address string, secure bool, gone fu
 func (p *Pool) Close() {
 	p.cancel()
 	p.dialers.Wait()
+	p.CloseIdle()
+}
+
+// CloseIdle gives back the descriptors of the connections that are not in use.
+func (p *Pool) CloseIdle() {
 	for conn := p.takeSpare(); conn != nil; conn = p.takeSpare() {
 		_ = conn.Close()
 	}

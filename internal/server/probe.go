@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/trace"
@@ -14,20 +15,67 @@ import (
 	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
-// Prober learns how a server treats one model, with one-token requests.
+// Prober learns how a server treats one model, with requests for a token or two.
 type Prober struct {
 	Client *Client
 	API    *api.API
 	Model  Model
 	Block  int // the cache's block size, if known
+
+	disturbed *bool // is set when a request succeeds only at a later try
+}
+
+// A 500 is taken for a refusal if it comes this many more times from a server that answers other requests.
+const (
+	confirmations = 3
+	confirmPause  = 50 * time.Millisecond
+)
+
+func (p Prober) call(request *api.Request, fields api.Fields) Call {
+	request.Model, request.MaxTokens = p.Model.Name, 1
+	return Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe}
+}
+
+// ask sends a call until its answer says something about the call. llama.cpp
+// answers 500 when a chat template raises an error, so a steady one is a refusal.
+func (p Prober) ask(ctx context.Context, call Call) (a Answer, refused bool) {
+	tries := 0
+	persist(ctx, func() (bool, time.Duration) {
+		a, tries = p.Client.Send(ctx, call), tries+1
+		if a.Status != http.StatusInternalServerError {
+			return a.Passing(), a.retryAfter
+		}
+		if plain := p.Client.Send(ctx, p.call(p.prompt(1, 0), api.Fields{})); plain.Outcome != trace.OK {
+			return true, plain.retryAfter
+		}
+		for n := 0; n < confirmations && a.Status == http.StatusInternalServerError && pause(ctx, confirmPause); n++ {
+			a, tries = p.Client.Send(ctx, call), tries+1
+		}
+		refused = a.Status == http.StatusInternalServerError
+		return !refused && a.Passing(), a.retryAfter
+	})
+	if tries > 1 && a.Outcome == trace.OK && p.disturbed != nil {
+		*p.disturbed = true
+	}
+	return a, refused || a.Status == http.StatusBadRequest || a.Status == http.StatusUnprocessableEntity
+}
+
+// undisturbed starts a probe of the cache afresh if one of its requests had to be
+// sent again: the try that failed may have left the prompt cached.
+func undisturbed[T any](p Prober, probe func(Prober) (T, error)) (found T, err error) {
+	p.disturbed = new(true)
+	for n := 0; n <= retries && *p.disturbed && !errors.Is(err, ErrUnavailable); n++ {
+		*p.disturbed = false
+		found, err = probe(p)
+	}
+	return found, err
 }
 
 // send returns workload.ErrRefused for a request that the server finds malformed.
 // The server's own words are never repeated: they can quote a key or a header.
 func (p Prober) send(ctx context.Context, request *api.Request, fields api.Fields) (api.Usage, error) {
-	request.Model, request.MaxTokens = p.Model.Name, 1
 	c := p.Client
-	a := c.Send(ctx, Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe})
+	a, refused := p.ask(ctx, p.call(request, fields))
 	switch {
 	case ctx.Err() != nil:
 		return a.Usage, ctx.Err()
@@ -41,9 +89,10 @@ func (p Prober) send(ctx context.Context, request *api.Request, fields api.Field
 		return a.Usage, fmt.Errorf("%s has no %s for model %q (HTTP %d); check --target and --model", c.Endpoint, request.API.Path, p.Model.Name, a.Status)
 	case a.ErrorClass == api.ErrorToolChoice:
 		return a.Usage, fmt.Errorf("the trace has tools and %s does not accept them; start vLLM with --enable-auto-tool-choice and --tool-call-parser", c.Endpoint)
-	case a.Status == http.StatusBadRequest, a.Status == http.StatusUnprocessableEntity, a.Status == http.StatusInternalServerError:
-		// llama.cpp answers 500 when a chat template raises an error.
+	case refused:
 		return a.Usage, fmt.Errorf("%w (HTTP %d)", workload.ErrRefused, a.Status)
+	case passing(a.Status):
+		return a.Usage, c.busy("a one-token request", a.Status)
 	case a.Outcome == trace.HTTPError:
 		return a.Usage, fmt.Errorf("%s answered a one-token request with HTTP %d; check --target and the server's log", c.Endpoint, a.Status)
 	default:
@@ -60,7 +109,11 @@ func (p Prober) prompt(words int, seed uint64) *api.Request {
 func (p Prober) Forcing(ctx context.Context) (api.Forcing, error) {
 	for level := api.ForceMinTokens; ; level-- {
 		fields := api.Fields{}
-		fields.SetOutput(1, level)
+		if level == api.ForceMinTokens {
+			fields.SetOutput(2, level) // with speculative decoding, some vLLM releases take only 1
+		} else {
+			fields.SetOutput(1, level)
+		}
 		_, err := p.send(ctx, p.prompt(1, 0), fields)
 		if !errors.Is(err, workload.ErrRefused) {
 			return level, err
@@ -119,6 +172,10 @@ func (c canary) hit(ctx context.Context, salt string) (bool, api.Usage, error) {
 // Cache sends one prompt under a salt, again, and under another salt. Only miss,
 // hit, miss shows that cache_salt works: servers ignore fields they do not know.
 func (p Prober) Cache(ctx context.Context) (Cache, error) {
+	return undisturbed(p, func(p Prober) (Cache, error) { return p.cache(ctx) })
+}
+
+func (p Prober) cache(ctx context.Context) (Cache, error) {
 	c := p.newCanary()
 	salts := []string{fmt.Sprintf("%016x", c.seed), fmt.Sprintf("%016x", ^c.seed)}
 	early, _, err := c.hit(ctx, salts[0])

@@ -32,7 +32,7 @@ func (c *Client) ready(ctx context.Context, model string) bool {
 	}
 	listing, err := c.fetch(ctx, http.MethodGet, "/v1/models")
 	if err != nil || listing.status != http.StatusOK {
-		return err == nil && listing.status < 500
+		return err == nil && listing.status < 500 && !passing(listing.status)
 	}
 	for _, id := range gjson.GetBytes(listing.body, "data.#.id").Array() {
 		if model == "" || id.Str == model {

@@ -23,6 +23,10 @@ var errNoRoute = errors.New("no such route")
 // Reset flushes the server's prefix cache, and fails if it can tell that the
 // cache survived.
 func (p Prober) Reset(ctx context.Context, info *Info) (string, error) {
+	return undisturbed(p, func(p Prober) (string, error) { return p.reset(ctx, info) })
+}
+
+func (p Prober) reset(ctx context.Context, info *Info) (string, error) {
 	// Two prompts, since llama.cpp moves the earlier one from its slot to a second
 	// cache that erasing the slot leaves alone.
 	canaries := []canary{p.newCanary(), p.newCanary()}
@@ -89,7 +93,7 @@ func (c *Client) flush(ctx context.Context, info *Info) (string, error) {
 }
 
 func (c *Client) post(ctx context.Context, path string) (string, error) {
-	p, err := c.fetch(ctx, http.MethodPost, path)
+	p, err := c.insist(ctx, http.MethodPost, path)
 	success := gjson.GetBytes(p.body, "success")
 	switch {
 	case ctx.Err() != nil:
@@ -100,6 +104,8 @@ func (c *Client) post(ctx context.Context, path string) (string, error) {
 		return "", errNoRoute
 	case p.status == http.StatusUnauthorized, p.status == http.StatusForbidden:
 		return "", c.unauthorized(p.status)
+	case passing(p.status):
+		return "", c.busy("the cache reset", p.status)
 	case p.status != http.StatusOK, success.Type == gjson.False:
 		return "", fmt.Errorf("%s refused to reset its cache, as servers do while requests are running; stop other traffic, or leave out --reset-cache", c.Endpoint)
 	case success.Type == gjson.True:

@@ -3,6 +3,7 @@ package timed
 import (
 	"time"
 
+	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
@@ -54,14 +55,23 @@ func (j *job) call() server.Call {
 // record fills in a job's row from its answer.
 func (j *job) record(a *server.Answer, start time.Time) {
 	row := &j.row
+	if a.Shortage != "" && a.Status == 0 {
+		j.skip(a.Shortage)
+		return
+	}
+	row.Replies = j.RepliesAsked()
 	row.Sent, row.E2E = new(plan.Millis(a.Sent.Sub(start))), new(plan.Millis(a.Elapsed))
 	if a.Status != 0 {
 		row.Status = new(a.Status)
 	}
-	switch a.Outcome {
-	case trace.OK:
+	switch {
+	case a.Shortage != "":
+		row.Result, row.Error = result.Cancelled, a.Shortage
+	case a.Outcome == trace.OK && j.hollow(a):
+		row.Result, row.Error = result.Failed, trace.Empty
+	case a.Outcome == trace.OK:
 		row.Result = result.Completed
-	case trace.Cancelled:
+	case a.Outcome == trace.Cancelled:
 		row.Result, row.Error = result.Cancelled, result.ReasonAsRecorded
 	default:
 		row.Result, row.Error = result.Failed, a.Failure()
@@ -72,7 +82,23 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	if j.Output > 0 {
 		row.PlannedOutput = j.Output * j.RepliesAsked()
 	}
+	j.recordStream(a)
+}
 
+// hollow reports whether a reply that was to have a length has no tokens. Without
+// a count, a single one may just be invisible.
+func (j *job) hollow(a *server.Answer) bool {
+	if counted := a.Usage.Output; counted != nil {
+		return j.Output > 0 && *counted == 0
+	}
+	return j.Output > 1 && a.Silent
+}
+
+func (j *job) recordStream(a *server.Answer) {
+	row := &j.row
+	if out := a.Usage.Output; j.Stream && !a.Streamed && out != nil {
+		row.Lumped = *out >= api.FewTokens*j.RepliesAsked()
+	}
 	if a.Events == 0 {
 		return
 	}
@@ -80,9 +106,11 @@ func (j *job) record(a *server.Answer, start time.Time) {
 	if a.Answered {
 		row.FirstAnswer = new(plan.Millis(a.FirstAnswer))
 	}
-	if out := a.Usage.Output; out != nil && *out > j.RepliesAsked() && a.Events > 1 {
-		// Several replies are generated side by side.
-		row.TPOT = new(plan.Millis(a.LastOutput-a.FirstOutput) / (float64(*out)/float64(j.RepliesAsked()) - 1))
+	if row.Lumped = a.Pace.Lump; row.Lumped {
+		return
+	}
+	if a.Pace.Tokens > 0 {
+		row.TPOT, row.TPOTEstimated = new(plan.Millis(a.Pace.Time)/float64(a.Pace.Tokens)), a.Pace.Estimated
 	}
 	if j.RepliesAsked() == 1 { // interleaved replies have no gaps of their own
 		row.Gaps = make([]float32, len(a.Gaps))

@@ -285,6 +285,9 @@ func (m *measurement) send(j *job) {
 			j.row.Error = result.ReasonInterrupt
 		}
 	}
+	if answer.Shortage != "" && m.pace.openingBurst() > 0 {
+		m.stop(stopReason(answer.Shortage)) // or its slot would run through the whole schedule
+	}
 	j.keepReply(&answer)
 	m.count(j)
 	if m.slots != nil {

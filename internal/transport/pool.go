@@ -36,8 +36,12 @@ func NewPoolTrusting(roots *x509.CertPool) *http.Transport {
 	}
 }
 
-// Untrusted is the Cause of a failure to verify the server's certificate.
-const Untrusted = "untrusted certificate"
+// Values of Cause that callers act on.
+const (
+	Untrusted = "untrusted certificate"
+	Reset     = "connection reset"
+	Closed    = "connection closed"
+)
 
 // Cause names a network failure in words of our own. Go's errors can quote the
 // URL's query, a header, or whatever bytes the other side sent.
@@ -52,11 +56,11 @@ func Cause(err error) string {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return "connection refused"
 	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return "connection reset"
+		return Reset
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return "connection closed"
-	case errors.Is(err, syscall.EMFILE):
-		return "too many open files"
+		return Closed
+	case Shortage(err) != "":
+		return Shortage(err)
 	case errors.As(err, &dns):
 		return "unknown host"
 	case errors.As(err, &cert):

@@ -175,7 +175,11 @@ func (r *Request) Duration() time.Duration {
 
 // Served reports whether the server took the request in, as far as we know.
 func (r *Request) Served() bool {
-	return r.Recorded.Outcome != trace.HTTPError && r.Recorded.Outcome != trace.Unreachable
+	seen := &r.Recorded
+	if seen.Outcome == trace.StreamError { // a full queue can be told inside a 200
+		return seen.Status < 400 && (seen.Events == nil || *seen.Events > 0)
+	}
+	return seen.Outcome != trace.HTTPError && seen.Outcome != trace.Unreachable
 }
 
 func (r *Request) pools() bool { return r.API != nil && r.API.Pools }

@@ -28,10 +28,12 @@ type Verdict struct {
 	// Limit is in the metric's unit: milliseconds, tokens a second, or a share.
 	Limit float64 `json:"limit"`
 	// Value is the statistic that was held against the limit. It is nil if the
-	// objective covers no request, or if failures decide a latency.
+	// objective covers no request, or if failures or lumps decide a latency.
 	Value *float64 `json:"value"`
 	// Covered counts the requests that it measured.
 	Covered int `json:"covered"`
+	// Lumped counts those of them that missed for being [Row.Lumped].
+	Lumped int `json:"lumped"`
 	// Attainment is the share of those that met the limit by themselves.
 	Attainment *float64 `json:"attainment"`
 	// Thin is set if the percentile has fewer than five values beyond it.

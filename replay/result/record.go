@@ -1,5 +1,7 @@
 package result
 
+import "slices"
+
 // Version is the newest format of run directory that this release reads, and the
 // one that it writes.
 const Version = 1
@@ -59,10 +61,10 @@ func (r *Record) StoppedBy(reason string) bool {
 const MaxGeneratorLag = 100
 
 // GeneratorFellBehind reports whether the run measured the load generator and
-// not the server: it lagged by more than [MaxGeneratorLag], or had too many
-// requests open to send more.
+// not the server: it lagged by more than [MaxGeneratorLag], had too many
+// requests open to send more, or ran out of descriptors, ports or memory.
 func (r *Record) GeneratorFellBehind() bool {
-	if r.StoppedBy(ReasonOverload) {
+	if slices.ContainsFunc([]string{ReasonOverload, ReasonNoDescriptors, ReasonNoPorts, ReasonNoMemory}, r.StoppedBy) {
 		return true
 	}
 	if r.Contract.Load.Arrivals == ArrivalsAtOnce {

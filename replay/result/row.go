@@ -56,6 +56,8 @@ type Row struct {
 	Class string `parquet:"class,optional,dict"`
 	// Stream is set if it asked for a streamed reply.
 	Stream bool `parquet:"stream"`
+	// Replies is how many it asked for, by n or a list of prompts. Zero is unknown.
+	Replies int `parquet:"replies"`
 
 	// Result is [Completed], [Failed], [Cancelled] or [Skipped].
 	Result string `parquet:"result,dict"`
@@ -63,7 +65,8 @@ type Row struct {
 	// is a class of failure such as "timeout" or "http_500", a reason of the run's
 	// such as [ReasonTooLong], or a reason in the trace such as "no_body".
 	Error string `parquet:"error,optional,dict"`
-	// Status is the HTTP status, or nil if no headers arrived.
+	// Status is the HTTP status, or nil if no headers arrived. A refusal that a
+	// 200 held in place of any output has its own code here.
 	Status *int `parquet:"status"`
 	// FinishReason is why the reply ended, such as "stop" or "length".
 	FinishReason string `parquet:"finish_reason,optional,dict"`
@@ -83,9 +86,15 @@ type Row struct {
 	// E2E is the time from the send to the end of the reply, or to the failure.
 	// It is the only latency that an unstreamed request has.
 	E2E *float64 `parquet:"e2e_ms"`
-	// TPOT is the time from the first output event to the last, over the output
-	// tokens less one.
+	// TPOT is the time from the first output event to the last, over the tokens
+	// that were streamed after the first event. Several replies are each timed alone.
 	TPOT *float64 `parquet:"tpot_ms"`
+	// TPOTEstimated is set if the server counted more tokens than it streamed, without
+	// saying how many, so that TPOT rests on the text.
+	TPOTEstimated bool `parquet:"tpot_estimated"`
+	// Lumped is set if a stream was asked for and the reply came all at once. It then
+	// has no TPOT and no gaps.
+	Lumped bool `parquet:"lumped"`
 	// Gaps are the times between output events, in order. A request for several
 	// replies at once has none.
 	Gaps []float32 `parquet:"gaps_ms,list"`
@@ -153,11 +162,11 @@ func (r *Row) FromSchedule(latency *float64) *float64 {
 	return new(*latency + *r.Lag())
 }
 
-// TokensPerSecond is the output tokens over the time after the first one. It is
-// nil for a request that has no TPOT.
+// TokensPerSecond is the speed of one reply: the inverse of TPOT. It is nil for a
+// request that has none.
 func (r *Row) TokensPerSecond() *float64 {
-	if r.TPOT == nil || *r.E2E <= *r.TTFT {
+	if r.TPOT == nil || *r.TPOT <= 0 {
 		return nil
 	}
-	return new(float64(*r.OutputTokens) / (*r.E2E - *r.TTFT) * 1000)
+	return new(1000 / *r.TPOT)
 }

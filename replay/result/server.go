@@ -23,6 +23,10 @@ type Server struct {
 	PrefixHits *float64 `json:"prefix_hit_tokens"`
 	// PrefixQueries is the prompt tokens that were looked up in it.
 	PrefixQueries *float64 `json:"prefix_queried_tokens"`
+	// Drafted is the tokens that speculative decoding proposed.
+	Drafted *float64 `json:"drafted_tokens"`
+	// Accepted is how many of those were kept.
+	Accepted *float64 `json:"accepted_tokens"`
 
 	// Requests counts those that the engines finished during the run.
 	Requests *float64 `json:"requests"`
@@ -30,6 +34,8 @@ type Server struct {
 	Queue *float64 `json:"queue_ms"`
 	// Prefill is their mean milliseconds in prefill.
 	Prefill *float64 `json:"prefill_ms"`
+	// TTFT is their mean milliseconds to the first token, as the server timed it.
+	TTFT *float64 `json:"ttft_ms"`
 
 	// Samples are the readings, which are taken once a second.
 	Samples []Sample `json:"samples"`
@@ -46,11 +52,15 @@ type Sample struct {
 
 // Attribution splits the mean TTFT, in milliseconds.
 type Attribution struct {
-	// TTFT is the mean that the replay measured.
+	// TTFT is the mean that the replay measured. A request for several replies
+	// counts as often as the engine counted it.
 	TTFT *float64 `json:"ttft_ms"`
-	// Outside is what the engine does not account for: the network, gateways, and
-	// the API server's parsing and tokenizing. It is nil if Queue is.
+	// Outside is what the server does not account for: the network, gateways, and
+	// the reading of the request. It is nil if Queue is.
 	Outside *float64 `json:"outside_ms"`
+	// Intake is the server's part beside Queue and Prefill: tokenizing, and the wait
+	// for the engine's step to end. It is nil, and within Outside, if [Server.TTFT] is.
+	Intake *float64 `json:"intake_ms"`
 	// Queue is the part spent in the engine's queue.
 	Queue *float64 `json:"queue_ms"`
 	// Prefill is the part spent on the prompt.

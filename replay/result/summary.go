@@ -27,6 +27,10 @@ type Summary struct {
 	// WithoutUsage counts the completed requests that had no token counts, and are
 	// in no figure of tokens.
 	WithoutUsage int `json:"without_usage"`
+	// Lumped counts the completed requests that are [Row.Lumped].
+	Lumped int `json:"lumped"`
+	// TPOTEstimated counts those that have [Row.TPOTEstimated].
+	TPOTEstimated int `json:"tpot_estimated"`
 
 	// Duration is the seconds from the start to the end of the last reply, summed over repeats.
 	Duration float64 `json:"duration_s"`

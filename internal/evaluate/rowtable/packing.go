@@ -9,16 +9,16 @@ import (
 )
 
 // These list the fields of a row by type, apart from its id, its schedule and its gaps.
-func numbers(r *result.Row) [6]*int {
-	return [...]*int{&r.Copy, &r.Pass, &r.Repeat, &r.Session, &r.PlannedPrompt, &r.PlannedOutput}
+func numbers(r *result.Row) [7]*int {
+	return [...]*int{&r.Copy, &r.Pass, &r.Repeat, &r.Session, &r.PlannedPrompt, &r.PlannedOutput, &r.Replies}
 }
 
 func names(r *result.Row) [9]*string {
 	return [...]*string{&r.API, &r.Model, &r.Class, &r.Result, &r.Error, &r.FinishReason, &r.ExpectedCache, &r.ObservedCache, &r.History}
 }
 
-func flags(r *result.Row) [4]*bool {
-	return [...]*bool{&r.Stream, &r.OutputEstimated, &r.Constrained, &r.Clipped}
+func flags(r *result.Row) [6]*bool {
+	return [...]*bool{&r.Stream, &r.OutputEstimated, &r.Constrained, &r.Clipped, &r.Lumped, &r.TPOTEstimated}
 }
 
 func counts(r *result.Row) [9]**int {
