@@ -83,7 +83,8 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 	r.Class = o.class
 	r.Model = b.servedModel(api.ModelOf(body), result.Model)
 	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
-	r.Body, r.BodyState = body, state
+	r.Body, r.LeftOut = o.steering.Apply(body)
+	r.BodyState = state
 	if len(result.Choices) > 0 {
 		r.Reply = api.EncodeReply(result.Choices)
 		r.Stream = new(result.Streamed) // stands if the request cannot be read

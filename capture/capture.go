@@ -241,6 +241,7 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 		replyShare:   share{budget: &p.held},
 	}
 	o.session, o.parentSession = api.HeaderSession(r.Header, p.sessionHeader)
+	o.steering = o.api.SteeringOf(r.Header)
 	o.skip = p.recording.admit()
 	return o
 }

@@ -30,6 +30,7 @@ type observation struct {
 	elapsed, overhead time.Duration
 
 	session, parentSession, class string
+	steering                      api.Steering
 
 	body         []byte
 	readers      bodyReaders

@@ -20,6 +20,7 @@ type field struct {
 	name     string
 	in       func(*Record) any
 	required bool // may not be null
+	added    bool // since the version's first release, so a file may lack it; JSONL leaves it out when null
 	unique   bool // values do not repeat, so a dictionary would only add to them
 
 	// Set instead of in for a nested object.
@@ -84,6 +85,7 @@ var fields = []field{
 			{name: "ids", in: func(r *Record) any { return &r.Prefix.IDs }},
 		},
 	},
+	{name: "left_out", added: true, in: func(r *Record) any { return &r.LeftOut }},
 	{name: "body_state", in: func(r *Record) any { return &r.BodyState }},
 	{name: "reply", in: func(r *Record) any { return &r.Reply }},
 	{name: "body", in: func(r *Record) any { return &r.Body }},

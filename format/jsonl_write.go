@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"io"
 	"strconv"
@@ -35,11 +36,15 @@ func appendLine(b []byte, r *Record) []byte {
 func appendObject(b []byte, r *Record, list []field) []byte {
 	b = append(b, '{')
 	for i, f := range list {
+		start := len(b)
 		if i > 0 {
 			b = append(b, ',')
 		}
 		b = append(append(append(b, '"'), f.name...), `":`...)
 		b = appendValue(b, r, f)
+		if f.added && bytes.HasSuffix(b, []byte(":null")) {
+			b = b[:start]
+		}
 	}
 	return append(b, '}')
 }

@@ -54,7 +54,9 @@ func (m *matcher) match(group *parquet.Column, list []field, parent *field) {
 		}
 		node := group.Column(f.name)
 		if node == nil {
-			m.missing = append(m.missing, c.name)
+			if !f.added {
+				m.missing = append(m.missing, c.name)
+			}
 			continue
 		}
 		if f.members != nil && !node.Leaf() {

@@ -98,7 +98,7 @@ func newParquetEncoder(w io.Writer) (*parquetEncoder, error) {
 		parquet.DataPageStatistics(false),
 	}
 	// Minimum and maximum values would copy bodies into the metadata.
-	for _, name := range []string{"body", "reply"} {
+	for _, name := range []string{"body", "reply", "left_out"} {
 		options = append(options, parquet.SkipPageBounds(name))
 	}
 	return &parquetEncoder{out: parquet.NewGenericWriter[any](w, options...)}, nil

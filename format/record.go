@@ -48,6 +48,8 @@ type Record struct {
 	Reply     json.RawMessage
 	BodyState string // "complete", "over_limit", "unparsed" or "absent"
 	Prefix    *Prefix
+	// LeftOut is a JSON object that names what the request had and Body lacks, where that may matter.
+	LeftOut json.RawMessage
 
 	Status       *int
 	Outcome      string // "ok", "http_error", "cancelled", ...

@@ -126,7 +126,7 @@ func (w *Writer) prepare(r *Record) error {
 	}
 	w.body = append(w.body[:0], r.Body...)
 	w.reply = append(w.reply[:0], r.Reply...)
-	c.Body, c.Reply = w.body, w.reply
+	c.Body, c.Reply, c.LeftOut = w.body, w.reply, bytes.Clone(r.LeftOut)
 
 	size, err := clean(c, fields)
 	if err == nil && size > maxRecordBytes {

@@ -36,7 +36,8 @@ func stringsIn(v reflect.Value, name string, visit func(name string, s reflect.V
 // added to it fails here until each deals with it, or it is given a reason below.
 func TestBothModesDealWithEveryStringOfARequest(t *testing.T) {
 	const text = "CLIENTS_TEXT"
-	ours := []string{"ToolChoice", "Format", "Settings.Name", "Settings.JSON"} // words that parsing chose
+	ours := []string{"ToolChoice", "Format", "Settings.Name", "Settings.JSON", "Sources.Key"} // words that parsing chose
+	ours = append(ours, "Omitted.Place", "Omitted.Name", "Omitted.Value")                     // never encoded
 	hide := func(s string) string { return strconv.Itoa(len(s)) }
 
 	for mode, c := range map[string]struct {
@@ -45,7 +46,7 @@ func TestBothModesDealWithEveryStringOfARequest(t *testing.T) {
 	}{
 		"shape": {
 			func(r *api.Request) { shape.Hasher{}.Apply(r, nil) },
-			[]string{"Messages.Name"}, // only ParseReadable sets it
+			nil,
 		},
 		"redact": {
 			func(r *api.Request) { _ = redact.Rewrite(r, nil, hide, hide) },

@@ -5,6 +5,7 @@ package sanitize
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tokentape/tokentape/format"
@@ -68,6 +69,7 @@ func (s *Sanitizer) Record(in *format.Record) *format.Record {
 	}
 	out.Mode, out.KeyID = s.mode, s.keyID
 	out.Body, out.Reply, out.CacheSalt = nil, nil, s.pseudonym(in, "salt", in.CacheSalt)
+	out.LeftOut = s.hasher.LeftOut(in.LeftOut, nil)
 	if len(in.Body) > 0 {
 		s.sanitizeBody(in, &out)
 	}
@@ -122,10 +124,12 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 			secrets.SetCacheSalt(out.CacheSalt)
 		}
 		out.Body, out.Reply = secrets.Apply(in.Body), in.Reply
+		out.LeftOut = s.hasher.LeftOut(in.LeftOut, slices.DeleteFunc(request.Omitted, func(o api.Omission) bool { return !o.Unsent }))
 		return
 	}
 	if s.mode == trace.ModeRedact {
 		if s.redaction.apply(request, api.ParseReply(in.Reply), out) == nil {
+			out.LeftOut = s.hasher.LeftOut(in.LeftOut, request.Omitted)
 			return
 		}
 		// Start again: the request is half rewritten, and holds fields that shape mode must not.
@@ -135,7 +139,7 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 	replies := api.ParseReply(in.Reply)
 	s.hasher.Apply(request, replies)
 	request.Model = out.Model
-	out.Body = request.Encode()
+	out.Body, out.LeftOut = request.Encode(), s.hasher.LeftOut(in.LeftOut, request.Omitted)
 	if len(replies) > 0 {
 		out.Reply = api.EncodeReply(replies)
 	}

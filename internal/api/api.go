@@ -28,7 +28,7 @@ type API struct {
 	encode       func(r *Request, body *Object)
 	encodeFormat func(r *Request, body *Object)
 	// adapt turns Fields, which use chat's names, into this API's. It is optional.
-	adapt func(Fields)
+	adapt func(body []byte, f Fields)
 	// readReply takes in one event or one whole reply, and returns what it added.
 	readReply func(m *Meter, reply gjson.Result) output
 }
@@ -123,7 +123,7 @@ func say(role string, text Text) Message { return Message{Role: role, Parts: []P
 // Edit returns a body with the fields applied under this API's own names.
 func (a *API) Edit(body []byte, f Fields) []byte {
 	if a.adapt != nil {
-		a.adapt(f)
+		a.adapt(body, f)
 	}
 	for i := range requestFields {
 		if row := &requestFields[i]; row.notSentTo&a.set != 0 {

@@ -23,29 +23,49 @@ var Chat = &API{
 func readChatMessages(p *parser, value gjson.Result) {
 	p.Messages = make([]Message, 0, jsonscan.Length(value))
 	for m := range jsonscan.Elements(value) {
-		p.Messages = append(p.Messages, parseMessage(m))
+		p.Messages = append(p.Messages, p.parseMessage(m))
+	}
+	if len(p.Messages) > 0 && p.Messages[0].Role == RoleSystem {
+		p.Messages[0].Parts = p.takeBilling(p.Messages[0].Parts, false)
 	}
 }
 
 func readChatTools(p *parser, value gjson.Result) {
 	p.Tools = slices.Grow([]Tool(nil), jsonscan.Length(value))
 	for t := range jsonscan.Elements(value) {
-		p.Tools = append(p.Tools, parseFunction(jsonscan.Member(t, "function"), "parameters"))
+		var tool Tool
+		var deferred bool
+		for name, member := range jsonscan.Members(t) {
+			switch name {
+			case "function":
+				tool = p.parseFunction(member, "parameters")
+			case "defer_loading":
+				deferred = member.Type == gjson.True
+			case "type":
+			default:
+				p.omitMember(atTool, name, member)
+			}
+		}
+		tool.Deferred = tool.Deferred || deferred
+		p.Tools = append(p.Tools, tool)
 	}
 }
 
 func readChatToolChoice(p *parser, value gjson.Result) { p.parseToolChoice(value, "function.name") }
 
-func parseMessage(v gjson.Result) Message {
+// parseMessage reads a message of no request, such as a reply.
+func parseMessage(v gjson.Result) Message { return (*Request)(nil).parseMessage(v) }
+
+func (r *Request) parseMessage(v gjson.Result) Message {
 	var m Message
 	for name, value := range jsonscan.Members(v) {
 		switch name {
 		case "role":
 			m.Role = knownRole(str(value))
 		case "name":
-			m.sentName = str(value)
+			m.Name = stringOf(value)
 		case "content":
-			m.Parts, m.Listed = parseContent(value), value.IsArray()
+			m.Parts, m.Listed = r.parseContent(value), value.IsArray()
 		case "reasoning", "reasoning_content":
 			if t := textOf(value); t.Value != "" {
 				m.Reasoning = t
@@ -62,12 +82,14 @@ func parseMessage(v gjson.Result) Message {
 					Arguments: textOf(jsonscan.Member(function, "arguments")),
 				})
 			}
+		default:
+			r.omitMember(atMessage, name, value)
 		}
 	}
 	return m
 }
 
-func parseContent(v gjson.Result) []Part {
+func (r *Request) parseContent(v gjson.Result) []Part {
 	if v.Type == gjson.Null {
 		return nil
 	}
@@ -76,7 +98,7 @@ func parseContent(v gjson.Result) []Part {
 	}
 	var parts []Part
 	for part := range jsonscan.Elements(v) {
-		parts = append(parts, parsePart(part))
+		parts = append(parts, r.parsePart(part))
 	}
 	return parts
 }
@@ -98,30 +120,7 @@ func knownRole(role string) string {
 	return role
 }
 
-func parseFunction(v gjson.Result, schemaField string) Tool {
-	t := Tool{
-		Name:        str(jsonscan.Member(v, "name")),
-		Description: textOf(jsonscan.Member(v, "description")),
-		sentStrict:  jsonscan.Member(v, "strict").Type == gjson.True,
-	}
-	if parameters := jsonscan.Member(v, schemaField); parameters.IsObject() {
-		t.Parameters = parameters.Raw
-	}
-	return t
-}
-
-func encodeFunction(o *Object, t *Tool, schemaField string) {
-	o.String("name", t.Name)
-	o.String("description", t.Description.Value)
-	if t.Parameters != "" {
-		o.Raw(schemaField, t.Parameters)
-	}
-	if t.Strict {
-		o.Raw("strict", "true")
-	}
-}
-
-var chatParts = partStyle{"text", func(o *Object, url string) {
+var chatParts = partStyle{"text", "name", func(o *Object, url string) {
 	var link Object
 	link.String("url", url)
 	o.String("type", "image_url")
@@ -129,7 +128,10 @@ var chatParts = partStyle{"text", func(o *Object, url string) {
 }}
 
 func encodeChat(r *Request, body *Object) {
-	objects(body, "messages", r.Messages, encodeMessage)
+	objects(body, "messages", r.billed(), encodeMessage)
+	if len(r.Sources) > 0 {
+		objects(body, "documents", r.Sources, encodeSource)
+	}
 	if len(r.Tools) == 0 {
 		return
 	}
@@ -149,8 +151,13 @@ func encodeChat(r *Request, body *Object) {
 
 func encodeMessage(o *Object, m *Message) {
 	o.String("role", m.Role)
-	if m.Name != "" {
-		o.String("name", m.Name)
+	if m.Name.Value != "" {
+		o.String("name", m.Name.Value)
+	}
+	if m.texts != nil {
+		for _, f := range *m.texts {
+			f.encode(o)
+		}
 	}
 	chatParts.content(o, "content", m, "null")
 	if m.Reasoning.Value != "" {

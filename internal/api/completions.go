@@ -26,7 +26,7 @@ func prompts(value gjson.Result, role string) (messages []Message) {
 		m := say(role, textOf(prompt))
 		if prompt.IsObject() && prompt.Get("content").Exists() { // a reranker's images
 			m.Parts[0].Media = "other"
-			for _, p := range parseContent(prompt.Get("content")) {
+			for _, p := range (*Request)(nil).parseContent(prompt.Get("content")) {
 				m.Parts[0].Remote = m.Parts[0].Remote || p.Remote
 			}
 		}

@@ -56,7 +56,7 @@ func (f Fields) SetModel(model string) { f["model"] = string(appendString(nil, m
 func (f Fields) SetCacheSalt(salt string) { f["cache_salt"] = string(appendString(nil, salt)) }
 
 // DropCacheSalt removes the salt, for servers that would refuse it.
-func (f Fields) DropCacheSalt() { f["cache_salt"] = "" }
+func (f Fields) DropCacheSalt() { f.drop("cache_salt", "extra_key") }
 
 // SetStream chooses between a stream that ends with token counts and one reply.
 func (f Fields) SetStream(stream bool) {

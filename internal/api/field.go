@@ -10,6 +10,7 @@ type field struct {
 	apis    apiSet   // whose bodies it is read from
 	effect  effect
 	record  treatment
+	loss    Loss // of a field that a record lacks; if there is one, the record says so
 
 	// These two are replay's edits to a body, which can be a raw one.
 	removed   removal // from a body of any API
@@ -80,10 +81,12 @@ func pseudonym(read func(*parser, gjson.Result)) treatment {
 func kept(rule func(gjson.Result) string) treatment { return treatment{kind: isKept, keep: rule} }
 
 var (
-	// redactOnly is for a string, or a list of them, that shape mode has no place for.
+	// redactOnly is for text, or JSON of the client's design, that shape mode has no place for.
 	redactOnly = treatment{kind: isRedactOnly}
 	// leftOut is for a field that only raw mode records.
 	leftOut = treatment{kind: isLeftOut}
+	// switched is for a setting that is on or off.
+	switched = kept(boolean)
 )
 
 // A removal says when replay removes a field.

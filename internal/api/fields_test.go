@@ -48,6 +48,7 @@ func trialValues(t *testing.T) []string {
 		`true`, `false`, `1`, `2`, text, `[` + text + `]`, `{` + text + `:true}`, `{"type":"object"}`, `{"type":"json_object"}`,
 		`{"session_id":` + text + `}`, `{"effort":"low","x":` + text + `}`, `{"effort":` + text + `}`,
 		`{"enable_thinking":true}`, `{"thinking":` + text + `}`, `{"json":{"type":"object"}}`, `{"regex":` + text + `}`,
+		`{"type":"enabled","budget_tokens":2000,"x":` + text + `}`, `[` + text + `,"` + includeLogprobs + `"]`,
 	}
 	for _, words := range vocabulary {
 		for _, word := range words {

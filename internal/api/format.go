@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 func readResponseFormat(p *parser, value gjson.Result) {
@@ -17,20 +19,30 @@ func readResponseFormat(p *parser, value gjson.Result) {
 func readInnerFormat(p *parser, value gjson.Result) { p.parseFlatFormat(value.Get("format")) }
 
 func readStructuredOutputs(p *parser, value gjson.Result) {
-	if value.Type != gjson.Null {
+	switch {
+	case value.Get("json_object").Type == gjson.True:
+		p.Format = "json_object"
+	case value.Type != gjson.Null:
 		p.setSchema(value.Get("json"))
+	}
+}
+
+func readSchema(p *parser, value gjson.Result) {
+	if value.Type != gjson.Null {
+		p.setSchema(value)
 	}
 }
 
 func readGuidedJSON(p *parser, value gjson.Result) {
 	if value.Type != gjson.Null {
 		p.setSchema(value)
+		p.guided = p.Format == "json_schema"
 	}
 }
 
 // readOtherGrammar only notes that there is one; ParseReadable keeps its text.
 func readOtherGrammar(p *parser, value gjson.Result) {
-	if value.Type != gjson.Null {
+	if !isBlank(value) {
 		p.Format = "other"
 	}
 }
@@ -53,6 +65,9 @@ func (r *Request) parseNamedSchema(v gjson.Result) {
 }
 
 func (r *Request) setSchema(schema gjson.Result) {
+	if schema.Type == gjson.String && jsonscan.Valid(schema.Str) {
+		schema = gjson.Parse(schema.Str)
+	}
 	if schema.IsObject() {
 		r.Format, r.Schema = "json_schema", schema.Raw
 	} else {

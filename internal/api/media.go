@@ -19,12 +19,13 @@ type Picture struct {
 }
 
 // parsePart reads a content part of any of the APIs.
-func parsePart(v gjson.Result) Part {
+func (r *Request) parsePart(v gjson.Result) Part {
 	if !v.IsObject() {
 		return Part{Text: textOf(v)}
 	}
 	var kind string
 	var text Text
+	var more bool // it has members that are not read here
 	media := Part{Media: "other", Text: Text{Value: v.Raw}}
 	link := func(url gjson.Result) {
 		if url.Type != gjson.Null {
@@ -59,11 +60,20 @@ func parsePart(v gjson.Result) Part {
 			media.Picture.ID = str(value)
 		case "remote":
 			media.Remote = media.Remote || value.Type == gjson.True
+		default:
+			more = true
 		}
 	}
 	switch kind {
+	case "tool_reference":
+		if !media.Remote {
+			return parseReference(v)
+		}
 	case "text", "input_text", "output_text", "reasoning_text", "summary_text", "thinking", "refusal":
 		if !media.Remote {
+			if more {
+				r.omitFromText(v)
+			}
 			return Part{Text: text}
 		}
 	}
@@ -75,16 +85,30 @@ func parsePart(v gjson.Result) Part {
 	return media
 }
 
+// omitFromText notes the other members of a text part. Media is hashed whole.
+func (r *Request) omitFromText(part gjson.Result) {
+	for name, value := range jsonscan.Members(part) {
+		if name != "type" && name != "text" && name != "thinking" && name != "refusal" {
+			r.omitMember(atPart, name, value)
+		}
+	}
+}
+
 // partStyle is how an API spells its content parts.
 type partStyle struct {
-	text  string
-	image func(o *Object, url string)
+	text      string
+	reference string // the member that names the tool
+	image     func(o *Object, url string)
 }
 
 func (style partStyle) encode(o *Object, p *Part) {
 	switch {
 	case p.Media == MediaImage && p.URL != "":
 		style.image(o, p.URL)
+		return
+	case p.Reference:
+		o.String("type", "tool_reference")
+		o.String(style.reference, p.Text.Value)
 		return
 	case p.Media == "":
 		o.String("type", style.text)

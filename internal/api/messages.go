@@ -3,7 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -20,14 +20,25 @@ var Messages = &API{
 	encode:       encodeMessages,
 	encodeFormat: encodeOutputFormat,
 	readReply:    readMessageEvent,
-	adapt: func(f Fields) {
-		if _, limited := f["max_tokens"]; limited {
-			f.drop("stop_sequences")
-		}
-	},
+	adapt:        adaptMessages,
 }
 
-var messagesParts = partStyle{"text", func(o *Object, url string) {
+func adaptMessages(body []byte, f Fields) {
+	limit, limited := f["max_tokens"]
+	if !limited {
+		return
+	}
+	f.drop("stop_sequences")
+	// Servers refuse a budget that is not below the limit, and it could not be used up.
+	tokens, _ := strconv.Atoi(limit)
+	for _, thinking := range jsonscan.Named(gjson.Parse(jsonscan.View(body)), "thinking") {
+		if thinking.Get("type").Str == "enabled" && thinking.Get("budget_tokens").Num >= float64(tokens) {
+			f["thinking"] = `{"type":"adaptive"}`
+		}
+	}
+}
+
+var messagesParts = partStyle{"text", "tool_name", func(o *Object, url string) {
 	var source Object
 	if header, data, inline := strings.Cut(url, ";base64,"); inline && strings.HasPrefix(header, "data:") {
 		source.String("type", "base64")
@@ -42,43 +53,52 @@ var messagesParts = partStyle{"text", func(o *Object, url string) {
 }}
 
 func readSystem(p *parser, value gjson.Result) {
-	// Claude Code's billing block changes with every request, and vLLM leaves it out of the prompt.
-	parts := slices.DeleteFunc(parseContent(value), func(part Part) bool {
-		return strings.HasPrefix(part.Text.Value, "x-anthropic-billing-header")
-	})
+	parts := p.takeBilling(p.parseContent(value), value.IsArray())
 	p.setInstructions(parts, value.IsArray())
 }
 
 func readMessagesTurns(p *parser, value gjson.Result) {
-	p.Messages = nil
+	p.Messages, p.toolChanges = nil, nil
 	for m := range jsonscan.Elements(value) {
-		p.Messages = append(p.Messages, parseBlocks(m)...)
+		p.Messages = append(p.Messages, p.parseBlocks(m)...)
 	}
 }
 
 func readMessagesTools(p *parser, value gjson.Result) {
 	p.Tools = nil
 	for t := range jsonscan.Elements(value) {
-		p.Tools = append(p.Tools, parseFunction(t, "input_schema"))
+		p.Tools = append(p.Tools, p.parseFunction(t, "input_schema"))
 	}
 }
 
 func readMessagesToolChoice(p *parser, value gjson.Result) {
 	p.ToolChoice = messagesChoices[value.Get("type").Str]
 	p.ChosenTool = str(value.Get("name"))
+	p.oneCall = value.Get("disable_parallel_tool_use").Type == gjson.True
 }
 
 var messagesChoices = map[string]string{"auto": "auto", "none": "none", "any": "required", "tool": "named"}
 
 // parseBlocks splits a message as vLLM does: tool results come before the rest.
-func parseBlocks(v gjson.Result) (messages []Message) {
-	content := jsonscan.Member(v, "content")
-	m := Message{Role: knownRole(str(jsonscan.Member(v, "role"))), Listed: content.IsArray()}
+func (r *Request) parseBlocks(v gjson.Result) (messages []Message) {
+	var m Message
+	var content gjson.Result
+	for name, value := range jsonscan.Members(v) {
+		switch name {
+		case "role":
+			m.Role = knownRole(str(value))
+		case "content":
+			content, m.Listed = value, value.IsArray()
+		default:
+			r.omitMember(atMessage, name, value)
+		}
+	}
+	changes := len(r.toolChanges)
 	if !m.Listed {
-		m.Parts = parseContent(content)
+		m.Parts = r.parseContent(content)
 	}
 	for block := range jsonscan.Elements(content) {
-		switch jsonscan.Member(block, "type").Str {
+		switch kind := jsonscan.Member(block, "type").Str; kind {
 		case "tool_use":
 			m.Calls = append(m.Calls, Call{
 				ID:        str(jsonscan.Member(block, "id")),
@@ -86,26 +106,28 @@ func parseBlocks(v gjson.Result) (messages []Message) {
 				Arguments: textOf(jsonscan.Member(block, "input")),
 			})
 		case "tool_result":
-			messages = append(messages, toolResult(jsonscan.Member(block, "tool_use_id"), jsonscan.Member(block, "content")))
+			messages = append(messages, r.toolResult(jsonscan.Member(block, "tool_use_id"), jsonscan.Member(block, "content")))
 		case "thinking":
 			m.Reasoning = textOf(jsonscan.Member(block, "thinking"))
 		case "redacted_thinking":
+		case "tool_addition", "tool_removal":
+			r.toolChanges = append(r.toolChanges, r.parseToolChange(block, kind == "tool_removal"))
 		default:
-			m.Parts = append(m.Parts, parsePart(block))
+			m.Parts = append(m.Parts, r.parsePart(block))
 		}
 	}
-	if len(messages) > 0 && len(m.Parts)+len(m.Calls) == 0 {
+	if (len(messages) > 0 || len(r.toolChanges) > changes) && len(m.Parts)+len(m.Calls) == 0 {
 		return messages
 	}
 	return append(messages, m)
 }
 
-func toolResult(callID, content gjson.Result) Message {
-	return Message{Role: RoleTool, CallID: str(callID), Parts: parseContent(content), Listed: content.IsArray()}
+func (r *Request) toolResult(callID, content gjson.Result) Message {
+	return Message{Role: RoleTool, CallID: str(callID), Parts: r.parseContent(content), Listed: content.IsArray()}
 }
 
 func encodeMessages(r *Request, body *Object) {
-	messages := r.Messages
+	messages := r.billed()
 	if len(messages) > 1 && messages[0].Role == RoleSystem {
 		messagesParts.content(body, "system", &messages[0], "")
 		messages = messages[1:]
@@ -130,6 +152,9 @@ func encodeMessages(r *Request, body *Object) {
 			choice.String("type", theirs)
 			if ours == "named" {
 				choice.String("name", r.ChosenTool)
+			}
+			if r.oneCall {
+				choice.Raw("disable_parallel_tool_use", "true")
 			}
 			body.Raw("tool_choice", string(choice.Bytes()))
 		}
@@ -178,8 +203,17 @@ func encodeTurn(o *Object, turn []Message) {
 	objects(o, "content", blocks, func(o *Object, fill *func(*Object)) { (*fill)(o) })
 }
 
+// outputConfig holds a format, which has its own place in a Request, and an effort, which is a setting.
+const outputConfig = "output_config"
+
+func readOutputConfig(p *parser, value gjson.Result) {
+	readInnerFormat(p, value)
+	p.keepSetting(&field{name: outputConfig, effect: onTemplate, record: kept(reasoning)}, value)
+}
+
 func encodeOutputFormat(r *Request, body *Object) {
-	body.Raw("output_config", `{"format":{"type":"json_schema","schema":`+cmp.Or(r.Schema, `{"type":"object"}`)+`}}`)
+	format := Fields{"format": `{"type":"json_schema","schema":` + cmp.Or(r.Schema, `{"type":"object"}`) + `}`}
+	body.Raw(outputConfig, string(format.Apply([]byte(r.setting(outputConfig)))))
 }
 
 func readMessageEvent(m *Meter, event gjson.Result) output {
@@ -201,7 +235,7 @@ func readMessageEvent(m *Meter, event gjson.Result) output {
 		endMessage(m, jsonscan.Member(event, "delta"), jsonscan.Member(event, "usage"))
 	case "message":
 		m.identify(event)
-		for _, said := range parseBlocks(event) {
+		for _, said := range new(Request).parseBlocks(event) {
 			m.addMessage(said)
 		}
 		endMessage(m, event, jsonscan.Member(event, "usage"))

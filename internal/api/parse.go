@@ -36,6 +36,7 @@ type parser struct {
 	queries                  []Message
 	limit, preferredLimit    int
 	session, metadataSession string
+	extraKey                 string
 }
 
 // parse shows each top-level member to the caller too.
@@ -59,6 +60,7 @@ func (a *API) parse(body string, see func(name string, value gjson.Result)) (*Re
 func (p *parser) readField(name string, value gjson.Result) {
 	f := findField(name, p.API.set)
 	if f == nil {
+		p.omitMember("", name, value)
 		return
 	}
 	switch f.record.kind {
@@ -66,6 +68,10 @@ func (p *parser) readField(name string, value gjson.Result) {
 		f.record.read(p, value)
 	case isKept:
 		p.keepSetting(f, value)
+	default:
+		if f.loss != 0 {
+			p.omit(f, name, value)
+		}
 	}
 }
 
@@ -84,6 +90,13 @@ func (p *parser) finish() (*Request, error) {
 	}
 	r.MaxTokens = cmp.Or(p.preferredLimit, p.limit)
 	r.Session = p.bestSession()
+	if p.extraKey != "" {
+		r.CacheSalt += "\x00" + p.extraKey // SGLang keeps its cache apart by both
+	}
+	if r.Format == "other" {
+		r.note(Omission{Name: otherGrammar, Known: true})
+	}
+	r.changeTools()
 	return r, nil
 }
 
@@ -99,9 +112,13 @@ const maxLimit = 1 << 24 // tokens
 func readModel(p *parser, value gjson.Result)          { p.Model = str(value) }
 func readStream(p *parser, value gjson.Result)         { p.Stream = value.Bool() }
 func readCacheSalt(p *parser, value gjson.Result)      { p.CacheSalt = str(value) }
-func readLimit(p *parser, value gjson.Result)          { p.limit = bounded(value, maxLimit) }
+func readExtraKey(p *parser, value gjson.Result)       { p.extraKey = textOf(value).Value }
 func readPreferredLimit(p *parser, value gjson.Result) { p.preferredLimit = bounded(value, maxLimit) }
 func readChoices(p *parser, value gjson.Result)        { p.Choices = max(1, bounded(value, maxChoices)) }
+
+func readLimit(p *parser, value gjson.Result) {
+	p.limit, p.unlimited = bounded(value, maxLimit), p.API == Completions && value.Type == gjson.Null
+}
 
 func readSeed(p *parser, value gjson.Result) {
 	if value.Type == gjson.Number {

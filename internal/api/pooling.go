@@ -36,7 +36,7 @@ func encodeEmbeddings(r *Request, body *Object) {
 	if r.Standalone() {
 		encodePrompts(body, "input", r.Messages, false)
 	} else {
-		objects(body, "messages", r.Messages, encodeMessage)
+		objects(body, "messages", r.billed(), encodeMessage)
 	}
 }
 

@@ -1,16 +1,20 @@
 package api
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 var redactOnlyFields = fieldNames(func(f *field) bool { return f.record.kind == isRedactOnly })
 
-// ParseReadable is Parse, and also keeps what changes the answer but not the
-// load: speakers' names, strictness, stop strings and grammars. They are the
-// user's text, so Parse has no room for them; pass them through RewriteTexts.
+// ParseReadable is Parse, and also keeps what a shape record has no place for:
+// stop strings, grammars, template arguments and the like. They are the user's
+// text, so pass them through RewriteTexts.
 func (a *API) ParseReadable(body []byte) (*Request, error) {
 	// As in Parse, the last of two members with one name wins.
 	members := map[string]gjson.Result{}
@@ -21,56 +25,112 @@ func (a *API) ParseReadable(body []byte) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i := range r.Messages {
-		r.Messages[i].Name = r.Messages[i].sentName
-	}
-	for i := range r.Tools {
-		r.Tools[i].Strict = r.Tools[i].sentStrict
-	}
 	r.schemaName = r.sentSchemaName
-
-	keep := func(within, name string, value gjson.Result) {
-		if texts, ok := textsOf(value); ok {
-			r.texts = append(r.texts, textField{within, name, texts, value.IsArray()})
-		}
-	}
 	for _, name := range redactOnlyFields {
-		if findField(name, a.set) != nil {
-			keep("", name, members[name])
+		if findField(name, a.set) != nil && r.keepText("", name, members[name]) {
+			r.forget("", name)
 		}
 	}
-	// A server takes one constraint, so the first will do.
-	others := len(r.texts)
-	for _, name := range []string{"json", "regex", "choice", "grammar"} {
-		if r.Format == "other" && len(r.texts) == others {
-			keep("structured_outputs", name, members["structured_outputs"].Get(name))
-			keep("", "guided_"+name, members["guided_"+name])
-		}
+	if len(r.Sources) > 0 && r.keepText("", "documents", members["documents"]) {
+		r.Sources = nil
+	}
+	r.keepArguments(members["chat_template_kwargs"])
+	if a == Chat {
+		r.keepMessageTexts(members["messages"])
+	}
+	if r.Format == "other" && r.keepGrammar(members) {
+		r.forget("", otherGrammar)
 	}
 	return r, nil
 }
 
-// textField is a member whose value is a string, or a list of them.
+// keepArguments keeps all of a template's arguments if the setting lacks any.
+func (r *Request) keepArguments(arguments gjson.Result) {
+	const name = "chat_template_kwargs"
+	for key, value := range jsonscan.Members(arguments) {
+		if value.Type != gjson.Null && templateArgument(key, value) == "" {
+			r.Settings = slices.DeleteFunc(r.Settings, func(s Setting) bool { return s.Name == name })
+			r.keepText("", name, arguments)
+			r.forget(atArguments, "")
+			return
+		}
+	}
+}
+
+// keepMessageTexts keeps the other members of a message that servers hand to the template.
+func (r *Request) keepMessageTexts(messages gjson.Result) {
+	for _, name := range []string{"tools", "task"} {
+		if !slices.ContainsFunc(r.Omitted, func(o Omission) bool { return o.Place == atMessage && o.Name == name }) {
+			continue
+		}
+		r.forget(atMessage, name)
+		for i, message := range messages.Array() {
+			if f, ok := newTextField("", name, message.Get(name)); ok {
+				m := &r.Messages[i]
+				m.texts = cmp.Or(m.texts, new([]textField))
+				*m.texts = append(*m.texts, f)
+			}
+		}
+	}
+}
+
+// keepGrammar keeps the first constraint that it finds, since a server takes one.
+func (r *Request) keepGrammar(members map[string]gjson.Result) bool {
+	for _, name := range []string{"json", "regex", "choice", "grammar", "structural_tag"} {
+		if r.keepText("structured_outputs", name, members["structured_outputs"].Get(name)) {
+			return true
+		}
+	}
+	for _, name := range strings.Fields("guided_json guided_regex guided_choice guided_grammar regex ebnf grammar") {
+		if r.keepText("", name, members[name]) {
+			return true
+		}
+	}
+	format := members["response_format"]
+	return format.Get("type").Str == "structural_tag" && r.keepText("", "response_format", format)
+}
+
+func (r *Request) keepText(within, name string, value gjson.Result) bool {
+	f, ok := newTextField(within, name, value)
+	if ok {
+		r.texts = append(r.texts, f)
+	}
+	return ok
+}
+
+// textField is a member whose value is a string, a list of them, or a document.
 type textField struct {
 	within, name string
 	texts        []string
 	listed       bool
+	document     bool // its one text is JSON
 }
 
-func textsOf(v gjson.Result) (texts []string, ok bool) {
+func newTextField(within, name string, v gjson.Result) (f textField, ok bool) {
+	f = textField{within: within, name: name, listed: v.IsArray()}
 	for _, item := range v.Array() {
-		if item.Type != gjson.String {
-			return nil, false
+		switch {
+		case item.IsObject():
+			f.texts, f.listed, f.document = []string{jsonscan.Compact(v.Raw)}, false, true
+			return f, true
+		case item.Type != gjson.String: // numbers could be token ids
+			return f, false
 		}
-		texts = append(texts, item.Str)
+		f.texts = append(f.texts, item.Str)
 	}
-	return texts, len(texts) > 0
+	return f, len(f.texts) > 0
 }
 
 // RewriteTexts changes the texts and the name that only ParseReadable keeps.
 func (r *Request) RewriteTexts(change, rename func(string) string) {
 	r.schemaName = rename(r.schemaName)
-	for _, f := range r.texts {
+	fields := slices.Clone(r.texts)
+	for _, m := range r.Messages {
+		if m.texts != nil {
+			fields = append(fields, *m.texts...)
+		}
+	}
+	for _, f := range fields {
 		for i, text := range f.texts {
 			f.texts[i] = change(text)
 		}
@@ -83,8 +143,11 @@ func (f textField) encode(body *Object) {
 		quoted[i] = string(appendString(nil, text))
 	}
 	value := strings.Join(quoted, ",")
-	if f.listed {
+	switch {
+	case f.listed:
 		value = "[" + value + "]"
+	case f.document:
+		value = f.texts[0]
 	}
 	if f.within == "" {
 		body.Raw(f.name, value)

@@ -12,8 +12,8 @@ const (
 	RoleDocument  = "document"
 )
 
-// Request is what we understand of a request body. It has no room for unknown
-// fields, so Encode writes an allow-list by construction.
+// Request is what we understand of a request body. Encode writes an allow-list by
+// construction: an unknown field has no place but Omitted, which it never writes.
 type Request struct {
 	API       *API
 	Model     string
@@ -29,6 +29,8 @@ type Request struct {
 
 	Messages []Message
 	Tools    []Tool
+	Sources  []Source
+	Billing  string // see BillingPrefix
 
 	ToolChoice string // "none", "auto", "required", "named" or empty
 	ChosenTool string // for "named"
@@ -40,6 +42,14 @@ type Request struct {
 	Seed      string // JSON; the client's data, like any text
 	Settings  []Setting
 
+	// Omitted is what may matter and has no place above.
+	Omitted []Omission
+
+	unlimited      bool // the limit was null, which in a text completion is not the default
+	unfinished     bool // the last message is to be continued
+	oneCall        bool // the model may call one tool at most
+	guided         bool // the schema came as guided_json, which a newer vLLM ignores
+	toolChanges    []toolChange
 	strict         bool
 	sentSchemaName string // never encoded
 
@@ -51,28 +61,31 @@ type Request struct {
 // Message is one turn, or one prompt of a text completion.
 type Message struct {
 	Role      string
-	Name      string // the speaker's; only ParseReadable sets it
-	sentName  string // never encoded
+	Name      Text   // the speaker's
 	Parts     []Part // none if the content was null
 	Listed    bool   // the content was a list of parts, not a string
 	Reasoning Text
 	Calls     []Call
 	CallID    string // the call that a tool message answers
+
+	texts *[]textField // only ParseReadable sets it
 }
 
 // Part is a piece of a message's content.
 type Part struct {
-	Media   string // empty for text; else "image", "audio", "video", "file" or "other"
-	Remote  bool   // the server would fetch it from a URL
-	Text    Text   // for media, the part's JSON
-	URL     string // of media, often a data: one. Encode writes it, so sanitizing clears it
-	Picture Picture
+	Media     string // empty for text; else "image", "audio", "video", "file" or "other"
+	Remote    bool   // the server would fetch it from a URL
+	Reference bool   // Text is the name of a tool
+	Text      Text   // for media, the part's JSON
+	URL       string // of media, often a data: one. Encode writes it, so sanitizing clears it
+	Picture   Picture
 }
 
 // Call is a tool call made by the assistant.
 type Call struct {
 	ID        string
 	Name      string
+	Namespace string
 	Arguments Text
 }
 
@@ -81,8 +94,9 @@ type Tool struct {
 	Name        string
 	Description Text
 	Parameters  string // JSON Schema
-	Strict      bool   // only ParseReadable sets it
-	sentStrict  bool
+	Strict      bool
+	Deferred    bool       // a template may leave it out until a message refers to it
+	Namespace   *Namespace // shared with the others in it
 }
 
 // Text is a decoded string that remembers where in the body it stood.
@@ -133,6 +147,8 @@ func (r *Request) Encode() []byte {
 	}
 	if r.MaxTokens > 0 && r.API.limitField != "" {
 		body.Int(r.API.limitField, r.MaxTokens)
+	} else if r.unlimited {
+		body.Raw(r.API.limitField, "null")
 	}
 	if r.Choices > 1 {
 		body.Int("n", r.Choices)
@@ -140,14 +156,19 @@ func (r *Request) Encode() []byte {
 	if r.Seed != "" {
 		body.Raw("seed", r.Seed)
 	}
-	if r.WantsJSON() {
+	switch {
+	case r.guided:
+		body.Raw("guided_json", r.Schema)
+	case r.WantsJSON():
 		r.API.encodeFormat(r, &body)
 	}
 	for _, f := range r.texts {
 		f.encode(&body)
 	}
 	for _, s := range r.Settings {
-		body.Raw(s.Name, s.JSON)
+		if s.Name != outputConfig || !r.WantsJSON() || r.guided { // else it was written with the format
+			body.Raw(s.Name, s.JSON)
+		}
 	}
 	return body.Bytes()
 }

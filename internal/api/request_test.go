@@ -36,11 +36,12 @@ func TestParseReadsEveryPartOfAChat(t *testing.T) {
 		Messages: []Message{
 			{Role: "system", Parts: text("sys é\n\"<")},
 			{Role: "user", Parts: text("part"), Listed: true},
-			{Role: "assistant", Reasoning: Text{Value: "think"}, Calls: []Call{{"c1", "f", Text{Value: `{"zone": 1}`}}}},
+			{Role: "assistant", Reasoning: Text{Value: "think"}, Calls: []Call{{ID: "c1", Name: "f", Arguments: Text{Value: `{"zone": 1}`}}}},
 			{Role: "tool", CallID: "c1", Parts: text("result")},
 		},
 		Tools:      []Tool{{Name: "f", Description: Text{Value: "about"}, Parameters: `{"properties":{"zone":{},"city":{},"alt":{}}}`}},
 		ToolChoice: "named", ChosenTool: "f", Format: "json_schema", Schema: `{"type":"object"}`,
+		Omitted: []Omission{{Place: atArguments, Name: "x", Value: "1"}, {Name: "vendor_x", Value: `{"b":1,"a":2}`}},
 	})
 }
 
@@ -54,6 +55,7 @@ func TestEncodedRequestParsesToTheSame(t *testing.T) {
 		`{"prompt":[[1],[2]]}`:       Completions,
 	} {
 		first := parse(t, a, body)
+		first.Omitted = nil
 		same(t, body, parse(t, a, string(first.Encode())), first)
 	}
 }

@@ -19,7 +19,7 @@ var Responses = &API{
 	encode:       encodeResponses,
 	encodeFormat: encodeTextFormat,
 	readReply:    readResponse,
-	adapt: func(f Fields) {
+	adapt: func(_ []byte, f Fields) {
 		if limit, set := f["max_tokens"]; set {
 			f["max_output_tokens"] = limit
 		}
@@ -27,14 +27,14 @@ var Responses = &API{
 	},
 }
 
-var responsesParts = partStyle{"input_text", func(o *Object, url string) {
+var responsesParts = partStyle{"input_text", "name", func(o *Object, url string) {
 	o.String("type", "input_image")
 	o.String("image_url", url)
 	o.String("detail", "auto")
 }}
 
 func readInstructions(p *parser, value gjson.Result) {
-	p.setInstructions(parseContent(value), value.IsArray())
+	p.setInstructions(p.parseContent(value), value.IsArray())
 }
 
 func readItems(p *parser, value gjson.Result) {
@@ -42,9 +42,13 @@ func readItems(p *parser, value gjson.Result) {
 	if value.Type == gjson.String {
 		p.Messages = []Message{say(RoleUser, textOf(value))}
 	}
+	var last gjson.Result
 	for item := range jsonscan.Elements(value) {
 		p.addItem(item)
+		last = item
 	}
+	kind, status := jsonscan.Member(last, "type").Str, jsonscan.Member(last, "status").Str
+	p.unfinished = (status == "incomplete" || status == "in_progress") && (kind == "" || kind == "message" || kind == "reasoning")
 }
 
 func readPreviousID(p *parser, value gjson.Result) { p.PreviousID = str(value) }
@@ -52,11 +56,7 @@ func readPreviousID(p *parser, value gjson.Result) { p.PreviousID = str(value) }
 func readResponsesTools(p *parser, value gjson.Result) {
 	p.Tools = nil
 	for t := range jsonscan.Elements(value) {
-		// Any other tool is run by the server, which may contact a host for it.
-		if kind := jsonscan.Member(t, "type").Str; kind != "function" && kind != "custom" {
-			p.Remote = true
-		}
-		p.Tools = append(p.Tools, parseFunction(t, "parameters"))
+		p.addResponsesTool(t, nil)
 	}
 }
 
@@ -72,19 +72,22 @@ func (r *Request) addItem(item gjson.Result) {
 		m.Calls = append(m.Calls, Call{
 			ID:        str(jsonscan.Member(item, "call_id")),
 			Name:      str(jsonscan.Member(item, "name")),
+			Namespace: str(jsonscan.Member(item, "namespace")),
 			Arguments: textOf(either(item, "arguments", "input")),
 		})
 	case strings.HasSuffix(kind, "_output"):
-		r.Messages = append(r.Messages, toolResult(jsonscan.Member(item, "call_id"), jsonscan.Member(item, "output")))
+		r.Messages = append(r.Messages, r.toolResult(jsonscan.Member(item, "call_id"), jsonscan.Member(item, "output")))
 	case jsonscan.Member(item, "role").Str == RoleAssistant:
 		m := r.lastReply()
 		if len(m.Parts)+len(m.Calls) > 0 { // only reasoning comes before a reply's text
 			m = r.beginReply()
 		}
-		said := parseMessage(item)
+		said := r.parseMessage(item)
 		m.Parts, m.Listed = said.Parts, said.Listed
 	default:
-		r.Messages = append(r.Messages, parseMessage(item))
+		m := r.parseMessage(item)
+		m.Name = Text{} // this API has none
+		r.Messages = append(r.Messages, m)
 	}
 }
 
@@ -115,14 +118,11 @@ func encodeResponses(r *Request, body *Object) {
 		responsesParts.content(body, "instructions", &messages[0], "")
 		messages = messages[1:]
 	}
-	body.Raw("input", encodeItems(messages))
+	body.Raw("input", encodeItems(messages, r.unfinished))
 	if len(r.Tools) == 0 {
 		return
 	}
-	objects(body, "tools", r.Tools, func(o *Object, t *Tool) {
-		o.String("type", "function")
-		encodeFunction(o, t, "parameters")
-	})
+	encodeResponsesTools(body, r.Tools)
 	switch r.ToolChoice {
 	case "":
 	case "named":
@@ -135,7 +135,7 @@ func encodeResponses(r *Request, body *Object) {
 	}
 }
 
-func encodeItems(messages []Message) string {
+func encodeItems(messages []Message, unfinished bool) string {
 	var items []string
 	add := func(kind string, fill func(*Object)) {
 		var item Object
@@ -152,13 +152,28 @@ func encodeItems(messages []Message) string {
 			})
 			continue
 		}
+		open := unfinished && i == len(messages)-1 && m.Role == RoleAssistant && len(m.Calls) == 0
 		if m.Reasoning.Value != "" && m.Role == RoleAssistant {
 			add("reasoning", func(o *Object) {
 				o.Raw("summary", "[]")
 				objects(o, "content", []Part{{Text: m.Reasoning}}, partStyle{text: "reasoning_text"}.encode)
+				if open && len(m.Parts) == 0 {
+					leaveOpen(o)
+				}
 			})
 		}
-		if len(m.Parts) > 0 || len(m.Calls) == 0 {
+		switch {
+		case open && len(m.Parts) > 0:
+			add("message", func(o *Object) {
+				o.String("role", m.Role)
+				objects(o, "content", m.Parts, func(o *Object, p *Part) {
+					partStyle{"output_text", "name", responsesParts.image}.encode(o, p)
+					o.Raw("annotations", "[]")
+				})
+				leaveOpen(o)
+			})
+		case open && m.Reasoning.Value != "":
+		case len(m.Parts) > 0 || len(m.Calls) == 0:
 			// Servers are fussy about an assistant's list, and all take a string.
 			if m.Role == RoleAssistant && len(m.Parts) == 1 && m.Parts[0].Media == "" {
 				m.Listed = false
@@ -172,11 +187,20 @@ func encodeItems(messages []Message) string {
 			add("function_call", func(o *Object) {
 				o.String("call_id", c.ID)
 				o.String("name", c.Name)
+				if c.Namespace != "" {
+					o.String("namespace", c.Namespace)
+				}
 				o.String("arguments", c.Arguments.Value)
 			})
 		}
 	}
 	return "[" + strings.Join(items, ",") + "]"
+}
+
+// leaveOpen asks the server to continue an item. Only an item with an id has a status.
+func leaveOpen(item *Object) {
+	item.String("id", "call00000")
+	item.String("status", "incomplete")
 }
 
 func encodeTextFormat(r *Request, body *Object) {
@@ -212,10 +236,10 @@ func Inline(body []byte, earlier []Stored) ([]byte, error) {
 	own := gjson.GetBytes(body, "input")
 	items := strings.TrimSpace(own.Raw)
 	if !own.IsArray() {
-		items = encodeItems([]Message{say(RoleUser, textOf(own))})
+		items = encodeItems([]Message{say(RoleUser, textOf(own))}, false)
 	}
 	var lists []string
-	for _, list := range []string{encodeItems(history), items} {
+	for _, list := range []string{encodeItems(history, false), items} {
 		if inner := strings.TrimSpace(list[1 : len(list)-1]); inner != "" {
 			lists = append(lists, inner)
 		}

@@ -12,15 +12,27 @@ import (
 var vocabulary = map[string][]string{
 	"role": {RoleSystem, RoleDeveloper, RoleUser, RoleAssistant, RoleTool, RolePrompt, "function", "other"},
 	"type": strings.Fields(`text function json_object json_schema image audio video file other image_url message reasoning
-		input_text reasoning_text function_call function_call_output tool_use tool_result thinking auto none any tool`),
+		input_text reasoning_text function_call function_call_output tool_use tool_result thinking auto none any tool
+		enabled disabled adaptive namespace tool_reference output_text`),
 	"tool_choice":      {"none", "auto", "required"},
 	"reasoning_effort": efforts,
 	"effort":           efforts,
 	"encoding_format":  {"float", "base64", "bytes"},
+	"embed_dtype":      {"float32", "float16", "bfloat16", "fp8_e4m3", "fp8_e5m2"},
+	"padding":          {"max_length", "do_not_pad"},
+	"truncation":       {"auto", "disabled"},
+	"truncation_side":  {"left", "right"},
+	"thinking_mode":    {"thinking", "chat", "enabled", "disabled", "adaptive"},
+	"include":          {includeLogprobs},
+	"status":           {"incomplete"},
 	"name":             {"reply"},
 }
 
 var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+
+var thinkingTypes = []string{"enabled", "disabled", "adaptive"}
+
+const includeLogprobs = "message.output_text.logprobs"
 
 var numberedCall = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^call\d{5}$`) })
 
@@ -44,14 +56,20 @@ func HoldsDocument(field string) bool {
 var otherKeys = strings.Fields(`role content type text name reasoning_content tool_calls tool_call_id id function
 	arguments description parameters strict include_usage json_schema schema json regex choice grammar
 	image_url url enable_thinking thinking width height remote call_id output summary format effort
-	input_schema tool_use_id signature
+	input_schema tool_use_id signature defer_loading disable_parallel_tool_use budget_tokens namespace tool_name title
+	status annotations structural_tag
 	choices
 	cache_salt previous_response_id metadata user store stream_options`)
 
 var ownKeys = func() map[string]bool {
 	keys := map[string]bool{}
-	for _, key := range otherKeys {
+	for _, key := range slices.Concat(otherKeys, sourceKeys) {
 		keys[key] = true
+	}
+	for _, group := range templateArguments {
+		for _, key := range group.names {
+			keys[key] = true
+		}
 	}
 	for _, f := range requestFields {
 		if f.record.kind != isLeftOut && f.record.kind != isPseudonym {

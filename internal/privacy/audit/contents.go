@@ -51,13 +51,16 @@ func labels(r *format.Record) iter.Seq2[string, string] {
 }
 
 // contents yields what a body and a reply hold besides the API's own words and
-// our hashes. Each path starts with "body" or "reply".
+// our hashes. Each path starts with "body", "reply" or "left_out".
 func contents(r *format.Record) iter.Seq[review.String] {
 	documents := []struct {
 		name string
 		json []byte
 	}{{"body", r.Body}, {"reply", r.Reply}}
 	return func(yield func(review.String) bool) {
+		if !shape.ValidLeftOut(r.LeftOut) && !yield(review.String{Path: []string{"left_out"}, Value: string(r.LeftOut)}) {
+			return
+		}
 		for _, document := range documents {
 			for s := range review.Strings(document.json) {
 				if isOurs(r, s) {
@@ -95,7 +98,7 @@ var schemaWords = strings.Fields(`type object array string number integer boolea
 	additionalProperties properties anyOf oneOf allOf prefixItems $defs definitions $ref #`)
 
 func isShaped(field, value string) bool {
-	if _, err := shape.ParseText(value); err == nil || IsHashedName(value) {
+	if _, err := shape.ParseText(value); err == nil || IsHashedName(strings.TrimPrefix(value, api.BillingPrefix+"/")) {
 		return true
 	}
 	if !api.HoldsDocument(field) || value[0] != '{' {
@@ -117,7 +120,7 @@ func isShaped(field, value string) bool {
 }
 
 // IsHashedName reports whether a string is what shape mode puts for a name.
-func IsHashedName(s string) bool { return strings.HasPrefix(s, "n") && isHex(s[1:], 10) }
+func IsHashedName(s string) bool { return shape.IsName(s) }
 
 func isHex(s string, length int) bool {
 	return len(s) == length && strings.Trim(s, "0123456789abcdef") == ""

@@ -14,6 +14,7 @@ import (
 var reveals = map[string][]string{
 	trace.ModeShape: {
 		"when requests arrived, and how long they and their replies were; that can hint at a topic or a language",
+		"which known request fields were used, and which requests had the same value in an unknown one",
 		"how conversations are built, and which requests share a session or a prefix",
 		"to whoever holds the key, or can both send requests and read the trace: whether a guessed prompt was sent",
 	},

@@ -33,6 +33,16 @@ func Rewrite(r *api.Request, replies []api.Message, change, rename func(string) 
 	for i := range r.Tools {
 		t := &r.Tools[i]
 		t.Name, t.Description.Value, t.Parameters = rename(t.Name), w.text(t.Description.Value), w.text(t.Parameters)
+		if group := t.Namespace; group != nil && (i == 0 || group != r.Tools[i-1].Namespace) {
+			group.Name, group.Description = rename(group.Name), w.text(group.Description)
+		}
+	}
+	for i := range r.Sources {
+		s := &r.Sources[i]
+		s.Title.Value, s.Text.Value = w.text(s.Title.Value), w.text(s.Text.Value)
+	}
+	if r.Billing != "" {
+		r.Billing = api.BillingPrefix + w.text(strings.TrimPrefix(r.Billing, api.BillingPrefix))
 	}
 	r.ChosenTool, r.Schema = rename(r.ChosenTool), w.text(r.Schema)
 	if seed := rename(r.Seed); json.Valid([]byte(seed)) {
@@ -50,10 +60,13 @@ type rewriter struct {
 }
 
 func (w *rewriter) message(m *api.Message) {
-	m.Role, m.Name, m.Reasoning.Value = w.rename(m.Role), w.rename(m.Name), w.text(m.Reasoning.Value)
+	m.Role, m.Name.Value, m.Reasoning.Value = w.rename(m.Role), w.rename(m.Name.Value), w.text(m.Reasoning.Value)
 	for i := range m.Parts {
 		p := &m.Parts[i]
 		switch {
+		case p.Reference:
+			p.Text.Value = w.rename(p.Text.Value)
+			continue
 		case p.Media != "":
 			w.err = errMedia
 		case !p.Text.Editable() && strings.HasPrefix(p.Text.Value, "[") && (m.Role == api.RolePrompt || m.Role == api.RoleDocument):
@@ -63,7 +76,7 @@ func (w *rewriter) message(m *api.Message) {
 	}
 	for i := range m.Calls {
 		c := &m.Calls[i]
-		c.Name, c.Arguments.Value = w.rename(c.Name), w.text(c.Arguments.Value)
+		c.Name, c.Namespace, c.Arguments.Value = w.rename(c.Name), w.rename(c.Namespace), w.text(c.Arguments.Value)
 	}
 }
 

@@ -54,7 +54,11 @@ func (s String) Structural() bool {
 	if len(s.Path) == 0 || s.Key {
 		return false
 	}
-	return api.IsVocabulary(s.Path[len(s.Path)-1], s.Value)
+	field := s.Path[len(s.Path)-1]
+	if len(s.Path) == 2 && s.Path[0] == "include" { // the one list of words
+		field = s.Path[0]
+	}
+	return api.IsVocabulary(field, s.Value)
 }
 
 // Strings yields every string of a body or reply, whether or not its API knows

@@ -68,6 +68,11 @@ const (
 	tagReasoning
 	tagCall
 	tagTool
+	tagName
+	tagSource
+	tagTitle
+	tagLeftOut
+	tagDeferred
 )
 
 func (c *chain) mix(tag byte, value string) {

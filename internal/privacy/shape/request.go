@@ -22,12 +22,30 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		root.mix(tagScope, scope)
 	}
 
+	r.Flatten()
+	spellReferences(r)
+
 	// Templates put tools in different places, so they have a chain of their own.
-	tools := root
+	// Deferred ones have another, since a template may leave them out.
+	tools, deferred := root, root
+	deferred.mix(tagDeferred, "")
 	for i := range r.Tools {
-		t := &r.Tools[i]
-		t.Description.Value = tools.text(tagTool, t.Name+" "+t.Description.Value+" "+jsonscan.Compact(t.Parameters))
+		t, c := &r.Tools[i], &tools
+		if t.Deferred {
+			c = &deferred
+		}
+		t.Description.Value = c.text(tagTool, t.Name+" "+t.Description.Value+" "+jsonscan.Compact(t.Parameters))
 		t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
+	}
+
+	// So do documents. Not every template writes a title, so the rest must not depend on it.
+	sources := root
+	for i := range r.Sources {
+		s, aside := &r.Sources[i], sources
+		s.Title.Value, s.Text.Value = aside.text(tagTitle, s.Title.Value), sources.text(tagSource, s.Text.Value)
+	}
+	if r.Billing != "" {
+		r.Billing = api.BillingPrefix + "/" + h.name(r.Billing)
 	}
 
 	messages, instructions := root, 0
@@ -41,6 +59,9 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		}
 		if r.PreviousID != "" && i == instructions {
 			messages.mix(tagScope, r.PreviousID) // in place of the history that it names
+		}
+		if m.Role == api.RoleTool {
+			m.Name = api.Text{} // it says no more than the call did
 		}
 		h.message(&messages, m)
 		if !knownRole(m.Role) {
@@ -65,6 +86,28 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 	r.Model, r.CacheSalt, r.Session, r.PreviousID = "", "", "", ""
 }
 
+// spellReferences makes a text of each reference to a tool: the definition that a template writes there.
+func spellReferences(r *api.Request) {
+	var definitions map[string]string
+	for i := range r.Messages {
+		for j := range r.Messages[i].Parts {
+			p := &r.Messages[i].Parts[j]
+			if !p.Reference {
+				continue
+			}
+			if definitions == nil {
+				definitions = map[string]string{}
+				for _, t := range r.Tools {
+					definitions[t.Name] = " " + t.Description.Value + " " + jsonscan.Compact(t.Parameters)
+				}
+			}
+			name := p.Text.Value
+			p.Text.Value += definitions[name]
+			delete(definitions, name) // once, which bounds the work
+		}
+	}
+}
+
 func knownRole(role string) bool {
 	switch role {
 	case api.RoleSystem, api.RoleDeveloper, api.RoleUser, api.RoleAssistant, api.RoleTool, api.RolePrompt, api.RoleDocument:
@@ -76,6 +119,17 @@ func knownRole(role string) bool {
 func (h Hasher) message(c *chain, m *api.Message) {
 	c.mix(tagRole, m.Role)
 
+	// Few templates write a name, so what follows must not depend on it. It is one
+	// block, so that names which begin alike are told apart by a single word.
+	if name := m.Name.Value; name != "" {
+		aside, tokens := *c, 0
+		aside.mix(tagName, name)
+		for _, upTo := range cut(name) {
+			tokens = upTo
+		}
+		m.Name.Value = Text{Tokens: min(max(tokens, 1), BlockStart(1)), Blocks: []uint64{aside.state}}.String()
+	}
+
 	// Clients and templates drop earlier reasoning, so what follows must not depend on it.
 	aside := *c
 	m.Reasoning.Value = aside.text(tagReasoning, m.Reasoning.Value)
@@ -83,7 +137,7 @@ func (h Hasher) message(c *chain, m *api.Message) {
 	for i := range m.Parts {
 		p := &m.Parts[i]
 		if p.Media == "" {
-			p.Text.Value = c.text(tagPart, p.Text.Value)
+			p.Text.Value, p.Reference = c.text(tagPart, p.Text.Value), false
 			continue
 		}
 		c.mix(tagMedia, p.Text.Value)
@@ -98,6 +152,7 @@ func (h Hasher) message(c *chain, m *api.Message) {
 	for i := range m.Calls {
 		call := &m.Calls[i]
 		call.Arguments.Value = c.text(tagCall, call.Name+" "+jsonscan.Compact(call.Arguments.Value))
-		call.Name = h.name(call.Name)
+		// A reply's call has no namespace here, and must hash as its echo does.
+		call.Name, call.Namespace = h.name(call.Name), ""
 	}
 }

@@ -93,6 +93,7 @@ func (s *Sharer) Record(in *format.Record) *format.Record {
 		}
 	}
 	out.Body, out.Reply = s.rekey(in.Mode, in.Body), s.rekey(in.Mode, in.Reply)
+	out.LeftOut = s.rekey(trace.ModeShape, in.LeftOut) // hashed in every mode
 	if len(out.Body) > 0 {
 		out.Body = s.renameBody(out.Body, &out)
 	}
