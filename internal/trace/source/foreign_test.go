@@ -80,7 +80,7 @@ var sampleContents = map[string]struct {
 	"bailian.jsonl":      {"relative", "0s 40/5 A 3x16, 1.25s 33/7 B 3x16, 8.875s 64/9 A 4x16", 32},
 	"weka.json":          {"relative", "0s 150/12 A 2x64, 10.5s 130/6 B 2x64, 20s 200/10 A 3x64", 64 + 128},
 	"dynamo.jsonl":       {"utc", "0s 100/9 A 2x64, 2s 140/4 A 3x64", 64},
-	"litellm.jsonl":      {"utc", "0s 12/3 A, 2.75s 30/6 -", -1},
+	"litellm.jsonl":      {"utc", "0s 12/3 -, 2.75s 30/6 -", -1},
 	"litellm_spend.json": {"utc", "0s 600/10 - 2x512, 3.5s 1400/20 - 2x512", 512},
 	"azure.csv":          {"utc", "0s 1250/17 -, 999.6ms 96/240 -, 3.2496s 3000/5 -", -1},
 	"burstgpt.csv":       {"relative", "0s 1200/45 A, 7s 80/0 -, 30s 1320/60 A", -1},

@@ -11,7 +11,9 @@ var azure = dialect{
 			if orZero(r.count("NumImages")) > 0 {
 				f.note("requests with images are read as text of the same length: %d")
 			}
-			return f.add(r, f.counted(trace.ClockUTC, r.instant("TIMESTAMP", 0), r.count("ContextTokens"), r.count("GeneratedTokens")))
+			rec := f.counted(trace.ClockUTC, r.instant("TIMESTAMP", 0), r.count("ContextTokens"), r.count("GeneratedTokens"))
+			r.noteUnread("id")
+			return f.add(r, rec)
 		}
 	},
 }

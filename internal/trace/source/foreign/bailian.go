@@ -9,8 +9,10 @@ import (
 
 // In Bailian a chat_id names one request, and a session is a chain of parents.
 var bailian = dialect{
-	name:    "Bailian",
-	matches: func(r *row) bool { return r.has("chat_id") && r.has("input_length") },
+	name: "Bailian",
+	matches: func(r *row) bool {
+		return r.has("chat_id") && r.has("input_length") && (r.has("parent_chat_id") || r.has("turn"))
+	},
 	start: func(f *File) func(*row) error {
 		blocks, earlier := newBlockSize(f, 16), map[string]string{}
 		first := func(id string) string {
@@ -34,6 +36,7 @@ var bailian = dialect{
 					earlier[own] = parents
 				}
 			}
+			r.noteUnread("turn")
 			return f.add(r, rec)
 		}
 	},

@@ -1,6 +1,7 @@
 package foreign
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tokentape/tokentape/format"
@@ -25,7 +26,9 @@ var openAIBatch = dialect{
 			name := digest(r.label("custom_id"))
 			if r.has("response") {
 				results.of(name).read(r.object("response"))
-				return nil
+				if !r.given("body") {
+					return nil
+				}
 			}
 			r.need("url", "body")
 			to := api.ByPath(r.label("url"))
@@ -37,6 +40,7 @@ var openAIBatch = dialect{
 			setBody(r, rec, to, []byte(r.json("body").Raw))
 			results.of(name).ask(digest(string(rec.Body)))
 			requests, names = requests+1, append(names, name)
+			r.noteUnread("id", "method", "error")
 			return f.add(r, rec)
 		}
 	},
@@ -69,7 +73,8 @@ func (b *batchResult) read(response *row) {
 		response = response.object("body")
 	}
 	usage := response.object("usage")
-	prompt, output := usage.count("prompt_tokens"), usage.count("completion_tokens")
+	prompt := cmp.Or(usage.count("prompt_tokens"), usage.count("input_tokens"))
+	output := cmp.Or(usage.count("completion_tokens"), usage.count("output_tokens"))
 	if prompt != nil {
 		b.clash = b.clash || b.prompt != nil && (*b.prompt != *prompt || orZero(b.output) != orZero(output))
 		b.prompt, b.output = prompt, output
@@ -78,15 +83,28 @@ func (b *batchResult) read(response *row) {
 
 func (b *batchResult) joins() bool { return b.body != "" && b.prompt != nil && !b.clash }
 
-func (b *batchResults) notes() []string {
-	unused := 0
+func (b *batchResults) notes() (notes []string) {
+	var alone, clashing, joined int
 	for _, result := range b.byName {
-		if result.prompt != nil && !result.joins() {
-			unused++
+		switch {
+		case result.prompt == nil:
+		case result.clash:
+			clashing++
+		case result.body == "":
+			alone++
+		default:
+			joined++
 		}
 	}
-	if unused == 0 {
-		return nil
+	if alone > 0 {
+		note := fmt.Sprintf("%d batch results are not used, since no request that was read has their custom_id", alone)
+		if joined+clashing == 0 {
+			note += "; give them together with the batch's own input file"
+		}
+		notes = append(notes, note)
 	}
-	return []string{fmt.Sprintf("%d batch results are not used, since their custom_id does not name one request; give a batch's input and output files together, and no others", unused)}
+	if clashing > 0 {
+		notes = append(notes, fmt.Sprintf("%d batch results are not used, since different requests or results have their custom_id, as those of two batches may", clashing))
+	}
+	return notes
 }

@@ -16,6 +16,9 @@ type blockSize struct {
 	least, most int
 	size        int
 	line        int // the last to narrow the range
+
+	// Under a size that was given.
+	misfits, tokens, ids int
 }
 
 func newBlockSize(f *File, usual int) *blockSize {
@@ -38,11 +41,16 @@ func (b *blockSize) prefix(r *row, tokens int) *format.Prefix {
 		most = (tokens - 1) / (len(ids) - 1)
 	}
 	switch {
-	case r.file.options.HashBlockSize > 0 && len(ids) == tokens/b.usual: // its writer dropped the partial block
+	case r.file.options.HashBlockSize > 0:
+		b.tokens, b.ids = b.tokens+tokens, b.ids+len(ids)
+		// Some writers drop the partial block.
+		if len(ids) != tokens/b.usual && (b.usual < least || most < b.usual) {
+			b.misfits++
+		}
 	case max(least, b.least) > min(most, b.most):
 		size := min(max(b.usual, b.least), b.most)
 		r.fail("%d tokens in blocks of %d need %d hash_ids, not %d, and no other size fits every row so far; "+
-			"if the ids leave out partial blocks, give the size with 'tokentape convert --hash-block-size N'",
+			"if the ids leave out partial blocks, or stand for uneven numbers of tokens, give the usual size with 'tokentape convert --hash-block-size N'",
 			tokens, size, (tokens+size-1)/size, len(ids))
 	case least > b.least || most < b.most:
 		b.least, b.most, b.line = max(least, b.least), min(most, b.most), r.line
@@ -51,6 +59,10 @@ func (b *blockSize) prefix(r *row, tokens int) *format.Prefix {
 }
 
 func (b *blockSize) choose(f *File) error {
+	if b.misfits > 0 {
+		f.note(fmt.Sprintf("in %d requests the hash_ids do not fit blocks of %d tokens, and are cut or followed by text that nothing shares, "+
+			"so prefix reuse is approximate; an id stands for %.0f tokens on average", b.misfits, b.usual, float64(b.tokens)/float64(b.ids)))
+	}
 	power := 1 << bits.Len(uint(b.least-1))
 	switch {
 	case b.least <= b.usual && b.usual <= b.most:
@@ -65,7 +77,11 @@ func (b *blockSize) choose(f *File) error {
 	default:
 		return fmt.Errorf("line %d: one of the hash_ids may stand for %d to %d tokens; %s", b.line, b.least, b.most, settle("--hash-block-size N"))
 	}
-	f.note(fmt.Sprintf("its hash_ids fit blocks of %d tokens, not the %d of %s, and are read so; if its times differ too, pass --time-unit to convert", b.size, b.usual, f.Format))
+	note := fmt.Sprintf("its hash_ids fit blocks of %d tokens, not the %d of %s, and are read so", b.size, b.usual, f.Format)
+	if f.options.TimeUnit == 0 {
+		note += "; if its times differ too, pass --time-unit to convert"
+	}
+	f.note(note)
 	return nil
 }
 

@@ -18,6 +18,7 @@ var burstGPT = dialect{
 			if orZero(rec.OutputTokens) == 0 { // how it marks a failure
 				rec.Outcome = trace.Empty
 			}
+			r.noteUnread("id", "Total tokens")
 			return f.add(r, rec)
 		}
 	},

@@ -15,8 +15,13 @@ var dynamo = dialect{
 	start: func(f *File) func(*row) error {
 		return func(r *row) error {
 			event := dynamoEvent(r)
-			if event.need("event_type"); event.label("event_type") != "request_end" {
-				return nil // a tool's event, or the text of a request that has an end too
+			event.need("event_type")
+			kind := event.label("event_type")
+			if kind == "request_payload" {
+				f.note("rows with a request's text and settings are left out, and only its lengths and block ids are read: %d")
+			}
+			if kind != "request_end" {
+				return nil // a tool's event is no request
 			}
 			request, agent := event.object("request"), event.object("agent_context")
 			replay := request.object("replay")

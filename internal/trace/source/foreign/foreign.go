@@ -62,7 +62,7 @@ type dialect struct {
 }
 
 // Those with more telling fields come first.
-var dialects = []dialect{dynamo, weka, bailian, mooncake, liteLLM, azure, burstGPT, shareGPT, openAIBatch, vllmCustom}
+var dialects = []dialect{dynamo, weka, bailian, liteLLM, shareGPT, vllmCustom, mooncake, azure, burstGPT, openAIBatch}
 
 func recognise(first *row) *dialect {
 	if i := slices.IndexFunc(dialects, func(d dialect) bool { return d.matches(first) }); i >= 0 {
@@ -76,10 +76,12 @@ type Importer struct {
 	Options
 
 	// A log continues from file to file, so all logs have one key.
-	logKey   key
-	logged   keyset.Set // the ids' hashes
-	batch    batchResults
-	sessions int // Weka's
+	logKey key
+	logged keyset.Set // the ids' hashes
+
+	batch           batchResults
+	liteLLMSessions sharedIDs
+	weka            wekaSessions
 }
 
 // File is one file that has been read. Its records lack what only its end can
@@ -95,6 +97,7 @@ type File struct {
 	key     *key
 	notes   []string
 	counts  map[string]int // of each note
+	unread  []string       // folded names
 	folded  map[string]string
 	scratch []byte
 
@@ -145,6 +148,7 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 			return nil, err
 		}
 	}
+	f.reportUnread()
 	if f.key == nil {
 		f.key = new(keyOf(f.content.Sum(nil)))
 	}
@@ -201,6 +205,7 @@ func (f *File) Finish(n int, rec *format.Record) {
 		f.finish(rec)
 	}
 	rec.Session, rec.ParentSession = f.key.pseudonym(rec.Session), f.key.pseudonym(rec.ParentSession)
+	rec.ResponseID, rec.PreviousResponseID = f.key.pseudonym(rec.ResponseID), f.key.pseudonym(rec.PreviousResponseID)
 	p := rec.Prefix
 	if p == nil || p.Scope == globalScope {
 		return
@@ -233,11 +238,8 @@ func (f *File) Notes() []string {
 // End frees what only reading needs, and returns notes about the files taken together.
 func (im *Importer) End() []string {
 	im.logged = keyset.Set{}
-	notes := im.batch.notes()
-	if im.sessions > 1 {
-		notes = append(notes, fmt.Sprintf("Weka keeps no times between sessions, so all %d begin at once", im.sessions))
-	}
-	return notes
+	im.liteLLMSessions.end()
+	return append(im.batch.notes(), im.weka.notes()...)
 }
 
 type key [2]uint64

@@ -2,53 +2,118 @@ package foreign
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/base/keyset"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
 // LiteLLM's logging payloads and spend rows also hold keys, users and addresses,
 // so only the fields named here are read.
 var liteLLM = dialect{
-	name: "LiteLLM",
-	matches: func(r *row) bool {
-		return r.has("startTime") && (r.has("completion_tokens") || r.has("call_type"))
-	},
+	name:    "LiteLLM",
+	matches: isLiteLLM,
 	start: func(f *File) func(*row) error {
+		sessions := &f.im.liteLLMSessions
+		f.finish = sessions.finish
 		return func(r *row) error {
-			to := liteLLMCalls[strings.ToLower(r.label("call_type"))]
-			switch {
-			case to == nil:
-				f.note("calls that are not chat or text completions are left out: %d")
+			to := liteLLMCall(r)
+			if to == nil {
 				return nil
-			case r.get("cache_hit").Bool() || r.label("cache_hit") == "True":
+			}
+			if r.get("cache_hit").Bool() || r.label("cache_hit") == "True" {
 				f.note("requests that LiteLLM answered from its own cache are left out: %d")
 				return nil
 			}
+			id := cmp.Or(r.label("request_id"), r.label("id"))
 			rec := f.counted(trace.ClockUTC, r.instant("startTime", time.Second), r.count("prompt_tokens"), r.count("completion_tokens"))
 			rec.Model, rec.Session = r.label("model"), digest(cmp.Or(r.label("session_id"), r.label("trace_id")))
 			liteLLMOutcome(r, rec)
-			if body := liteLLMBody(r, to); body != nil {
-				setBody(r, rec, to, body)
-				if reply := r.json("response").Get("choices.#.message"); reply.Get("0").IsObject() {
-					rec.Reply = api.EncodeReply(api.ParseReply([]byte(`{"choices":` + reply.Raw + `}`)))
-				}
+			if as, body := liteLLMBody(r, to); body != nil {
+				setBody(r, rec, as, body)
 			} else {
 				liteLLMPrefix(r, rec)
 			}
-			return f.addLogged(r, cmp.Or(r.label("request_id"), r.label("id")), rec)
+			liteLLMReply(r, rec, to)
+			if r.err == nil {
+				sessions.see(rec, id)
+			}
+			return f.addLogged(r, id, rec)
 		}
 	},
 }
 
+var (
+	// No other tool's log has these.
+	liteLLMOwnFields = []string{"call_type", "spend", "response_cost", "model_group", "custom_llm_provider", "proxy_server_request"}
+	// A query may have selected only some of these.
+	liteLLMCommonFields = strings.Fields(`id request_id trace_id session_id status model model_id stream cache_hit cache_key
+		startTime endTime completionStartTime response_time request_duration_ms prompt_tokens completion_tokens total_tokens
+		messages response model_parameters metadata request_tags api_key api_base user end_user team_id requester_ip_address`)
+)
+
+// isLiteLLM allows for tracing tools, which give a start and token counts to spans that are no requests.
+func isLiteLLM(r *row) bool {
+	if !r.has("startTime") || !r.has("completion_tokens") && !r.has("call_type") {
+		return false
+	}
+	isOther := func(name string) bool {
+		return name != "" && !slices.ContainsFunc(liteLLMCommonFields, func(common string) bool { return fold(common) == name })
+	}
+	return slices.ContainsFunc(liteLLMOwnFields, r.has) || !slices.ContainsFunc(r.names, isOther)
+}
+
+// An "a" before a call's type makes it the asynchronous one.
 var liteLLMCalls = map[string]*api.API{
-	"": api.Chat, "completion": api.Chat, "acompletion": api.Chat,
-	"text_completion": api.Completions, "atext_completion": api.Completions,
+	"completion": api.Chat, "text_completion": api.Completions, "anthropic_messages": api.Messages, "responses": api.Responses,
+}
+
+// liteLLMCall returns nil for a call that is left out.
+func liteLLMCall(r *row) *api.API {
+	call := strings.ToLower(r.label("call_type"))
+	if call == "" {
+		r.file.note("calls without a call_type are read as chats: %d")
+		return api.Chat
+	}
+	to := cmp.Or(liteLLMCalls[call], liteLLMCalls[strings.TrimPrefix(call, "a")])
+	if to == nil {
+		note := "calls of the type " + call + " are left out: %d"
+		if !plainName.MatchString(call) || r.file.counts[note] == 0 && len(r.file.notes) > maxNamed {
+			note = "calls of other types are left out: %d"
+		}
+		r.file.note(note)
+	}
+	return to
+}
+
+// sharedIDs finds the ids that name a session. LiteLLM makes one up for each call
+// whose client gave none, and the call's failed attempts have it too.
+type sharedIDs struct{ calls, once, again keyset.Set }
+
+func (s *sharedIDs) see(rec *format.Record, call string) {
+	if rec.Session == "" || rec.Outcome != trace.OK {
+		return
+	}
+	id := mix.String(rec.Session)
+	isNew := s.calls.Add(mix.Of(id, mix.String(call), uint64(rec.Arrival))) // logs may overlap
+	if isNew && !s.once.Add(id) {
+		s.again.Add(id)
+	}
+}
+
+// end frees what only reading needs.
+func (s *sharedIDs) end() { s.calls, s.once = keyset.Set{}, keyset.Set{} }
+
+// finish leaves it to the prompt to tell the session of a call whose id no other has.
+func (s *sharedIDs) finish(rec *format.Record) {
+	if !s.again.Has(mix.String(rec.Session)) {
+		rec.Session = ""
+	}
 }
 
 func liteLLMOutcome(r *row, rec *format.Record) {
@@ -71,37 +136,6 @@ func liteLLMOutcome(r *row, rec *format.Record) {
 			rec.Status = new(int(code))
 		}
 	}
-}
-
-var liteLLMParameters = []string{
-	"tools", "tool_choice", "response_format", "max_tokens", "max_completion_tokens", "n", "stop", "stream",
-	"temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "reasoning_effort",
-}
-
-// liteLLMBody returns nil unless the row holds the whole prompt.
-func liteLLMBody(r *row, to *api.API) []byte {
-	sent, parameters := r.object("proxy_server_request"), r.object("model_parameters")
-	prompt := r.json("messages")
-	if !prompt.Get("0").IsObject() {
-		prompt = sent.json("messages")
-	}
-	if !prompt.Get("0").IsObject() || strings.Contains(prompt.Raw, "redacted-by-litellm") || strings.Contains(prompt.Raw, "litellm_truncated") {
-		return nil
-	}
-	body := api.Fields{"messages": prompt.Raw}
-	if to == api.Completions {
-		if body = (api.Fields{"prompt": prompt.Get("0.content").Raw}); prompt.Get("0.content").Type != gjson.String {
-			return nil
-		}
-	}
-	body.SetModel(r.label("model"))
-	for _, name := range liteLLMParameters {
-		body[name] = cmp.Or(parameters.get(name).Raw, sent.get(name).Raw)
-	}
-	if r.get("stream").Bool() {
-		body["stream"] = "true"
-	}
-	return body.Apply([]byte("{}"))
 }
 
 func liteLLMPrefix(r *row, rec *format.Record) {

@@ -28,6 +28,7 @@ var mooncake = dialect{
 			if rec.Session = digest(r.label("session_id")); rec.Session != "" {
 				f.note("in the %d rows with a session_id, input_length is read as the whole prompt; AIPerf would add the earlier turns to it")
 			}
+			r.noteUnread("id", "request_id")
 			return f.add(r, rec)
 		}
 	},

@@ -43,6 +43,7 @@ func setBody(r *row, rec *format.Record, to *api.API, body []byte) {
 	}
 	secrets := api.Fields{}
 	secrets.DropCredentials()
+	secrets.DropToolCredentials(body)
 	secrets.DropCacheSalt()
 	if request.CacheSalt != "" {
 		rec.CacheSalt = digest(request.CacheSalt)
@@ -51,6 +52,7 @@ func setBody(r *row, rec *format.Record, to *api.API, body []byte) {
 	rec.API, rec.Path, rec.Mode, rec.BodyState = to.Name, to.Path, trace.ModeRaw, trace.BodyComplete
 	rec.Model, rec.Stream = cmp.Or(rec.Model, request.Model), new(request.Stream)
 	rec.Session = cmp.Or(rec.Session, digest(request.Session))
+	rec.PreviousResponseID = digest(request.PreviousID)
 	rec.Body = secrets.Apply([]byte(jsonscan.Compact(string(body))))
 }
 

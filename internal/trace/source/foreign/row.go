@@ -26,6 +26,7 @@ type row struct {
 	file   *File
 	names  []string // folded
 	values []gjson.Result
+	read   uint64 // a bit for each of the first fields that get has returned
 
 	outer     *row
 	within    string // its path from the outermost row
@@ -95,9 +96,33 @@ func (r *row) has(name string) bool { return slices.Contains(r.names, r.file.fol
 
 func (r *row) get(name string) gjson.Result {
 	if i := slices.Index(r.names, r.file.fold(name)); i >= 0 {
+		r.read |= 1 << i
 		return r.values[i]
 	}
 	return gjson.Result{}
+}
+
+func (r *row) wasRead(i int) bool { return r.read&(1<<i) != 0 }
+
+// peek is get for a field that may yet be left unread.
+func (r *row) peek(name string) gjson.Result {
+	defer func(read uint64) { r.read = read }(r.read)
+	return r.get(name)
+}
+
+// firstGiven returns the first of some names for one thing that has a value, or "".
+func (r *row) firstGiven(names ...string) string {
+	for _, name := range names {
+		if hasValue(r.peek(name)) {
+			return name
+		}
+	}
+	return ""
+}
+
+func hasValue(v gjson.Result) bool {
+	text := cmp.Or(v.Str, v.Raw)
+	return v.Type != gjson.Null && text != "" && text != `""` && text != "[]" && text != "{}"
 }
 
 // given reports whether a field has a value.
@@ -130,12 +155,14 @@ func (r *row) json(name string) gjson.Result {
 }
 
 // object returns a nested row, which has no fields if there is none.
-func (r *row) object(name string) *row {
+func (r *row) object(name string) *row { return r.nested(name, r.jsonObject(name)) }
+
+func (r *row) jsonObject(name string) gjson.Result {
 	v := r.json(name)
 	if strings.HasPrefix(v.Str, "{") {
 		r.failField(name, "is not valid JSON")
 	}
-	return r.nested(name, v)
+	return v
 }
 
 func (r *row) nested(path string, object gjson.Result) *row {

@@ -26,7 +26,8 @@ var shareGPT = dialect{
 			if !r.has("conversations") {
 				r.need("conversations")
 			}
-			messages, turns := shareGPTMessages(r), 0
+			messages, tools, turns := shareGPTMessages(r), readTools(r), 0
+			r.noteUnread("id", "source", "category", "language", "image", "images", "video")
 			for i, m := range messages {
 				last := i == len(messages)-1
 				if m.Role != api.RoleUser || !last && messages[i+1].Role != api.RoleAssistant {
@@ -34,7 +35,7 @@ var shareGPT = dialect{
 				}
 				rec := untimed(conversations + turns*turnSpacing)
 				rec.Session = strconv.Itoa(conversations)
-				request := api.Request{API: api.Chat, Stream: true, Messages: messages[:i+1]}
+				request := api.Request{API: api.Chat, Stream: true, Messages: messages[:i+1], Tools: tools}
 				if setBody(r, rec, api.Chat, request.Encode()); !last {
 					rec.Reply = api.EncodeReply(messages[i+1 : i+2])
 				}
@@ -59,15 +60,20 @@ var shareGPTRoles = map[string]string{
 	"bard": api.RoleAssistant, "model": api.RoleAssistant, "function_call": api.RoleAssistant,
 }
 
-func shareGPTMessages(r *row) (messages []api.Message) {
-	if system := r.get("system").Str; system != "" {
-		messages = append(messages, message(api.RoleSystem, system))
-	}
+var shareGPTToolTurns = []string{"observation", "tool", "function", "function_call"}
+
+func shareGPTMessages(r *row) []api.Message {
+	messages := readSystem(r)
 	if r.given("image") || r.given("video") || r.given("images") {
 		r.file.note("images and videos are left out of %d conversations")
 	}
 	for _, turn := range r.list("conversations") {
-		role, text := shareGPTRoles[strings.ToLower(cmp.Or(turn.label("from"), turn.label("role")))], cmp.Or(turn.get("value").String(), turn.get("content").String())
+		speaker := strings.ToLower(cmp.Or(turn.label("from"), turn.label("role")))
+		role, text := shareGPTRoles[speaker], cmp.Or(turn.get("value").String(), turn.get("content").String(), turn.get("text").String())
+		turn.noteUnread("markdown", "weight", "loss")
+		if slices.Contains(shareGPTToolTurns, speaker) {
+			r.file.note("tool calls and their results are sent as plain turns: %d")
+		}
 		switch {
 		case role == "":
 			turn.failField("from", "must name a speaker such as human, gpt or system")

@@ -81,12 +81,16 @@ func findHeader(in *bufio.Reader, f *File) (names []string, separator rune, err 
 	for range maxTitleLines {
 		line, err := in.ReadSlice('\n')
 		for _, separator := range ",;\t|" {
-			names, _ := newTable(bytes.NewReader(line), separator).Read()
-			for i, name := range names {
+			spelled, _ := newTable(bytes.NewReader(line), separator).Read()
+			names := make([]string, len(spelled))
+			for i, name := range spelled {
 				names[i] = fold(name)
 			}
 			if d := recognise(&row{file: f, names: names, values: make([]gjson.Result, len(names))}); d != nil && len(names) > 1 {
 				f.Format = d.name
+				for _, name := range spelled {
+					f.fold(strings.TrimSpace(name)) // for warnings, which spell it so
+				}
 				return names, separator, nil
 			}
 		}

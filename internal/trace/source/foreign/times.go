@@ -29,6 +29,8 @@ func (r *row) offset(name string, unit time.Duration) int64 {
 		r.failField(name, "may be a spreadsheet's day number: format the column as a date with seconds, or if it counts from the start, "+settle(timeUnits))
 	case unit == 0:
 		r.failField(name, "is a number without a unit; "+settle(timeUnits))
+	case micros > maxMicros && r.file.options.TimeUnit != 0:
+		r.failField(name, "lies after the year 2200 in the unit that was given, so its own must be smaller")
 	case micros > maxMicros:
 		r.failField(name, "is too large for its unit, so it must be in another; "+settle(timeUnits))
 	default:

@@ -19,7 +19,7 @@ var weka = dialect{
 		return func(r *row) error {
 			r.need("block_size", "requests")
 			sessions++
-			f.im.sessions++
+			f.im.weka.all++
 			s := wekaSession{row: r, block: orZero(r.count("block_size")), scope: strconv.Itoa(sessions)}
 			if s.block == 0 {
 				r.failField("block_size", "must be above zero")
@@ -28,12 +28,28 @@ var weka = dialect{
 			name := s.scope + "/" + digest(r.label("id"))
 			if r.label("hash_id_scope") == "global" {
 				s.scope = globalScope
+			} else {
+				f.im.weka.local++
 			}
 			entries := r.list("requests")
 			s.nested = cmp.Or(f.options.NestedTimes, nestedTimes(entries))
 			return s.add(entries, 0, name, "", 0)
 		}
 	},
+}
+
+// wekaSessions counts the sessions of all files.
+type wekaSessions struct{ all, local int }
+
+func (s wekaSessions) notes() (notes []string) {
+	if s.all < 2 {
+		return nil
+	}
+	notes = append(notes, fmt.Sprintf("Weka keeps no times between sessions, so all %d begin at once", s.all))
+	if s.local > 0 {
+		notes = append(notes, fmt.Sprintf("%d of them have ids of their own, so they share no system prompt or tools with the others, as the real ones may have", s.local))
+	}
+	return notes
 }
 
 const maxSubagentDepth = 16
