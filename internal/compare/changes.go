@@ -38,6 +38,9 @@ type Change struct {
 	Difference     float64  `json:"difference"`
 	DifferenceLow  *float64 `json:"difference_low"`
 	DifferenceHigh *float64 `json:"difference_high"`
+
+	needed int // pairs for an interval, if there are too few
+	lost   int // as in series
 }
 
 // Worse returns the change and its interval with the sign that makes positive
@@ -105,12 +108,15 @@ func (r *Result) measure(pairs *pairing, gates []Gate) {
 
 func (r *Result) change(f Figure, s *series) Change {
 	percentile, _ := stats.ParseStatistic(f.Statistic)
-	c := Change{Figure: f, Pairs: s.pairs, Base: s.base.exact(percentile), New: s.next.exact(percentile)}
+	c := Change{Figure: f, Pairs: s.pairs, Base: s.base.exact(percentile), New: s.next.exact(percentile), lost: s.lost}
 	c.Difference = c.New - c.Base
 	c.Change = stats.Ratio(c.Difference, c.Base)
 	// Repeats of a request say nothing new about the tail of requests.
 	independent := max(s.pairs, min(s.base.n/r.Base.Repeats, s.next.n/r.New.Repeats))
 	if s.pairs < minBlocks || stats.Thin(percentile, independent) {
+		// A request may hold many values, as it does gaps.
+		perRequest := float64(independent) / float64(s.pairs)
+		c.needed = max(minBlocks, int(math.Ceil(float64(stats.Enough(percentile))/perRequest)))
 		return c
 	}
 

@@ -32,6 +32,8 @@ type Result struct {
 	Differences []Difference `json:"differences"`
 	Question    string       `json:"question"`
 	Simulated   bool         `json:"simulated"`
+	// BatchingUntested is set if the new side's requests hardly ever overlapped.
+	BatchingUntested bool `json:"batching_untested"`
 
 	Base Overview `json:"base"`
 	New  Overview `json:"new"`
@@ -77,6 +79,7 @@ func Compare(base, next *Side, o Options) (*Result, error) {
 	pairs, shared := r.pairUp(base, next)
 	r.findDifferences(base, next, o.Expected)
 	r.measure(pairs, o.Gates)
+	r.noteUntested(base, next)
 	if err := cmp.Or(base.Rows.Err(), next.Rows.Err()); err != nil {
 		return nil, err
 	}

@@ -114,30 +114,54 @@ func (r *Result) judge(gates []Gate) {
 }
 
 func (r *Result) test(g Gate) (verdict, reason string) {
-	if slices.Contains(replyChanges, g.Metric) {
+	switch {
+	case slices.Contains(replyChanges, g.Metric):
 		return r.testReplies(g)
+	case g.Statistic == "":
+		return r.testCount(g)
 	}
-	if g.Statistic == "" {
-		n, what := r.NewFailures, "fail"
-		if g.Metric == gateSkips {
-			n, what = r.NewSkips, "are skipped"
-		}
-		verdict = Pass
-		if float64(n) > g.limit*float64(r.baseCompleted) {
-			verdict = Fail
-		}
-		return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.baseCompleted, what)
-	}
+	return r.testLatency(g)
+}
 
+func (r *Result) testCount(g Gate) (verdict, reason string) {
+	if r.baseCompleted == 0 {
+		return Inconclusive, "none of the requests had completed in the base"
+	}
+	n, what := r.NewFailures, "fail"
+	if g.Metric == gateSkips {
+		n, what = r.NewSkips, "are skipped"
+	}
+	verdict = Pass
+	if float64(n) > g.limit*float64(r.baseCompleted) {
+		verdict = Fail
+	}
+	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.baseCompleted, what)
+}
+
+func (r *Result) testLatency(g Gate) (verdict, reason string) {
 	i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == g.Figure })
 	if i < 0 {
 		return Inconclusive, "no request has this figure on both sides"
 	}
-	estimate, low, high := r.Changes[i].Worse(g.absolute)
-	if low == nil {
-		return Inconclusive, fmt.Sprintf("an interval at %s needs more than %s; replay more of the trace", g.Statistic, words.Some(r.Changes[i].Pairs, "request"))
+	c := r.Changes[i]
+	estimate, low, high := c.Worse(g.absolute)
+	switch {
+	case c.needed > 0:
+		return Inconclusive, fmt.Sprintf("an interval at %s needs at least %s, and has %s; replay more of the trace",
+			g.Statistic, words.Some(c.needed, "request"), words.Count(c.Pairs))
+	case c.DifferenceLow == nil:
+		return Inconclusive, "too few of the repeats have this figure for an interval"
+	case low == nil:
+		return Inconclusive, "the base's figure is zero, or nearly, so a share of it says nothing; give the limit as a time, such as 50ms"
 	}
-	return g.decide(*estimate, *low, *high)
+	verdict, reason = g.decide(*estimate, *low, *high)
+	switch {
+	case verdict == Inconclusive:
+		reason += "; " + narrowing
+	case verdict == Pass && float64(c.lost) > fewRequests*float64(c.Pairs+c.lost):
+		return Inconclusive, fmt.Sprintf("%s, but that leaves out %d of %d requests, which no longer have this figure", reason, c.lost, c.Pairs+c.lost)
+	}
+	return verdict, reason
 }
 
 const narrowing = "more requests or more repeats (replay --repeat) narrow the interval"
@@ -162,6 +186,6 @@ func (g Gate) decide(estimate, low, high float64) (verdict, reason string) {
 	case high <= g.limit:
 		return Pass, reason
 	default:
-		return Inconclusive, reason + ", which straddles the limit; " + narrowing
+		return Inconclusive, reason + ", which straddles the limit"
 	}
 }

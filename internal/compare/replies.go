@@ -3,7 +3,6 @@ package compare
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -30,6 +29,8 @@ type Replies struct {
 	Compared int           `json:"compared"`
 	Changes  []ReplyChange `json:"changes"`
 	Worst    []ReplyDiff   `json:"worst"`
+
+	withCalls int // requests with a tool call on either side
 }
 
 // ReplyChange gives shares of the compared requests. Even greedy sampling varies
@@ -44,6 +45,8 @@ type ReplyChange struct {
 	Excess float64  `json:"excess"`
 	Low    float64  `json:"low"`
 	High   float64  `json:"high"`
+
+	parts excess
 }
 
 // ReplyDiff shows a reply that the base never gave, from where it departs.
@@ -110,6 +113,11 @@ func (r *Result) compareReplies(base, next *Side) {
 	}
 
 	r.Replies = &Replies{Compared: len(pairs), Worst: worst(pairs)}
+	for _, p := range pairs {
+		if slices.ContainsFunc(slices.Concat(p.base, p.next), func(a aspects) bool { return a[changeCalls] != "" }) {
+			r.Replies.withCalls++
+		}
+	}
 	for _, kind := range replyChanges {
 		r.Replies.Changes = append(r.Replies.Changes, measureReplies(kind, pairs, r.Base.Repeats > 1))
 	}
@@ -131,32 +139,24 @@ func redactionKey(replies []rundir.Reply) string {
 	return ""
 }
 
-// oneSided95 is the normal quantile that goes with the confidence of the other intervals.
-const oneSided95 = 1.645
-
 func measureReplies(kind string, pairs []*replyPair, repeated bool) ReplyChange {
-	var changed, own, excess []float64
+	var changed, own, worse, better []float64
 	for _, p := range pairs {
 		across, within := disagreement(kind, p.base, p.next, false), disagreement(kind, p.base, p.base, true)
 		if kind == changeJSON {
 			valid := []aspects{{}}
 			across, within = disagreement(kind, valid, p.next, false), disagreement(kind, valid, p.base, false)
 		}
-		changed, own, excess = append(changed, across), append(own, within), append(excess, across-within)
+		changed, own = append(changed, across), append(own, within)
+		worse, better = append(worse, max(0, across-within)), append(better, max(0, within-across))
 	}
-	c := ReplyChange{Kind: kind, Changed: stat.Mean(changed, nil), Excess: stat.Mean(excess, nil)}
+	c := ReplyChange{Kind: kind, Changed: stat.Mean(changed, nil)}
 	if repeated || kind == changeJSON {
 		c.Base = new(stat.Mean(own, nil))
 	}
-	// Where nothing varies within a side, the count is exact: the corpus is all
-	// that is asked about.
-	var margin float64
-	if slices.ContainsFunc(pairs, func(p *replyPair) bool {
-		return disagreement(kind, p.base, p.base, true)+disagreement(kind, p.next, p.next, true) > 0
-	}) {
-		margin = oneSided95 * stat.PopStdDev(excess, nil) / math.Sqrt(float64(max(1, len(excess)-1)))
-	}
-	c.Low, c.High = c.Excess-margin, min(1, c.Excess+margin)
+	c.parts = excess{stat.Mean(worse, nil), stat.Mean(better, nil), slices.Max(own) == 0}
+	c.Excess = c.parts.worse - c.parts.better
+	c.Low, c.High = c.parts.interval(len(pairs))
 	return c
 }
 
@@ -237,7 +237,23 @@ func (r *Result) testReplies(g Gate) (verdict, reason string) {
 		return Inconclusive, "it needs two runs made with --save-replies"
 	}
 	c := r.Replies.Changes[slices.Index(replyChanges, g.Metric)]
-	return g.decide(c.Excess, c.Low, c.High)
+	among := words.Some(r.Replies.Compared, "request")
+	if g.Metric == changeCalls {
+		among += fmt.Sprintf(" (%s with a tool call)", words.Count(r.Replies.withCalls))
+	}
+	verdict, reason = g.decide(c.Excess, c.Low, c.High)
+	reason = "in " + among + ", " + reason
+	if verdict != Inconclusive {
+		return verdict, reason
+	}
+	// No sample shows a share of zero, so such a gate asks about these requests alone.
+	if g.limit == 0 && c.Changed == 0 {
+		return Pass, fmt.Sprintf("none of %s changed; of others like them, up to %s may", among, words.Percent(&c.High))
+	}
+	if needed := c.parts.requestsToSettle(g.limit); needed < maxAdvised {
+		return verdict, fmt.Sprintf("%s; at this share, it takes %s to tell", reason, words.Some(needed, "request"))
+	}
+	return verdict, reason + "; the share is too near the limit for more requests to tell"
 }
 
 // finding names the first kind of change that is beyond the base's own variation.

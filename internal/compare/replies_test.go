@@ -72,11 +72,11 @@ func TestEachKindOfChangedReplyIsCountedAndCanFailAGate(t *testing.T) {
 	})
 	for i, want := range []int{8, 3, 2, 3} {
 		kind := replyChanges[i]
-		r := gated(t, base, next, fmt.Sprintf("%s>%d%%", kind, want-1))
+		r := gated(t, base, next, kind+">0.3%")
 		if c := r.Replies.Changes[i]; math.Abs(c.Excess-float64(want)/100) > 1e-9 || *c.Base != 0 || r.Verdict != Fail {
 			t.Errorf("%s: %+v, verdict %s", kind, c, r.Verdict)
 		}
-		if r := gated(t, base, next, fmt.Sprintf("%s>%d%%", kind, want+1)); r.Verdict != Pass {
+		if r := gated(t, base, next, fmt.Sprintf("%s>%d%%", kind, want+7)); r.Verdict != Pass {
 			t.Errorf("%s within its limit: %s", kind, r.Verdict)
 		}
 	}

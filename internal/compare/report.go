@@ -46,6 +46,9 @@ func (r *Result) Headline() string {
 	if r.Verdict == Inconclusive && r.straddles {
 		text += " " + document.Sentence(narrowing)
 	}
+	if r.BatchingUntested {
+		text += " Requests were sent one at a time, so batching went untested."
+	}
 	if r.Simulated {
 		text += " The figures are simulated."
 	}
@@ -145,6 +148,8 @@ func (r *Result) changesBlock() document.Block {
 		write, interval := c.entry().Unit.Write, "too few requests"
 		if c.Low != nil {
 			interval = signed(c.Low) + " to " + signed(c.High)
+		} else if c.DifferenceLow != nil {
+			interval = "the base is zero, or nearly"
 		}
 		rows = append(rows, []string{c.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
 	}

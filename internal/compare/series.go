@@ -37,11 +37,14 @@ type series struct {
 	base, next observations
 	pairs      int
 	block      int
+	// lost is how many more requests have the metric on the base side alone than on the new.
+	lost int
 	// drawn are the pairs that a thinned value came from, and that value's pair is an index here.
 	drawn []int32
 }
 
 // observe yields each pair's values on both sides, which are good until the next.
+// A side may have none.
 func (p *pairing) observe(m *metric.Metric, marker string) iter.Seq[*[2]values] {
 	return func(yield func(*[2]values) bool) {
 		detail := rowtable.DetailFor(m)
@@ -62,10 +65,9 @@ func (p *pairing) observe(m *metric.Metric, marker string) iter.Seq[*[2]values] 
 					}
 				}
 			}
-			if len(both[0]) == 0 || len(both[1]) == 0 {
-				continue
+			if len(both[0]) > 0 && len(both[1]) > 0 {
+				number++
 			}
-			number++
 			if !yield(&both) {
 				return
 			}
@@ -79,9 +81,16 @@ func collect(p *pairing, m *metric.Metric, marker string) *series {
 	s.next.held = make(values, 0, len(p.pairs))
 	differences := make([]float64, 0, len(p.pairs))
 	for both := range p.observe(m, marker) {
-		s.base.add(both[0], m)
-		s.next.add(both[1], m)
-		differences = append(differences, math.Log1p(both[1].mean())-math.Log1p(both[0].mean()))
+		switch inBase, inNext := len(both[0]) > 0, len(both[1]) > 0; {
+		case inBase && inNext:
+			s.base.add(both[0], m)
+			s.next.add(both[1], m)
+			differences = append(differences, math.Log1p(both[1].mean())-math.Log1p(both[0].mean()))
+		case inBase:
+			s.lost++
+		case inNext:
+			s.lost--
+		}
 	}
 	s.pairs, s.block = len(differences), blockLength(differences)
 
@@ -89,8 +98,10 @@ func collect(p *pairing, m *metric.Metric, marker string) *series {
 	base, next := s.base.thin(), s.next.thin()
 	if base != nil || next != nil {
 		for both := range p.observe(m, marker) {
-			base.offer(both[0])
-			next.offer(both[1])
+			if len(both[0]) > 0 && len(both[1]) > 0 {
+				base.offer(both[0])
+				next.offer(both[1])
+			}
 		}
 	}
 	s.renumber()

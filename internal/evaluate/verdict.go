@@ -52,6 +52,7 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
 	r.checkEnding()
 	r.checkGenerator()
+	r.checkBatching(objectives)
 	r.checkCache(rows)
 	r.checkTokens(rows)
 	r.checkFaithful(seen)
@@ -102,6 +103,12 @@ func (r review) checkEnding() {
 	} else if s.Failed > 0 {
 		r.warnf("%d of %d requests failed (%.1f%%); latencies cover only the %d that completed",
 			s.Failed, s.Failed+s.Completed, 100*float64(s.Failed)/float64(s.Failed+s.Completed), s.Completed)
+	}
+}
+
+func (r review) checkBatching(objectives []Objective) {
+	if load := r.Contract.Load; len(objectives) > 0 && (load.Concurrency == 1 || load.MaxConcurrency == 1) {
+		r.warnf("requests were sent one at a time, so batching went untested, and the objectives say nothing of the server under load")
 	}
 }
 

@@ -69,8 +69,14 @@ func describe(n int, mean float64, ranked func(int) float64) Distribution {
 
 // Thin reports whether fewer than five of n samples lie beyond a percentile.
 // The mean, the least and the greatest are never thin.
-func Thin(percentile float64, n int) bool {
-	return percentile > 0 && percentile < 100 && float64(n)*min(percentile, 100-percentile)/100 < 5-1e-6
+func Thin(percentile float64, n int) bool { return n < Enough(percentile) }
+
+// Enough is the fewest samples with which a percentile is not thin.
+func Enough(percentile float64) int {
+	if percentile <= 0 || percentile >= 100 {
+		return 0
+	}
+	return int(min(math.Ceil((5-1e-6)*100/min(percentile, 100-percentile)), math.MaxInt32))
 }
 
 // Percentile interpolates linearly at rank p/100 × (n − 1) of sorted values, as
