@@ -46,7 +46,7 @@ func Build(ctx context.Context, loaded *workload.Workload, o Options) ([]*format
 		return nil, nil, err
 	}
 	if len(all) == 0 {
-		return nil, nil, errors.New("no request is left: all are excluded, or cannot be replayed")
+		return nil, nil, errors.New("no request is left: all are excluded, continue responses that are not in the trace, or cannot be replayed")
 	}
 	slices.SortFunc(all, func(a, b *candidate) int { return cmp.Compare(a.rank, b.rank) })
 	chosen, err := sample(loaded, all, m)
@@ -58,12 +58,18 @@ func Build(ctx context.Context, loaded *workload.Workload, o Options) ([]*format
 	for _, c := range chosen {
 		requests = append(requests, int(c.index))
 	}
+	slices.Sort(requests)
 	var records list
 	err = loaded.Records(loaded.Some(requests), func(record *format.Record) error {
-		if record.Kind == trace.KindRequest {
-			record.Clock, record.Arrival = trace.ClockNone, int64(len(records))
-			records = append(records, record)
+		if record.Kind != trace.KindRequest {
+			return nil
 		}
+		entry, err := loaded.Standalone(loaded.Request(requests[len(records)]), record)
+		if err != nil {
+			return err
+		}
+		entry.Clock, entry.Arrival = trace.ClockNone, int64(len(records))
+		records = append(records, entry)
 		return nil
 	})
 	if err != nil {
@@ -89,18 +95,28 @@ func readCandidates(ctx context.Context, loaded *workload.Workload, o Options, m
 		}
 	}
 	rd, next, matched := &reader{texts: map[uint64]text{}, families: map[family]*family{}}, 0, map[string]bool{}
+	// A request that continues another holds its texts, and lacks what it lacks.
+	excluded, lacksHistory := map[int]bool{}, map[int]bool{}
 	err = loaded.Records(loaded.Scan, func(record *format.Record) error {
 		if record.Kind != trace.KindRequest {
 			return nil
 		}
 		r := loaded.Request(next)
 		switch next++; {
-		case rejected(record, o.Exclude, matched):
+		case rejected(record, o.Exclude, matched) || excluded[r.Continues()]:
+			excluded[r.Index] = true
 			m.LeftOut.Excluded++
+		case r.Text && record.PreviousResponseID != "" && r.Continues() == workload.None || lacksHistory[r.Continues()]:
+			lacksHistory[r.Index] = true
+			m.LeftOut.WithoutHistory++
 		case r.Skip != "":
 			m.LeftOut.CannotReplay++
 		default:
-			all = append(all, rd.read(r, record, o.Seed))
+			entry, err := loaded.Standalone(r, record)
+			if err != nil {
+				return err
+			}
+			all = append(all, rd.read(r, entry, o.Seed))
 		}
 		return ctx.Err()
 	})

@@ -46,6 +46,7 @@ type Rules struct {
 type LeftOut struct {
 	Excluded       int `json:"excluded"`
 	CannotReplay   int `json:"cannot_replay"`
+	WithoutHistory int `json:"without_history"` // it continues a response that is not in the trace
 	Duplicates     int `json:"duplicates"`
 	NearDuplicates int `json:"near_duplicates"`
 }
@@ -95,6 +96,9 @@ func (m *Manifest) describe(sourceHash, hash string, all, chosen []*candidate) {
 	m.Warnings = append([]string{}, m.Warnings...)
 	if m.WithoutText > 0 {
 		m.Warnings = append(m.Warnings, fmt.Sprintf("%d of the %d records have no text, so they test load and not answers", m.WithoutText, m.Requests))
+	}
+	if n := m.LeftOut.WithoutHistory; n > 0 {
+		m.Warnings = append(m.Warnings, fmt.Sprintf("%s %s left out for continuing a response that is not in the trace", words.Some(n, "request"), words.Were(n)))
 	}
 	if m.Requests < m.Rules.Size {
 		m.Warnings = append(m.Warnings, fmt.Sprintf("only %d requests are left of the %d asked for, without duplicates and with at most %d from a session; see --max-session-share",

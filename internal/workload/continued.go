@@ -25,6 +25,21 @@ func (l *loader) follow(r *Request, record *format.Record) {
 	}
 }
 
+// Continues is the index of the request that this one names by previous_response_id, or None.
+func (r *Request) Continues() int { return r.continues }
+
+// Standalone returns a request's record with the history that its
+// previous_response_id stood for, to be kept without the earlier records.
+func (w *Workload) Standalone(r *Request, record *format.Record) (_ *format.Record, err error) {
+	if r.continues == None || r.template == nil {
+		return record, nil
+	}
+	whole := *record
+	whole.PreviousResponseID = ""
+	whole.Body, err = w.storedBody(r, record)
+	return &whole, err
+}
+
 // storedBody returns a request's body with the history that the server had kept
 // spelled out. Replay then needs no response store, and no turn has to wait for an id.
 func (w *Workload) storedBody(r *Request, record *format.Record) ([]byte, error) {

@@ -133,11 +133,20 @@ func Cut(w *workload.Workload, f Filter, limit int, write func(*format.Record) e
 	if limit > 0 && limit < len(kept) {
 		kept, to = kept[:limit], kept[limit].arrival-origin
 	}
-	return len(kept), w.Records(w.Some(indexes(kept)), func(record *format.Record) error {
+	requests, next := indexes(kept), 0
+	return len(kept), w.Records(w.Some(requests), func(record *format.Record) (err error) {
 		if gap := record.Gap; gap != nil {
 			first, last := time.Duration(gap.From)*time.Microsecond-origin, time.Duration(gap.To)*time.Microsecond-origin
 			if from > 0 && last < from || to > 0 && first >= to {
 				return nil
+			}
+			return write(record)
+		}
+		r := w.Request(requests[next])
+		next++
+		if _, isKept := slices.BinarySearch(requests, r.Continues()); !isKept {
+			if record, err = w.Standalone(r, record); err != nil {
+				return err
 			}
 		}
 		return write(record)
