@@ -42,7 +42,7 @@ func capacitySections(o *capacity.Options) []section {
 		{name: "start", set: toFactor(&o.Start, "2x"), fallback: "1, or the recorded rate", usage: "the first `LOAD` to try"},
 		{name: "max-steps", set: toCount(&o.MaxSteps, 1), fallback: "8", usage: "stop after `N` steps, even if the bracket is wider than 10%"},
 		{name: "headroom", set: toHeadroom, fallback: "20%", usage: "`SHARE` of the highest pass to keep in reserve"},
-		{name: "demand", set: toFactor(&o.Demand, "3x"), fallback: "the recorded load", usage: "count the replicas needed for this `LOAD`"},
+		{name: "demand", set: toDemand(o), fallback: "the recorded load", usage: "count the replicas needed for this `LOAD`"},
 		{name: "cost-per-hour", set: toFactor(&o.CostPerHour, "2.5"), usage: "`PRICE` of the target, for the cost per million tokens"},
 	}}}, sections...)
 }
@@ -93,4 +93,11 @@ func checkSearch(r *capacity.Result) error {
 		return exitError{errors.New("no load met the objectives"), exitCheckFailed}
 	}
 	return nil
+}
+
+func toDemand(o *capacity.Options) func(string) error {
+	return func(s string) error {
+		o.DemandIsMultiple = strings.ContainsAny(s, "xX%")
+		return toFactor(&o.Demand, "3x")(s)
+	}
 }

@@ -74,10 +74,11 @@ func TestThePlanFollowsFromTheHighestPass(t *testing.T) {
 
 func TestTheAnswerAllowsForWhatOneTimesMeans(t *testing.T) {
 	for want, cfg := range map[string]replay.Config{
-		"at least 0.4 times the recorded traffic":            {Sample: 0.1},
-		"at least 8 times the recorded traffic":              {Speed: 2},
-		"at least 4 times its share of the recorded traffic": {Replicas: "6:1"},
-		"Replicas      2 for 1x users":                       {Replicas: "6:2"},
+		"at least 0.4 times the recorded traffic":               {Sample: 0.1},
+		"at least 8 times the recorded traffic":                 {Speed: 2},
+		"at least 4 times its share of the recorded traffic":    {Replicas: "6:1"},
+		"for 1x users, which is 0.1 times the recorded traffic": {Sample: 0.1},
+		"Replicas      2 for 1x users":                          {Replicas: "6:2"},
 	} {
 		o := Options{Replay: cfg, Demand: 1}
 		says(t, concluded(o, measured(o, 4, 1000, 50, 0)), want, "no step failed")

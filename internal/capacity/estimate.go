@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -41,13 +42,19 @@ func (o Options) estimate(ctx context.Context) (*Estimate, error) {
 	first, demand := cmp.Or(o.Start, 1), o.Demand
 	switch o.By {
 	case ByUsers, BySpeed:
-		demand = cmp.Or(demand, 1/o.scale())
+		demand = cmp.Or(demand, 1) / o.scale()
 	case ByRate:
+		var recordedRate float64
 		if recorded, err := replay.DryRun(ctx, o.asRecorded()); err == nil && recorded.RequestRate != nil {
 			first = cmp.Or(o.Start, round(*recorded.RequestRate))
 			before, after := o.replicas()
 			sent := cmp.Or(o.Replay.Sample, 1) * cmp.Or(o.Replay.Users, 1) * after / before
-			demand = cmp.Or(demand, *recorded.RequestRate/sent)
+			recordedRate = *recorded.RequestRate / sent
+		} else if o.DemandIsMultiple {
+			return nil, cmp.Or(err, errors.New("the trace has no rate to multiply, so give --demand in requests a second, without x or %"))
+		}
+		if demand == 0 || o.DemandIsMultiple {
+			demand = cmp.Or(demand, 1) * recordedRate
 		}
 	}
 	loads := o.Steps

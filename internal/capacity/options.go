@@ -37,9 +37,12 @@ type Options struct {
 	Start    float64
 	MaxSteps int
 
-	Headroom    float64
-	Demand      float64 // the load to plan replicas for; by default the recorded one
-	CostPerHour float64 // of the target
+	Headroom float64
+	Demand   float64 // the load to plan replicas for; by default the recorded one
+	// DemandIsMultiple makes Demand a multiple of the recorded load, as it always
+	// is by users and by speed.
+	DemandIsMultiple bool
+	CostPerHour      float64 // of the target
 }
 
 // Check names the flag at fault if the options make no sense.
@@ -64,6 +67,8 @@ func (o Options) Check() error {
 		return errors.New("--steps and --max-steps cannot be combined: given steps are not searched")
 	case by == ByConcurrency && (fractional(o.Start) || slices.ContainsFunc(o.Steps, fractional)):
 		return errors.New("--by concurrency needs whole numbers in --start and --steps")
+	case by == ByConcurrency && o.DemandIsMultiple:
+		return errors.New("--demand counts open requests under --by concurrency, so write it without x or %")
 	case o.Headroom < 0 || o.Headroom >= 1:
 		return errors.New("--headroom is a share below 100%, such as 20%")
 	}

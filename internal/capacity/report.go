@@ -81,6 +81,24 @@ func (r *Result) load(v *float64) string {
 	return Describe(r.By, *v)
 }
 
+// demand gives both units where --sample, --users or --speed have changed what 1x is.
+func (r *Result) demand() string {
+	load := r.Contract.Load
+	scale := cmp.Or(r.Contract.Workload.Selection.Sample, 1)
+	switch r.By {
+	case ByUsers:
+		scale *= cmp.Or(load.Speed, 1)
+	case BySpeed:
+		scale *= cmp.Or(load.Users, 1)
+	default:
+		scale = 1
+	}
+	if scale == 1 {
+		return r.load(r.Demand)
+	}
+	return fmt.Sprintf("%s, which is %.3g times the recorded traffic", r.load(r.Demand), *r.Demand*scale)
+}
+
 func (r *Result) facts() (facts document.Facts) {
 	facts.Add("Objectives", "%s, and no growing queue", strings.Join(r.Objectives, ", "))
 	facts.Add("Highest pass", "%s", r.load(r.HighestPass))
@@ -93,7 +111,7 @@ func (r *Result) facts() (facts document.Facts) {
 		facts.Add("Promise", "%s, with %.4g%% headroom", r.load(r.Promise), 100*r.Headroom)
 	}
 	if r.ReplicasNeeded != nil {
-		facts.Add("Replicas", "%d for %s", *r.ReplicasNeeded, r.load(r.Demand))
+		facts.Add("Replicas", "%d for %s", *r.ReplicasNeeded, r.demand())
 	}
 	if r.CostPerMillionTokens != nil {
 		facts.Add("Cost", "%s per million tokens, or %s per million output tokens, at the promised load",
