@@ -4,9 +4,7 @@ package bucket
 
 import (
 	"context"
-	"crypto/md5"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"io"
 	"io/fs"
@@ -20,9 +18,7 @@ import (
 )
 
 const (
-	// S3 takes 5 GiB in one request.
-	maxSingleUpload = 4 << 30
-	uploadMark      = "Tokentape-Upload"
+	uploadMark = "Tokentape-Upload"
 	// Readers of a folder, Spark too, pass over a name that begins with a dot.
 	trialObject = ".tokentape-check"
 )
@@ -162,30 +158,12 @@ func (u Upload) put(ctx context.Context, client *minio.Core, n name, mark string
 	if conditional {
 		options.SetMatchETagExcept("*")
 	}
-	err := u.transfer(ctx, client, n, options)
+	err := transfer(ctx, client, n, u.Content, options)
 	if minio.ToErrorResponse(err).StatusCode == http.StatusPreconditionFailed {
 		if _, ours := taken(); ours {
 			return nil
 		}
 	}
-	return err
-}
-
-func (u Upload) transfer(ctx context.Context, client *minio.Core, n name, options minio.PutObjectOptions) error {
-	size := u.Content.Size()
-	// Without Seek, so that Send tries again and not the library, which would rewind
-	// a reader that an attempt refused in mid-body may still be reading.
-	content := func() io.Reader { return struct{ io.Reader }{io.NewSectionReader(u.Content, 0, size)} }
-	if size > maxSingleUpload {
-		options.SendContentMd5 = true
-		_, err := client.Client.PutObject(ctx, n.bucket, n.key, content(), size, options)
-		return err
-	}
-	digest := md5.New()
-	if _, err := io.Copy(digest, content()); err != nil {
-		return err
-	}
-	_, err := client.PutObject(ctx, n.bucket, n.key, content(), size, base64.StdEncoding.EncodeToString(digest.Sum(nil)), "", options)
 	return err
 }
 

@@ -260,6 +260,7 @@ func TestCredentialsComeFromAProfileOrARole(t *testing.T) {
 		"of-busy":                 assumed("busy", "secret-trusted"),
 		"role_arn (AccessDenied)": assumed("assumed", "secret-stranger"),
 		"of-process":              profile("credential_process = cat " + file(`{"Version":1,"AccessKeyId":"of-process","SecretAccessKey":"s"}`)),
+		"of-two words":            profile(`credential_process = printf '{"Version":1,"AccessKeyId":"%s","SecretAccessKey":"s"}' "of-two words"`),
 		"its credential_process":  profile("credential_process = echo secret-1"),
 		"of-instance":             {"EC2_METADATA_DISABLED": "", "EC2_METADATA_SERVICE_ENDPOINT": roles.URL},
 	} {
@@ -281,6 +282,38 @@ func TestCredentialsComeFromAProfileOrARole(t *testing.T) {
 				t.Errorf("signed with the key: %v; error: %v", signed.Load(), err)
 			}
 		})
+	}
+}
+
+func TestAnUploadWaitsForARolesServiceButNotForItsRefusal(t *testing.T) {
+	const failures = 2 * attempts
+	for status, wantTries := range map[int]int32{http.StatusServiceUnavailable: failures + 1, http.StatusForbidden: 1} {
+		var tries atomic.Int32
+		roles := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if tries.Add(1) <= failures {
+				w.WriteHeader(status)
+				return
+			}
+			fmt.Fprint(w, `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
+				<AccessKeyId>a</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>
+				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`)
+		}))
+		t.Cleanup(roles.Close)
+		buckettest.Start(t)
+		token := filepath.Join(t.TempDir(), "token")
+		if err := os.WriteFile(token, []byte("secret-1"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for name, value := range map[string]string{
+			"ACCESS_KEY_ID": "", "SECRET_ACCESS_KEY": "", "WEB_IDENTITY_TOKEN_FILE": token, "ROLE_ARN": "role", "ENDPOINT_URL_STS": roles.URL, "MAX_ATTEMPTS": "1",
+		} {
+			t.Setenv("AWS_"+name, value)
+		}
+		patient := upload("x")
+		patient.Replace, patient.Patience = true, time.Minute
+		if err := patient.Send(t.Context()); (err == nil) != (wantTries > 1) || tries.Load() != wantTries {
+			t.Errorf("status %d: %v after %d tries", status, err, tries.Load())
+		}
 	}
 }
 

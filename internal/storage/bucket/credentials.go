@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
@@ -118,7 +119,19 @@ type identity struct {
 }
 
 // credentialsError is safe to show.
-type credentialsError struct{ error }
+type credentialsError struct {
+	error
+	passing bool
+}
+
+func (e credentialsError) Is(target error) bool { return e.passing && target == ErrUnavailable }
+
+// mayPass reports whether a service was busy or silent. A machine without an
+// instance role is silent for good.
+func (i *identity) mayPass(err error) bool {
+	return err != nil && !aws.IsCredentialsProvider(i.source, &ec2rolecreds.Provider{}) &&
+		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
+}
 
 func newIdentity(source aws.CredentialsProvider) (*identity, error) {
 	ofInstance := aws.IsCredentialsProvider(source, &ec2rolecreds.Provider{})
@@ -152,7 +165,7 @@ func (i *identity) Retrieve() (credentials.Value, error) {
 	defer cancel()
 	got, err := i.source.Retrieve(ctx)
 	if err != nil || !got.HasKeys() {
-		return credentials.Value{}, credentialsError{errors.New(i.failure + safeCause(err))}
+		return credentials.Value{}, credentialsError{errors.New(i.failure + safeCause(err)), i.mayPass(err)}
 	}
 	// A Kubernetes Secret made from a file often ends in a newline.
 	return credentials.Value{

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -36,6 +37,7 @@ type Fault func(w http.ResponseWriter, r *http.Request, store http.Handler)
 type Store struct {
 	mu      sync.Mutex
 	objects map[string]object
+	uploads []*object // in parts, which must come in order
 	fault   Fault
 }
 
@@ -113,12 +115,15 @@ func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 		s.copy(w, r, key)
 	case put && r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(digest[:]):
 		Refuse(http.StatusBadRequest, "BadDigest")(w, r, nil)
-	case put && exists && r.Header.Get("If-None-Match") != "":
+	case r.URL.Query().Has("uploads"):
+		fmt.Fprintf(w, "<InitiateMultipartUploadResult><UploadId>%d</UploadId></InitiateMultipartUploadResult>", len(s.uploads))
+		s.uploads = append(s.uploads, &object{meta: metadata(r)})
+	case exists && r.Header.Get("If-None-Match") != "":
 		Refuse(http.StatusPreconditionFailed, "PreconditionFailed")(w, r, nil)
+	case r.URL.Query().Has("uploadId"):
+		s.continueUpload(w, r, key, content)
 	case put:
-		meta := r.Header.Clone()
-		maps.DeleteFunc(meta, func(name string, _ []string) bool { return !strings.HasPrefix(name, "X-Amz-Meta-") })
-		s.objects[key] = object{content, meta}
+		s.objects[key] = object{content, metadata(r)}
 	case r.Method == http.MethodDelete:
 		delete(s.objects, key)
 		w.WriteHeader(http.StatusNoContent)
@@ -127,6 +132,25 @@ func (s *Store) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		maps.Copy(w.Header(), stored.meta)
 		http.ServeContent(w, r, "", time.Now(), bytes.NewReader(stored.content))
+	}
+}
+
+func metadata(r *http.Request) http.Header {
+	meta := r.Header.Clone()
+	maps.DeleteFunc(meta, func(name string, _ []string) bool { return !strings.HasPrefix(name, "X-Amz-Meta-") })
+	return meta
+}
+
+func (s *Store) continueUpload(w http.ResponseWriter, r *http.Request, key string, part []byte) {
+	id, _ := strconv.Atoi(r.URL.Query().Get("uploadId"))
+	switch upload := s.uploads[id]; r.Method {
+	case http.MethodPut:
+		upload.content = append(upload.content, part...)
+	case http.MethodPost:
+		s.objects[key] = *upload
+		fmt.Fprint(w, "<CompleteMultipartUploadResult><Bucket>tests</Bucket></CompleteMultipartUploadResult>")
+	default:
+		w.WriteHeader(http.StatusNoContent)
 	}
 }
 
