@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from engines import HERE, free_port
 
 SCRIPT = HERE / "kubernetes.sh"
-CONTROLLERS = "job,deployment,replicaset,serviceaccount,garbagecollector"
+CONTROLLERS = "job,deployment,replicaset,serviceaccount,garbagecollector,resourcequota"
 
 Object = dict[str, Any]
 T = TypeVar("T")

@@ -136,6 +136,18 @@ def test_sidecars_record_and_stop_in_order_and_the_jobs_replay_their_traces(oper
     assert "configmap/tokentape-capture-" in operator.run("kubectl get configmaps -o name")
 
 
+def test_the_sidecar_replaces_an_earlier_hook_and_needs_no_spare_gpu(operator):
+    hook = "          lifecycle: {preStop: {sleep: {seconds: 1}}}\n"
+    operator.edit("capture/vllm.yaml", {"          resources:\n": hook + "          resources:\n"})
+    # There is no scheduler, so a quota stands for the cluster's two GPUs.
+    operator.run("kubectl create quota gpus --hard=requests.nvidia.com/gpu=2")
+    operator.run("kubectl apply -f capture/vllm.yaml; kubectl rollout status deployment/vllm")
+    plain = operator.node.named("vllm-")
+    operator.run(CAPTURE)
+    pods = [pod for pod in operator.node.named("vllm-") if pod not in plain]
+    assert len(pods) == 2 and all(pod.probe("capture", "readinessProbe") for pod in pods)
+
+
 def test_an_evicted_shard_is_not_retried_and_fails_the_merge(operator, tokentape, bucket):
     done = tokentape("generate", "--requests", "16", "--rate", "20", "--out", f"{bucket.url}/traces/{DAY}/trace.jsonl")
     assert done.returncode == 0, done.stderr

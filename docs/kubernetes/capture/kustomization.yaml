@@ -6,6 +6,7 @@ resources:
 
 patches:
   - path: sidecar.yaml
+  - path: rollout.yaml # stops a pod before its successor starts; read it first
 
 images:
   - name: tokentape

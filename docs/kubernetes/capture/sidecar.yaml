@@ -16,6 +16,10 @@ spec:
           lifecycle:
             # vLLM aborts open requests on SIGTERM, so that waits for as long as capture drains.
             preStop:
+              # A hook has one handler, so this one takes the place of yours.
+              sleep: null
+              httpGet: null
+              tcpSocket: null
               exec:
                 command:
                   - python3
