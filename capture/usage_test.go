@@ -98,3 +98,11 @@ func TestMissingCountsAreMentionedOnceWithTheFlagThatFixesThem(t *testing.T) {
 		equal(t, "mentions", [2]int{strings.Count(g.log.String(), forceUsage), strings.Count(g.log.String(), details)}, want)
 	}
 }
+
+func TestARefusalInsideA200IsRecordedByItsOwnCode(t *testing.T) {
+	const full = `data: {"error":{"message":"The request queue is full.","code":503}}` + "\n\n"
+	g := newRig(t, func(w http.ResponseWriter, _ *http.Request) { emit(w, full, doneEvent) })
+	equal(t, "reply", g.chat(streamRequest).Body, full+doneEvent)
+	r := g.record()
+	equal(t, "record", fmt.Sprintln(r.Outcome, count(r.Status)), "stream_error 503\n")
+}

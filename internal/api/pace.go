@@ -102,8 +102,8 @@ func (b bulk) likelyTokens() int {
 
 // flow is the events of one reply.
 type flow struct {
-	first, last  time.Duration
-	all, opening bulk // the opening is what arrived with the first event
+	first, opened, last time.Duration
+	all, opening        bulk // the opening is what arrived with the first event, until opened
 }
 
 func (f *flow) add(event bulk, at time.Duration) {
@@ -113,7 +113,7 @@ func (f *flow) add(event bulk, at time.Duration) {
 	held := f.first >= heldWait && at-f.first <= min(f.first/heldShare, heldGap*time.Duration(f.all.events))
 	f.last = at
 	if f.all.add(event); held || f.all.events == 1 {
-		f.opening = f.all
+		f.opening, f.opened = f.all, at
 	}
 }
 
@@ -159,7 +159,7 @@ func (m *Meter) pace() (p Pace) {
 	for _, f := range shown {
 		all.add(f.all)
 		opening.add(f.opening)
-		p.Time += f.last - f.first
+		p.Time += f.last - f.opened
 	}
 	if all.events == 0 {
 		return Pace{}

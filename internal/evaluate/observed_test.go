@@ -83,3 +83,24 @@ func TestARunIsHopelessOnlyOnceItCannotPass(t *testing.T) {
 		}
 	}
 }
+
+func TestTheWaitForAStepIsInsideTheServer(t *testing.T) {
+	seen := result.Server{Requests: new(200.0), Queue: new(20.0), Prefill: new(50.0), TTFT: new(265.0)}
+	r := Run(result.Contract{}, rowtable.New(steady(func(float64) float64 { return 270 })...), nil, Evidence{Server: seen})
+	if a := r.Attribution; *a.Outside != 5 || *a.Intake != 195 || strings.Contains(strings.Join(r.Warnings, ""), "outside the engine") {
+		t.Errorf("got %v ms outside, %v in the intake, and %q", *a.Outside, *a.Intake, r.Warnings)
+	}
+}
+
+func TestTTFTIsSplitHoweverTheEngineCountsSeveralReplies(t *testing.T) {
+	rows := steady(func(float64) float64 { return 100 })
+	for _, r := range rows[:100] {
+		r.Replies, r.TTFT = 3, new(200.0)
+	}
+	for requests, mean := range map[float64]float64{200: 150, 400: 175} {
+		seen := result.Server{Requests: &requests, Queue: new(20.0), Prefill: new(120.0)}
+		if a := Run(result.Contract{}, rowtable.New(rows...), nil, Evidence{Server: seen}).Attribution; a == nil || *a.Outside != mean-140 {
+			t.Errorf("with %v requests: got %+v", requests, a)
+		}
+	}
+}

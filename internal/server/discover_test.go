@@ -43,3 +43,22 @@ func TestASaltThatIsIgnoredDoesNotPassTheProbe(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
+
+func TestSGLangsCurrentPageComesBeforeTheDeprecatedOne(t *testing.T) {
+	_, got := (&engine{owner: SGLang, pages: pages{"/server_info": `{"version":"new"}`, "/get_server_info": `{"version":"old"}`}}).start(t)
+	if got.Version != "new" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARouterIsAskedAboutEachModelWithoutLoadingIt(t *testing.T) {
+	prober, info := (&engine{owner: LlamaCpp, pages: pages{
+		"/props":                              `{"role":"router"}`,
+		"/metrics":                            "400",
+		"/metrics?autoload=false&model=a%26b": "llamacpp:requests_processing 0\n",
+		"/metrics?autoload=false&model=c":     "llamacpp:requests_processing 0\n",
+	}}).start(t)
+	if seen := prober.Client.NewMonitor(t.Context(), nil, "a&b", "c").Result(0); !info.Router || len(seen.Endpoints) != 2 || len(seen.Notes) > 0 {
+		t.Errorf("got %+v and %+v", info, seen)
+	}
+}

@@ -199,6 +199,27 @@ def test_a_delay_on_the_way_is_placed_outside_the_engine(tokentape, engine, figu
     assert f"{after['outside_ms']:.0f} ms is spent outside the engine" in (out / "report.md").read_text()
 
 
+def test_the_wait_behind_a_long_prompt_is_inside_the_server(tokentape, engine, figure):
+    # Short requests arrive while the engine is in the one step that prefills a long prompt.
+    trace = tokentape.scratch("mix") / "trace.jsonl"
+    with trace.open("w") as file:
+        for i in range(36):
+            tokens = 2048 if i % 12 == 2 else 64
+            ids = [4 * i + block for block in range(-(-tokens // 512))]
+            row = {"timestamp": 400 * i, "input_length": tokens, "output_length": 8, "hash_ids": ids}
+            print(json.dumps(row), file=file)
+    out = tokentape.scratch("mix") / "run"
+    done = tokentape("replay", trace, "--target", engine.url, "--out", out, "--warmup", "2")
+    assert done.returncode in (0, 3), done.stderr
+    record = json.loads((out / "run.json").read_text())
+
+    split, summary = record["attribution"], record["summary"]
+    assert split and summary["completed"] == 36, record["server"]["notes"]
+    figure(", ".join(f"{part} {ms:.1f}" for part, ms in split.items()))
+    assert split["outside_ms"] < 0.05 * split["ttft_ms"] < split["intake_ms"]
+    assert summary["lumped"] == summary["tpot_estimated"] == 0
+
+
 def test_capacity_gives_an_answer(tokentape, engine, figure):
     shape = ("--api", "completions", "--requests", "8", "--context-tokens", "64", "--max-tokens", "1")
     # The trace keeps this machine busy a third of the time, and the objective allows a short queue.
