@@ -11,8 +11,10 @@ import (
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Preview is what a run would send. Its fields are those that
-// "tokentape replay --dry-run --json" prints.
+// Preview is what a run would send, as "tokentape replay --dry-run --json" prints it.
+// It is another name for [result.Preview], where its fields are explained:
+//
+//	go doc github.com/tokentape/tokentape/replay/result Preview
 type Preview = result.Preview
 
 // DryRun plans a replay and contacts no server, so Config.Target may be empty.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/trace/source"
@@ -25,10 +26,19 @@ type Workload struct {
 	closed bool
 }
 
-// Load reads cfg.Traces. It checks the rest of cfg first, so that a mistake shows
-// before a long wait, but needs no Target. The caller closes the workload.
+// Load reads the whole of cfg.Traces, with cfg.Stdin and cfg.SkipBad. It selects
+// nothing: Limit, Sample, ScaleLengths, the Filter and the rest have no effect
+// here, and each [Run] selects from the workload by its own Config.
+//
+// The rest of cfg is only checked, so that a mistake shows before a long wait. It
+// can be meant for Run, [DryRun] or [Prepare], and needs no Target. A shard's that
+// names no traces takes them from its plan. The caller closes the workload.
 func Load(ctx context.Context, cfg Config) (*Workload, error) {
 	cfg.Workload = nil
+	if len(cfg.Traces) > 0 {
+		// The plan may be one that Prepare has yet to write.
+		cfg.Plan, cfg.Shard, cfg.Shards, cfg.StartAt, cfg.StartIn = "", 0, 0, time.Time{}, 0
+	}
 	if err := cfg.checkOffline(ctx); err != nil {
 		return nil, err
 	}
@@ -54,7 +64,7 @@ func load(ctx context.Context, cfg *Config) (*Workload, error) {
 	}, nil
 }
 
-// Len is the number of requests.
+// Len is the number of requests in the whole trace.
 func (w *Workload) Len() int { return w.loaded.Len() }
 
 // Hash stands for the records, whichever files held them. A run's contract has it

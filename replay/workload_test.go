@@ -3,6 +3,7 @@ package replay
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -50,6 +51,17 @@ func TestOneWorkloadIsReplayedAgainstTwoTargetsAtOnce(t *testing.T) {
 		})
 	}
 	runs.Wait()
+}
+
+func TestLoadSelectsNothingAndTakesTheConfigOfPrepare(t *testing.T) {
+	cfg := listening(t, sim.Config{}).aim(Config{
+		Traces: newTape(t).arrivals(0, ms, 2*ms).shape(), Limit: 2,
+		Plan: filepath.Join(t.TempDir(), "plan.json"), Shards: 2, StartIn: time.Minute,
+	})
+	cfg.Out = ""
+	cfg.Workload = must(Load(t.Context(), cfg))
+	defer cfg.Workload.Close()
+	equal(t, "loaded, scheduled", []int{cfg.Workload.Len(), must(Prepare(t.Context(), cfg)).Scheduled}, []int{3, 2})
 }
 
 func TestAClosedWorkloadIsRefused(t *testing.T) {

@@ -32,7 +32,8 @@ func serveSimulator(t *testing.T, cfg sim.Config) *httptest.Server {
 }
 
 // runOutside runs a program in a module of its own, which cannot import our internal
-// packages. It is lent our requirements and checksums, so that it needs no network.
+// packages. The examples of package replay are compiled into it.
+// It is lent our requirements and checksums, so that it needs no network.
 func runOutside(t *testing.T, module string, args ...string) (stdout string) {
 	t.Helper()
 	check := func(err error) {
@@ -52,6 +53,15 @@ func runOutside(t *testing.T, module string, args ...string) (stdout string) {
 	check(os.CopyFS(dir, os.DirFS(module)))
 	check(os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o600))
 	check(os.WriteFile(filepath.Join(dir, "go.sum"), []byte(readText(t, root, "go.sum")), 0o600))
+
+	examples, _ := filepath.Glob(filepath.Join(root, "replay", "*example_test.go"))
+	if len(examples) == 0 {
+		t.Fatal("package replay has no examples")
+	}
+	for _, example := range examples {
+		text := strings.Replace(readText(t, example), "package replay_test", "package main", 1)
+		check(os.WriteFile(filepath.Join(dir, strings.TrimSuffix(filepath.Base(example), "_test.go")+".go"), []byte(text), 0o600))
+	}
 
 	var stderr strings.Builder
 	program := exec.CommandContext(t.Context(), "go", slices.Concat([]string{"run", "-buildvcs=false"}, ownBuildFlags(), []string{"."}, args)...)
