@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -57,12 +58,15 @@ func flagsOf(sections []section) []cli.Flag {
 	return flags
 }
 
+// isSet is c.IsSet, which for each flag that was left out runs a regexp over all the names.
+func (o option) isSet(c *cli.Context) bool { return slices.Contains(c.LocalFlagNames(), o.name) }
+
 // given returns the values that the user gave an option.
 func (o option) given(c *cli.Context) []string {
 	switch {
-	case !c.IsSet(o.name) && os.Getenv(o.variable) != "":
+	case !o.isSet(c) && os.Getenv(o.variable) != "":
 		return []string{os.Getenv(o.variable)}
-	case !c.IsSet(o.name), o.variable != "" && c.String(o.name) == "": // as from an unfilled template
+	case !o.isSet(c), o.variable != "" && c.String(o.name) == "": // as from an unfilled template
 		return nil
 	case o.repeatable:
 		return c.StringSlice(o.name)
@@ -76,7 +80,7 @@ func readOptions(c *cli.Context, sections []section) error {
 	for _, s := range sections {
 		for _, o := range s.options {
 			origin := "--" + o.name
-			if !c.IsSet(o.name) {
+			if !o.isSet(c) {
 				origin = o.variable
 			}
 			for _, value := range o.given(c) {
