@@ -88,7 +88,7 @@ type Config struct {
 	SaveReplies *sanitize.Sanitizer
 
 	Out     string    // the run directory, or an s3:// URL; none is written if empty
-	Force   bool      // replace an earlier run in Out
+	Force   bool      // replace an earlier run in Out, if this one gets to its end
 	Command string    // stored with the run, so it must hold no secret
 	Log     io.Writer // for progress; none if nil
 	// OnRow is called with each scheduled request's row, in order, after the last
@@ -105,6 +105,7 @@ type Config struct {
 	// For a series of runs, such as a capacity search.
 	LogWarning func(warning string) bool // whether Log gets it; the record has them all
 	Excerpt    bool                      // an objective's class or model need only be in the trace, not in the selection
+	Staging    string                    // a local folder to write the run to, for a caller that then moves it to Out
 
 	transport http.RoundTripper // for tests, like maxOpen
 	maxOpen   int

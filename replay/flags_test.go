@@ -20,7 +20,7 @@ func TestEveryFieldOfConfigHasARowOrIsNoSetting(t *testing.T) {
 	others := strings.Fields(`
 		Traces Stdin Workload
 		SaveReplies Plan Shard Shards StartAt StartIn
-		Out Force Command Log LogWarning OnRow Excerpt`,
+		Out Force Command Log LogWarning OnRow Excerpt Staging`,
 	) // by line: the input; flags that need code of their own; the caller's business
 	var rows []string
 	for f := range replayflag.All {

@@ -1,11 +1,20 @@
 package replay
 
 import (
+	"context"
+
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
+
+func (c *Config) stage(ctx context.Context) (*rundir.Staged, error) {
+	if c.Staging != "" {
+		return rundir.Part(c.Out, c.Staging), nil
+	}
+	return rundir.Stage(ctx, c.Out, c.Force, c.Log)
+}
 
 // outputSize estimates a run's files from a sample of its schedule.
 func outputSize(cfg *Config, s *schedule.Schedule) rundir.Size {

@@ -14,13 +14,18 @@ import (
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Result is a run's record. Its fields are those of run.json, which
-// docs/results.md describes.
+// Result is a run's record, which is run.json. It is another name for
+// [result.Record], where its fields and methods are explained:
+//
+//	go doc github.com/tokentape/tokentape/replay/result Record
+//	go doc github.com/tokentape/tokentape/replay/result Record.Valid
 type Result = result.Record
 
 // Run replays a trace. A run that was carried out returns no error even if it
-// is invalid: see Result.Valid. Cancelling the context while requests are being
-// measured ends the run early, and still returns and writes its record.
+// is invalid: see [result.Record.Valid]. Cancelling the context while requests are
+// being measured ends the run early, and still returns and writes its record. Such
+// a run replaces no earlier one in Config.Out: it goes to a new folder there, which
+// the record's Contract.Output.Dir names.
 func Run(ctx context.Context, cfg Config) (*Result, error) {
 	record, rows, err := runWithRows(ctx, cfg)
 	defer rows.Close()
@@ -47,7 +52,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 	if err := rundir.CheckAttachments(cfg.Attach); err != nil {
 		return nil, nil, err
 	}
-	out, err := rundir.Stage(ctx, cfg.Out, cfg.Force)
+	out, err := cfg.stage(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,7 +62,7 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 		return nil, nil, err
 	}
 	defer selected.close()
-	if err := out.CheckRoom(outputSize(&selected.cfg, selected.schedule)); err != nil {
+	if err := out.Check(ctx, outputSize(&selected.cfg, selected.schedule)); err != nil {
 		return nil, nil, err
 	}
 
@@ -68,6 +73,9 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 	}
 	if err != nil || cfg.Out == "" {
 		return record, rows, err
+	}
+	if r.unfinished || rundir.BrokenOff(record) {
+		record.Contract.Output.Dir = out.Unfinished(ctx)
 	}
 	defer r.log.Follow(func() string { return "writing the results" })()
 	return record, rows, out.PublishOrKeep(ctx, func(dir string) error { return writeRun(dir, record, rows, r.replies, cfg.Attach) })

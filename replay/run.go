@@ -32,6 +32,8 @@ type run struct {
 	hopeless  func(*result.Row) bool // under --fail-fast
 	cutShort  bool                   // no further repeat may start
 
+	unfinished bool // a signal or a failure cost it a repeat
+
 	// Of the repeat under way.
 	plan    *plan.Plan
 	reset   string
@@ -59,6 +61,7 @@ func (r *run) execute(ctx context.Context) (*result.Record, *rowtable.Table, err
 			break
 		}
 	}
+	r.unfinished = r.rows.Repeats() < r.cfg.Repeat && (!r.cutShort || ctx.Err() != nil)
 	return r.judge(contract), r.rows, r.rows.Err()
 }
 

@@ -50,7 +50,7 @@ func runDemo(c *cli.Context) error {
 	if taken, _ := storage.Exists(c.Context, tracePath); taken && !c.Bool("force") {
 		return fmt.Errorf("%s exists; choose another --out, or pass --force to replace it", tracePath)
 	}
-	out, err := rundir.Stage(c.Context, dir, c.Bool("force"))
+	out, err := rundir.Stage(c.Context, dir, c.Bool("force"), c.App.ErrWriter)
 	if err != nil {
 		return err
 	}
@@ -84,10 +84,13 @@ func runDemo(c *cli.Context) error {
 
 		command := fmt.Sprintf("tokentape replay %s --target %s --speed 2x", shellQuote(tracePath), simulatorURL)
 		step("%s", command)
-		result, err := replay.Run(out.Include(c.Context, "."), replay.Config{
+		result, err := replay.Run(c.Context, replay.Config{
 			Traces: []string{stagedTrace}, Target: simulatorURL, Speed: 2, Warmup: defaultWarmup,
-			Out: dir, Force: c.Bool("force"), Command: command, Log: c.App.ErrWriter,
+			Out: dir, Staging: staging, Command: command, Log: c.App.ErrWriter,
 		})
+		if err == nil && rundir.BrokenOff(result) {
+			result.Contract.Output.Dir = out.Unfinished(c.Context)
+		}
 		if err == nil {
 			err = out.Publish(c.Context, func(string) error { return nil }) // all is staged
 		}

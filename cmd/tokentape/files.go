@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"io"
 
 	"github.com/urfave/cli/v2"
@@ -56,7 +57,11 @@ func (f *flagFiles) add(c *cli.Context, flag string, write func(io.Writer) error
 		return err
 	}
 	f.files = append(f.files, file)
-	if err := write(file); err != nil {
+	buffered := bufio.NewWriterSize(file, 256<<10)
+	if err := write(buffered); err != nil {
+		return err
+	}
+	if err := buffered.Flush(); err != nil {
 		return err
 	}
 	return file.Finish()

@@ -56,13 +56,13 @@ func runReport(c *cli.Context) error {
 	out := c.String("out")
 	copying := out != "" && !storage.Same(out, from.Name)
 	if copying {
-		if to, err = rundir.Stage(c.Context, out, c.Bool("force")); err != nil {
+		if to, err = rundir.Stage(c.Context, out, c.Bool("force"), c.App.ErrWriter); err != nil {
 			return err
 		}
 	}
 	defer to.Close()
-	if capacity.Exists(from.Local) {
-		return from.Explain(reportCapacity(c, from.Local, to))
+	if rundir.IsSearch(from.Local) {
+		return from.Explain(reportCapacity(c, from, to, copying))
 	}
 
 	record, rows, err := rundir.Read(from.Local)
@@ -73,6 +73,9 @@ func runReport(c *cli.Context) error {
 	record.Contract.Output.Dir = to.Name
 	if !copying && c.IsSet("vllm-bench") {
 		return finishReport(c, record, rows, func() error { return nil }) // the run is only read
+	}
+	if copying {
+		warnAll(c.App.ErrWriter, rundir.Lacking(from, record))
 	}
 	write := func(dir string) error {
 		if copying {
@@ -104,17 +107,24 @@ func finishReport(c *cli.Context, record *result.Record, rows *rowtable.Table, p
 	return showRun(c, record, nil)
 }
 
-func reportCapacity(c *cli.Context, from string, to *rundir.Staged) error {
+func reportCapacity(c *cli.Context, from *storage.Folder, to *rundir.Staged, copying bool) error {
 	if c.IsSet("vllm-bench") {
-		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from, capacity.StepsDir)
+		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from.Name, capacity.StepsDir)
 	}
-	result, err := capacity.Read(from)
+	result, err := capacity.Read(from.Local)
 	if err != nil {
 		return err
 	}
-	result.Contract.Output.Dir = to.Name
-	if err := to.Publish(c.Context, func(dir string) error { return capacity.Save(dir, result) }); err != nil {
+	var lacking []string
+	if copying {
+		lacking, err = capacity.Copy(c.Context, result, from.Name, to)
+	} else {
+		result.Contract.Output.Dir = to.Name
+		err = to.Publish(c.Context, func(dir string) error { return capacity.Save(dir, result) })
+	}
+	if err != nil {
 		return err
 	}
+	warnAll(c.App.ErrWriter, lacking)
 	return cmp.Or(show(c, result, capacity.Text), checkSearch(result))
 }

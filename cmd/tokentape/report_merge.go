@@ -20,7 +20,7 @@ func mergeShards(c *cli.Context, dirs []string) error {
 	if slices.ContainsFunc(dirs, func(dir string) bool { return storage.Same(dir, out) }) {
 		return usageErrorf("--out is one of the shards; choose another folder")
 	}
-	to, err := rundir.Stage(c.Context, out, c.Bool("force"))
+	to, err := rundir.Stage(c.Context, out, c.Bool("force"), c.App.ErrWriter)
 	if err != nil {
 		return err
 	}
@@ -33,6 +33,10 @@ func mergeShards(c *cli.Context, dirs []string) error {
 	}
 	defer merged.Close()
 	merged.Record.Contract.Output.Dir = to.Name
+	if merged.Unfinished() {
+		merged.Record.Contract.Output.Dir = to.Unfinished(c.Context)
+	}
+	warnAll(c.App.ErrWriter, merged.Lacking())
 	write := func(dir string) error {
 		if err := merged.Write(dir); err != nil {
 			return err

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -17,6 +20,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tokentape/tokentape/internal/capacity"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/storage"
@@ -30,6 +34,9 @@ type outputRig struct {
 	target         string
 	sent, measured atomic.Int32 // requests
 	refusing       atomic.Bool
+	onMeasure      atomic.Pointer[func(n int32)] // called as each measured request arrives
+	interrupt      atomic.Pointer[context.CancelFunc]
+	log            bytes.Buffer // of the last command
 }
 
 const (
@@ -47,18 +54,25 @@ func newOutputRig(t *testing.T) *outputRig {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
+		if request.URL.Path == "/metrics" {
+			http.NotFound(w, request) // or each run would wait for the counters to settle
+			return
+		}
 		if request.Header.Get("X-Tokentape-Phase") == "measure" {
-			r.measured.Add(1)
+			n := r.measured.Add(1)
+			if call := r.onMeasure.Load(); call != nil {
+				(*call)(n)
+			}
 		}
 		simulator.ServeHTTP(w, request)
 	}))
 	t.Cleanup(server.Close)
 	r.target = server.URL
 
-	work := t.TempDir()
+	work := quickFolder(t)
 	r.check(os.CopyFS(filepath.Join(work, "shards"), os.DirFS("../../testdata/run/v1-shards")))
 	t.Chdir(work)
-	t.Setenv("TMPDIR", t.TempDir())
+	t.Setenv("TMPDIR", quickFolder(t))
 	t.Setenv("TOKENTAPE_KEY", strings.Repeat("0123456789abcdef", 4))
 	for _, name := range []string{"prompt.txt", "old.log", "new.log"} {
 		r.check(os.WriteFile(name, []byte("the text of "+name), 0o600))
@@ -68,6 +82,20 @@ func newOutputRig(t *testing.T) *outputRig {
 	r.must(quickReplay + " --attach old.log --out run")
 	r.must(quickSearch + " --steps 1,2 --out search")
 	return r
+}
+
+// quickFolder is in memory where the system has such a disk, since these tests sync thousands of files.
+func quickFolder(t *testing.T) string {
+	const memory, enough = "/dev/shm", 32 << 20
+	if free, _ := storage.Room(memory); free < enough {
+		return t.TempDir()
+	}
+	dir, err := os.MkdirTemp(memory, "tokentape-test-*")
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
 }
 
 func (r *outputRig) check(err error) {
@@ -80,10 +108,15 @@ func (r *outputRig) check(err error) {
 // run returns an error only if the command could not do its job. A busy machine can fail a check.
 func (r *outputRig) run(command string) error {
 	app := newApp()
-	app.Writer, app.ErrWriter = io.Discard, io.Discard
+	r.log.Reset()
+	r.measured.Store(0)
+	app.Writer, app.ErrWriter = io.Discard, &r.log
 	args, err := flagsFirst(app, strings.Fields("tokentape "+strings.ReplaceAll(command, "SIM", r.target)))
 	r.check(err)
-	err = app.RunContext(r.Context(), args)
+	ctx, interrupt := context.WithCancel(r.Context())
+	defer interrupt()
+	r.interrupt.Store(&interrupt)
+	err = app.RunContext(ctx, args)
 	if exitCode(err) == exitCheckFailed {
 		return nil
 	}
@@ -110,6 +143,17 @@ func (r *outputRig) contents(dir string) map[string]string {
 	return found
 }
 
+// reset makes the folder "out" a fresh copy of another, and empties TMPDIR.
+func (r *outputRig) reset(earlier string) {
+	r.check(os.RemoveAll("out"))
+	r.check(os.CopyFS("out", os.DirFS(earlier)))
+	r.check(os.RemoveAll(os.TempDir()))
+	r.check(os.Mkdir(os.TempDir(), 0o700))
+}
+
+// names lists the paths in a folder.
+func (r *outputRig) names(dir string) []string { return slices.Sorted(maps.Keys(r.contents(dir))) }
+
 // A failure says whether a write fails, given its kind and how far it comes after the chosen one.
 type failure func(kind fault.Kind, after int) bool
 
@@ -121,9 +165,7 @@ func deadDisk(_ fault.Kind, after int) bool    { return after >= 0 }
 // with the folder "out" a fresh copy of earlier.
 func (r *outputRig) failEach(earlier, command string, fails failure, inspect func(n int, err error)) {
 	try := func(chosen int) (writes int, err error) {
-		r.check(os.RemoveAll("out"))
-		r.check(os.CopyFS("out", os.DirFS(earlier)))
-		r.measured.Store(0)
+		r.reset(earlier)
 		stop := fault.Inject(func(kind fault.Kind) error {
 			writes++
 			if chosen > 0 && fails(kind, writes-chosen) {
@@ -140,17 +182,23 @@ func (r *outputRig) failEach(earlier, command string, fails failure, inspect fun
 	if writes == 0 || maps.Equal(r.contents("out"), r.contents(earlier)) {
 		r.Fatalf("with no failure, %d writes changed nothing", writes)
 	}
+	whole := r.names("out")
 	r.Logf("%d writes", writes)
 	for n := 1; n <= writes; n++ {
-		if _, err := try(n); !errors.Is(err, syscall.ENOSPC) {
+		switch _, err := try(n); {
+		case err == nil && strings.Contains(r.log.String(), "the step waits in"):
+			if !slices.Equal(r.names("out"), whole) || len(r.names(os.TempDir())) > 1 {
+				r.Errorf("write %d: a step that was saved late left %q, and %q in TMPDIR", n, r.names("out"), r.names(os.TempDir()))
+			}
+		case !errors.Is(err, syscall.ENOSPC):
 			r.Errorf("write %d of %d failed, and the command gave %v", n, writes, err)
-		} else {
+		default:
 			inspect(n, err)
 		}
 	}
 }
 
-// changes lists what differs between earlier and "out", apart from a staging folder that the error names.
+// changes lists what differs between earlier and "out", apart from a new folder that the command names.
 func (r *outputRig) changes(earlier string, err error) (paths []string) {
 	before, now := r.contents(earlier), r.contents("out")
 	for path, content := range before {
@@ -158,9 +206,10 @@ func (r *outputRig) changes(earlier string, err error) (paths []string) {
 			paths = append(paths, path)
 		}
 	}
+	said := fmt.Sprint(&r.log, err)
 	for path := range now {
-		top, _, _ := strings.Cut(path, "/")
-		named := strings.HasPrefix(top, ".new-") && strings.Contains(err.Error(), top)
+		folder := waitingFolder.FindString(path)
+		named := folder != "" && strings.Contains(said, "out/"+folder)
 		if _, found := before[path]; !found && !named {
 			paths = append(paths, path)
 		}
@@ -170,13 +219,33 @@ func (r *outputRig) changes(earlier string, err error) (paths []string) {
 }
 
 var (
-	keptIn     = regexp.MustCompile(`the results are kept in (\S+)`)
-	setAsideIn = regexp.MustCompile(`set aside in ([^\s;]+)`)
+	waitingFolder = regexp.MustCompile(`^(\.new|unsaved|unfinished)-\w+`)
+	keptIn        = regexp.MustCompile(`the results are kept in ([^\s;]+)`)
+	setAsideIn    = regexp.MustCompile(`set aside in ([^\s;]+)`)
 )
 
+// mustRead checks that a folder holds a whole run, or a search with its steps.
+func (r *outputRig) mustRead(dir string) {
+	r.Helper()
+	runs := []string{dir}
+	if rundir.IsSearch(dir) {
+		search, err := capacity.Read(dir)
+		r.check(err)
+		runs = []string{dir + "/steps/baseline"}
+		for i := range search.Steps {
+			runs = append(runs, fmt.Sprintf("%s/steps/%02d", dir, i+1))
+		}
+	}
+	for _, run := range runs {
+		_, rows, err := rundir.Read(run)
+		r.check(err)
+		rows.Close()
+		_, err = rundir.ReadReplies(run)
+		r.check(err)
+	}
+}
+
 func TestAFailureAtAnyWriteLeavesTheEarlierOutputWhole(t *testing.T) {
-	r := newOutputRig(t)
-	r.must(quickReplay + " --attach new.log --out other")
 	for _, c := range []struct {
 		name, earlier, command string
 		fails                  failure
@@ -191,8 +260,9 @@ func TestAFailureAtAnyWriteLeavesTheEarlierOutputWhole(t *testing.T) {
 		{"report of a search", "run", "report search --out out --force", oneWrite, false},
 		{"merge", "search", "report shards --out out --force", oneWrite, false},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			r.T = t
+		runApart(t, c.name, func(t *testing.T) {
+			r := newOutputRig(t)
+			r.must(quickReplay + " --attach new.log --out other")
 			r.failEach(c.earlier, c.command, c.fails, func(n int, err error) {
 				if changed := r.changes(c.earlier, err); len(changed) > 0 {
 					t.Errorf("write %d: %q changed after: %v", n, changed, err)
@@ -201,8 +271,11 @@ func TestAFailureAtAnyWriteLeavesTheEarlierOutputWhole(t *testing.T) {
 				if c.keepsLoad && r.measured.Load() > 0 && (kept == nil || len(r.contents(kept[0][1])) != len(r.contents("other"))) {
 					t.Errorf("write %d: the new run is not whole after: %v", n, err)
 				}
+				if strings.Contains(err.Error(), ".new-") && !strings.Contains(err.Error(), " in out/.new-") {
+					t.Errorf("write %d: the error names a staging folder: %v", n, err)
+				}
 				for _, folder := range kept {
-					r.must("report " + folder[1])
+					r.mustRead(folder[1])
 				}
 			})
 		})
@@ -223,6 +296,9 @@ func TestASwapThatCannotBeUndoneSaysWhereTheEarlierFilesAre(t *testing.T) {
 			if left[path] != content {
 				t.Errorf("write %d: %s is lost after: %v", n, path, err)
 			}
+		}
+		if err := r.run("report shards --out out"); err == nil || len(r.changes("run", nil)) > 0 {
+			t.Errorf("write %d: the next command gave %v, and left %q changed", n, err, r.changes("run", nil))
 		}
 	})
 }

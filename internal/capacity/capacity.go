@@ -29,7 +29,6 @@ type searcher struct {
 	result *Result
 	log    *progress.Log
 	out    *rundir.Staged
-	unsent error // of the steps that are kept elsewhere
 }
 
 // Find runs the search and saves it. If the context ends or a step cannot be
@@ -39,7 +38,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	out, err := rundir.Stage(ctx, o.Replay.Out, o.Replay.Force)
+	out, err := rundir.Stage(ctx, o.Replay.Out, o.Replay.Force, o.Replay.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	}
 	// Each step checks again, for its own load.
 	size := rundir.Size{Runs: estimate.Steps + 1, Requests: estimate.Steps * estimate.Requests, Attachments: o.Replay.Attach}
-	if err := out.CheckRoom(size); err != nil {
+	if err := out.Check(ctx, size); err != nil {
 		return nil, err
 	}
 	s.log.Printf("%s", estimate)
@@ -71,15 +70,16 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	switch {
 	case err == nil:
 	case len(s.result.Steps) == 0 && ctx.Err() != nil:
-		return nil, fmt.Errorf("stopped before any step had finished: %w", ctx.Err())
+		return nil, errors.Join(fmt.Errorf("stopped before any step had finished: %w", ctx.Err()), out.KeepSteps(ctx))
 	case len(s.result.Steps) == 0:
-		return nil, err
+		return nil, errors.Join(err, out.KeepSteps(ctx))
 	case ctx.Err() != nil:
 		s.result.Interrupted, err = true, nil
 	default:
 		// An overloaded server can crash, and the steps before that still count.
 		s.result.Interrupted = true
-		s.result.warnf("step %d could not be run: %v", len(s.result.Steps)+1, err)
+		err = fmt.Errorf("step %d could not be run: %w", len(s.result.Steps)+1, err)
+		s.result.warnf("%v", err)
 	}
 	s.result.conclude(o)
 	output := &s.result.Contract.Output
@@ -88,12 +88,17 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	if output.Dir == "" {
 		return s.result, err
 	}
+	if s.result.Interrupted {
+		s.result.moveTo(out.Unfinished(ctx))
+	}
 	unsaved := out.PublishOrKeep(ctx, func(dir string) error { return Save(dir, s.result) })
 	if unsaved != nil {
 		output.Dir = "" // the error says where the results are
 	}
-	return s.result, errors.Join(err, s.unsent, unsaved)
+	return s.result, errors.Join(err, unsaved)
 }
+
+const baselineName = "baseline"
 
 func stepName(n int) string { return fmt.Sprintf("%02d", n) }
 
@@ -106,7 +111,7 @@ func (s *searcher) baseline(ctx context.Context) error {
 		cfg.SessionMode = ""
 	}
 	s.log.Printf("\nbaseline: one request at a time")
-	step, err := s.try(ctx, cfg, 0, "baseline")
+	step, err := s.try(ctx, cfg, 0, baselineName)
 	s.result.Baseline = &step
 	if err == nil {
 		s.result.Contract = step.record.Contract
@@ -148,10 +153,13 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 }
 
 func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, name string) (Step, error) {
-	ctx, cfg.Out = s.out.Step(ctx, name)
+	var err error
+	if cfg.Out, cfg.Staging, err = s.out.Step(name); err != nil {
+		return Step{}, err
+	}
 	record, err := replay.Run(ctx, cfg)
-	if errors.Is(err, rundir.ErrKept) { // what was measured still counts
-		s.unsent, err = errors.Join(s.unsent, err), nil
+	if s.out.TakeStep(name, err) {
+		err = nil // what was measured still counts
 	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return Step{}, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,12 +23,6 @@ func Save(dir string, r *Result) error {
 		return err
 	}
 	return report.Save(dir, r.document())
-}
-
-// Exists reports whether a directory holds a search.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, rundir.CapacityFile))
-	return err == nil
 }
 
 // Read opens what Save wrote.

@@ -2,6 +2,7 @@ package rundir
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/textfile"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -69,20 +71,38 @@ func readHead(path string) ([]byte, error) {
 // Attach copies files, as they are, into a run's folder.
 func Attach(dir string, paths []string) error {
 	for _, path := range paths {
-		err := WriteFile(filepath.Join(dir, AttachmentsDir), filepath.Base(path), func(w io.Writer) error {
-			f, err := os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			_, err = io.Copy(w, f)
-			return err
-		})
-		if err != nil {
+		if err := copyFile(context.Background(), path, filepath.Join(dir, AttachmentsDir), filepath.Base(path)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// attachmentsIn returns the paths of those that a run has, and the names of the
+// rest. Logs are often deleted before a run is passed on.
+func attachmentsIn(dir string, record *result.Record) (paths, missing []string) {
+	for _, name := range record.Contract.Output.Attachments {
+		if path := filepath.Join(dir, AttachmentsDir, filepath.Base(name)); isRegular(path) {
+			paths = append(paths, path)
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	return paths, missing
+}
+
+// Lacking returns a warning for each attachment that a copy of a run will lack.
+func Lacking(run *storage.Folder, record *result.Record) (warnings []string) {
+	_, missing := attachmentsIn(run.Local, record)
+	for _, name := range missing {
+		warnings = append(warnings, NotCopied(run.Name, AttachmentsDir+"/"+name))
+	}
+	return warnings
+}
+
+// NotCopied is the warning that a directory does not have a file or a step that it names.
+func NotCopied(dir, below string) string {
+	return fmt.Sprintf("%q is missing from %s, or is a link, so the new folder lacks it", below, dir)
 }
 
 // readScores reads {"results": {TASK: {"METRIC,FILTER": 0.5, "METRIC_stderr,FILTER": 0.01}}}.

@@ -93,7 +93,14 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Copy writes a run that was read from one directory to another, with its attachments.
+// IsSearch reports whether a local directory holds a capacity search.
+func IsSearch(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, CapacityFile))
+	return err == nil
+}
+
+// Copy writes a run that was read from one directory to another, with its
+// attachments. [Lacking] tells of those that are not there.
 func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
 	replies, err := ReadReplies(from)
 	if err != nil {
@@ -104,7 +111,8 @@ func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
 
 // writeCopy is Write with replies, and with the attachments that are in from.
 func writeCopy(from, to string, record *result.Record, rows *rowtable.Table, replies []Reply) error {
-	if err := copyAttachments(from, to, record); err != nil {
+	attachments, _ := attachmentsIn(from, record)
+	if err := Attach(to, attachments); err != nil {
 		return err
 	}
 	if err := WriteReplies(to, replies); err != nil {
@@ -113,22 +121,10 @@ func writeCopy(from, to string, record *result.Record, rows *rowtable.Table, rep
 	return Write(to, record, rows)
 }
 
-func copyAttachments(from, to string, record *result.Record) error {
-	var attachments []string
-	for _, name := range record.Contract.Output.Attachments {
-		// Logs are often deleted before a run is passed on.
-		path := filepath.Join(from, AttachmentsDir, filepath.Base(name))
-		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
-			attachments = append(attachments, path)
-		}
-	}
-	return Attach(to, attachments)
-}
-
 // ReadRecord reads the run.json of a directory, and leaves the rows unread.
 func ReadRecord(path string) (*result.Record, error) {
 	dir := Dir(path)
-	if _, err := os.Stat(filepath.Join(dir, CapacityFile)); err == nil && !Exists(dir) {
+	if IsSearch(dir) && !Exists(dir) {
 		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
 	} else if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a run directory: there is no such folder", dir)

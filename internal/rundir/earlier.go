@@ -61,9 +61,13 @@ func (s *Staged) earlier(ctx context.Context, files []string) ([]string, error) 
 		}
 		there = append(there, steps...)
 		for _, file := range steps {
-			if isInStep(file) && slices.Contains(steps, stepFolder.FindString(file)+RecordFile) {
-				going = append(going, file)
+			if !isInStep(file) || s.isPlaced(file) || !slices.Contains(steps, stepFolder.FindString(file)+RecordFile) {
+				continue
 			}
+			if !s.force {
+				return nil, takenError(s.Name) // by the steps of a search that was cut short
+			}
+			going = append(going, file)
 		}
 	}
 	earlier := slices.DeleteFunc(there, func(file string) bool { return !slices.Contains(going, file) })

@@ -68,6 +68,14 @@ func (m *Merged) merge(ctx context.Context, dirs []string) error {
 	return err
 }
 
+// Unfinished reports whether a shard is missing or was broken off.
+func (m *Merged) Unfinished() bool {
+	return len(m.counted) < m.Record.Contract.Output.Shards || BrokenOff(m.Record)
+}
+
+// Lacking returns a warning for each attachment that Write cannot copy.
+func (m *Merged) Lacking() []string { return Lacking(m.counted[0], m.Record) }
+
 // Write saves the run, with the shards' replies and the first one's attachments.
 func (m *Merged) Write(dir string) error {
 	var replies []Reply

@@ -41,7 +41,7 @@ func saveShard(t *testing.T, dir string, index int, change func(*result.Contract
 	if change != nil {
 		change(&contract, &seen)
 	}
-	out, err := Stage(t.Context(), dir, false)
+	out, err := Stage(t.Context(), dir, false, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -162,7 +162,7 @@ func TestAStoreThatFailsIsAnErrorAndNotAMissingShard(t *testing.T) {
 func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
 	store := buckettest.Start(t)
 	t.Setenv("TMPDIR", t.TempDir())
-	out, err := Stage(t.Context(), buckettest.URL+"/run", false)
+	out, err := Stage(t.Context(), buckettest.URL+"/run", false, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,7 +177,7 @@ func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
 	record := evaluate.Run(result.Contract{}, rows, nil, evaluate.Evidence{})
 	err = out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
 	out.Close()
-	if kept := out.staging.Local; !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), kept) || !Exists(kept) {
+	if kept := out.staging.Local; !isKept(err) || !strings.Contains(err.Error(), kept) || !Exists(kept) {
 		t.Errorf("got %v", err)
 	}
 	if store.Objects()["run/"+RecordFile] != nil {

@@ -11,8 +11,18 @@ import (
 	"github.com/tokentape/tokentape/internal/storage"
 )
 
-// ErrKept marks results that did not reach their directory, and are whole elsewhere on this machine.
-var ErrKept = errors.New("the results are kept")
+// A keptError tells of results that did not reach their directory, and are whole
+// elsewhere on this machine.
+type keptError struct {
+	cause       error
+	dir, advice string
+}
+
+func (e *keptError) Error() string {
+	return fmt.Sprintf("%v; the results are kept in %s%s", e.cause, e.dir, e.advice)
+}
+
+func (e *keptError) Unwrap() error { return e.cause }
 
 // Publish has write fill the staging folder, and then puts its files in place of
 // the earlier output. After a failure that output is as it was. It goes on even
@@ -32,18 +42,24 @@ func (s *Staged) Publish(ctx context.Context, write func(dir string) error) erro
 // write a second time, with a folder under TMPDIR.
 func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error) error {
 	ctx = context.WithoutCancel(ctx)
-	if err := s.fill(write); err != nil {
-		return s.rescue(ctx, s.explain(err), write)
+	whole := func(dir string) error {
+		if err := s.gather(ctx, dir); err != nil {
+			return err
+		}
+		return write(dir)
+	}
+	if err := s.fill(whole); err != nil {
+		return s.rescue(ctx, s.explain(err), whole)
 	}
 	err := s.swap(ctx)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, storage.ErrNotUndone) && !storage.IsRemote(s.Name):
-		return s.rescue(ctx, s.explain(err), write) // some files have left the staging folder
+	if errors.Is(err, storage.ErrNotUndone) && !storage.IsRemote(s.Name) {
+		return s.rescue(ctx, s.explain(err), whole) // some files have left the staging folder
 	}
-	s.keep()
-	return s.keptIn(ctx, s.staging.Local, s.explain(err))
+	s.dropStrays()
+	if err != nil {
+		return s.keptIn(ctx, s.keep(ctx), s.explain(err))
+	}
+	return nil
 }
 
 func (s *Staged) fill(write func(dir string) error) error {
@@ -59,29 +75,34 @@ func (s *Staged) fill(write func(dir string) error) error {
 }
 
 func (s *Staged) swap(ctx context.Context) error {
-	if s.partial {
-		return fmt.Errorf("nothing was put in %s, since a part of it could not be saved", s.Name)
+	if s.isPart {
+		return nil
 	}
 	files, err := storage.Files(ctx, s.staging.Local, true)
 	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(files, inWritingOrder)
-	if s.amends && storage.IsRemote(s.Name) {
-		return s.overwrite(ctx, files)
+	switch {
+	case s.beside != "":
+		err = s.putBeside(ctx, files)
+	case s.amends && storage.IsRemote(s.Name):
+		err = s.overwrite(ctx, files)
+	default:
+		err = s.replace(ctx, files)
 	}
+	if err == nil && s.claim != "" {
+		_ = storage.Remove(ctx, s.claim) // one that stays harms no later run
+	}
+	return err
+}
+
+func (s *Staged) replace(ctx context.Context, files []string) error {
 	earlier, err := s.earlier(ctx, files)
 	if err != nil {
 		return err
 	}
-	swap := storage.Swap{From: s.staging.Local, To: s.Name, Files: files, Earlier: earlier, Force: s.force}
-	if err := swap.Do(ctx); err != nil {
-		return err
-	}
-	if s.claim != "" {
-		_ = storage.Remove(ctx, s.claim) // one that stays harms no later run
-	}
-	return nil
+	return storage.Swap{From: s.staging.Local, To: s.Name, Files: files, Earlier: earlier, Force: s.force}.Do(ctx)
 }
 
 // overwrite needs no right to delete. Each object changes at once, and the old
@@ -100,27 +121,45 @@ func (s *Staged) explain(err error) error {
 	if s.replacing && !errors.Is(err, storage.ErrNotUndone) {
 		err = fmt.Errorf("%w; the earlier output in %s is unchanged", err, s.Name)
 	}
-	return s.failed(err)
+	return err
 }
 
-// rescue writes under TMPDIR, which is often on another disk.
-func (s *Staged) rescue(ctx context.Context, cause error, write func(dir string) error) error {
-	var staged []string
+func (s *Staged) staged(ctx context.Context) (files []string) {
 	if s.staging != nil {
-		staged, _ = storage.Files(ctx, s.staging.Local, true)
+		files, _ = storage.Files(ctx, s.staging.Local, true)
 	}
-	spare, err := writeSpare(write)
-	switch {
-	case err == nil && slices.ContainsFunc(staged, isInStep):
-		s.keep()
-		return fmt.Errorf("%w, and the steps in %s", s.keptIn(ctx, spare, cause), filepath.Join(s.staging.Local, StepsDir))
-	case err == nil:
+	return files
+}
+
+// keep makes the staging folder outlast Close, under a name that shows if it can.
+func (s *Staged) keep(ctx context.Context) (dir string) {
+	s.kept = true
+	if !storage.IsRemote(s.Name) {
+		_ = s.staging.Rename(s.freeName(ctx, unsavedFolder)) // or the next writer does it
+	}
+	return s.staging.Local
+}
+
+// rescue writes everything to one folder under TMPDIR, which is often on another disk.
+func (s *Staged) rescue(ctx context.Context, cause error, write func(dir string) error) error {
+	staged := s.staged(ctx)
+	spare, err := writeSpare(func(dir string) error {
+		if slices.ContainsFunc(staged, isInStep) {
+			if _, err := CopySteps(ctx, s.staging.Local, dir); err != nil {
+				return err
+			}
+		}
+		return write(dir)
+	})
+	if err == nil {
+		s.dropStrays()
 		return s.keptIn(ctx, spare, cause)
-	case len(staged) > 0:
-		s.keep()
-		return fmt.Errorf("%w; TMPDIR could not take the results either, and the part that was written is in %s", cause, s.staging.Local)
 	}
-	return fmt.Errorf("%w; TMPDIR could not take the results either", cause)
+	var written string
+	if len(staged) > 0 && !s.isPart {
+		written = ", and the part that was written is in " + s.keep(ctx)
+	}
+	return fmt.Errorf("%w; TMPDIR could not take the results either%s%s", cause, written, s.otherSteps())
 }
 
 func writeSpare(write func(dir string) error) (dir string, err error) {
@@ -140,9 +179,13 @@ func (s *Staged) keptIn(ctx context.Context, dir string, cause error) error {
 	if storage.IsRemote(s.Name) {
 		place, verb = "URL", "uploads"
 	}
-	advice := fmt.Sprintf("'tokentape report %s --out %s' %s them", dir, place, verb)
+	advice := fmt.Sprintf(" ('tokentape report %s --out %s' %s them)", dir, place, verb)
 	if isShard, _ := IsShard(ctx, dir); isShard {
-		advice = "give that folder to 'tokentape report' in place of this shard's " + place
+		advice = fmt.Sprintf(" (give that folder to 'tokentape report' in place of this shard's %s)", place)
+	} else if others := s.otherSteps(); others != "" {
+		advice = fmt.Sprintf("%s ('tokentape report %s --out %s' joins them)", others, dir, s.Name)
+	} else if !Exists(dir) && !IsSearch(dir) {
+		advice = "" // there are only steps
 	}
-	return fmt.Errorf("%w; %w in %s (%s)", cause, ErrKept, dir, advice)
+	return &keptError{cause, dir, advice}
 }

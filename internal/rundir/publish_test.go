@@ -22,7 +22,7 @@ import (
 // publish saves files that each hold a record, which names one attachment.
 func publish(t *testing.T, dir, version string, files ...string) error {
 	t.Helper()
-	out, err := Stage(t.Context(), dir, true)
+	out, err := Stage(t.Context(), dir, true, nil)
 	if err != nil {
 		return err
 	}
@@ -39,6 +39,11 @@ func publish(t *testing.T, dir, version string, files ...string) error {
 		}
 		return nil
 	})
+}
+
+func isKept(err error) bool {
+	_, kept := errors.AsType[*keptError](err)
+	return kept
 }
 
 func TestForceRemovesAllOfTheEarlierOutputAndNothingElse(t *testing.T) {
@@ -79,7 +84,7 @@ func TestAFolderInTheWayOfAFileIsNotReplaced(t *testing.T) {
 	err := publish(t, dir, "new", RecordFile, "report.md")
 	record, _ := os.ReadFile(filepath.Join(dir, RecordFile))
 	_, lost := os.Stat(filepath.Join(dir, "report.md/notes.txt"))
-	if !errors.Is(err, ErrKept) || lost != nil || !strings.Contains(string(record), "old") {
+	if !isKept(err) || lost != nil || !strings.Contains(string(record), "old") {
 		t.Errorf("got %v; the user's file: %v; the record: %s", err, lost, record)
 	}
 }

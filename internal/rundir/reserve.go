@@ -19,12 +19,9 @@ import (
 
 // reserve makes sure that a run can be written to a local directory, and keeps
 // other runs out of it until release is called. That also removes the directory
-// if it is new and empty.
-func reserve(dir string, force bool) (release func(), err error) {
+// if it is new and empty. Where there are locks, tidy is called under this one.
+func reserve(dir string, force bool, tidy func() error) (release func(), err error) {
 	if err := atomicfile.CheckLocal(dir); err != nil {
-		return nil, err
-	}
-	if err := checkFree(dir, force); err != nil {
 		return nil, err
 	}
 	made := missingFolders(dir)
@@ -33,8 +30,11 @@ func reserve(dir string, force bool) (release func(), err error) {
 			_ = os.Remove(d) // fails, as it should, if anything was written there
 		}
 	}
-	if err := storage.CheckWritable(filepath.Join(dir, RecordFile), true); err != nil {
+	if err := storage.CheckFolder(dir); err != nil {
 		removeMade()
+		if taken := checkFree(dir, force); taken != nil {
+			return nil, taken
+		}
 		return nil, err
 	}
 
@@ -42,10 +42,14 @@ func reserve(dir string, force bool) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if errors.Is(filelock.Try(held), filelock.ErrTaken) {
+	switch locked := filelock.Try(held); {
+	case errors.Is(locked, filelock.ErrTaken):
 		err = busyError(dir)
-	} else {
-		err = checkFree(dir, force) // another run may have ended since the first look
+	case locked == nil:
+		err = tidy()
+	}
+	if err == nil {
+		err = checkFree(dir, force) // tidy may have put a run back
 	}
 	if err != nil {
 		_ = held.Close()
@@ -70,8 +74,11 @@ func missingFolders(dir string) (missing []string) {
 
 func checkFree(dir string, force bool) error {
 	for _, name := range claims {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !force {
+		path := filepath.Join(dir, name)
+		if info, err := os.Lstat(path); err == nil && !force {
 			return takenError(dir)
+		} else if err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder, where a file must go; move it, or choose another --out", path)
 		}
 	}
 	return nil

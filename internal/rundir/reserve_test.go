@@ -1,7 +1,6 @@
 package rundir
 
 import (
-	"errors"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -15,15 +14,15 @@ import (
 
 func TestTwoRunsCannotShareAFolderAtOnce(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "run")
-	release, err := reserve(dir, false)
+	release, err := reserve(dir, false, func() error { return nil })
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := reserve(dir, true); err == nil || !strings.Contains(err.Error(), "another run is under way") {
+	if _, err := reserve(dir, true, func() error { return nil }); err == nil || !strings.Contains(err.Error(), "another run is under way") {
 		t.Errorf("the second run got %v", err)
 	}
 	release()
-	if release, err = reserve(dir, false); err != nil {
+	if release, err = reserve(dir, false, func() error { return nil }); err != nil {
 		t.Fatalf("after the first gave up: %v", err)
 	}
 	release()
@@ -32,7 +31,7 @@ func TestTwoRunsCannotShareAFolderAtOnce(t *testing.T) {
 func staged(t *testing.T, url string) *Staged {
 	t.Helper()
 	t.Setenv("TMPDIR", t.TempDir())
-	out, err := Stage(t.Context(), url, false)
+	out, err := Stage(t.Context(), url, false, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +60,7 @@ func TestAShardThatCannotBeUploadedSaysHowToMergeIt(t *testing.T) {
 	store.Fail(buckettest.Refuse(http.StatusForbidden, "AccessDenied"))
 	record := evaluate.Run(result.Contract{Output: result.Output{Shard: &result.Shard{Plan: "p", Count: 1}}}, rows, nil, evaluate.Evidence{})
 	err := out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
-	if !errors.Is(err, ErrKept) || !strings.Contains(err.Error(), "in place of this shard's URL") || !mustMerge(t, out.staging.Local).Record.Valid {
+	if !isKept(err) || !strings.Contains(err.Error(), "in place of this shard's URL") || !mustMerge(t, out.staging.Local).Record.Valid {
 		t.Errorf("got %v", err)
 	}
 }

@@ -2,9 +2,10 @@ package rundir
 
 import (
 	"context"
-	"path/filepath"
+	"io"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 )
@@ -17,34 +18,31 @@ type Staged struct {
 
 	force     bool
 	amends    bool
-	replacing bool // earlier output was there at the start
+	replacing bool   // earlier output was there at the start
+	beside    string // where it goes instead, if it is unfinished
 	release   func()
 	claim     string // an object to remove once the run is there
+	log       *progress.Log
 
 	staging *storage.Folder // made when first needed
 	kept    bool            // Close leaves it
+	isPart  bool            // the staging folder is another output's
 
-	outer   *Staged // the output that this one is a part of
-	partial bool    // one of its own parts could not be saved
+	// Of a search.
+	placed []string          // the steps that go straight to the directory, or are there already
+	strays map[string]string // by step, the folders of those that could not be saved
 }
 
 // Stage makes sure that a local path or an s3:// URL can take a run, and keeps
-// other runs out of a local one. It changes nothing that is there.
-func Stage(ctx context.Context, dir string, force bool) (*Staged, error) {
-	s := &Staged{Name: dir, force: force, release: func() {}}
+// other runs out of a local one. It changes nothing that is there, except to tidy
+// up after a writer that died. The log, which can be nil, is told of that.
+func Stage(ctx context.Context, dir string, force bool, log io.Writer) (*Staged, error) {
+	s := &Staged{Name: dir, force: force, release: func() {}, log: progress.New(log)}
 	if dir == "" {
 		return s, nil
 	}
-	if p, ok := ctx.Value(partKey{}).(part); ok {
-		s.outer = p.of
-		outer, err := p.of.Folder()
-		if err != nil {
-			return nil, s.failed(err)
-		}
-		s.Name = filepath.Join(outer, p.below)
-	}
 	if err := s.reserve(ctx); err != nil {
-		return nil, s.failed(err)
+		return nil, err
 	}
 	if force {
 		// A search that was cut short has left only steps.
@@ -58,7 +56,7 @@ func Stage(ctx context.Context, dir string, force bool) (*Staged, error) {
 
 func (s *Staged) reserve(ctx context.Context) error {
 	if !storage.IsRemote(s.Name) {
-		release, err := reserve(s.Name, s.force)
+		release, err := reserve(s.Name, s.force, func() error { return s.tidy(ctx) })
 		s.release = release
 		return err
 	}
@@ -86,6 +84,12 @@ func Amend(dir string) *Staged {
 	return &Staged{Name: dir, force: true, amends: true, release: func() {}}
 }
 
+// Part stages a run in a folder that belongs to the staging folder of a larger
+// output, and is published with that. Messages call it by the name that it will have.
+func Part(name, folder string) *Staged {
+	return &Staged{Name: name, staging: &storage.Folder{Name: name, Local: folder}, isPart: true, kept: true, release: func() {}}
+}
+
 // Folder returns the staging folder, for files that are made before Publish.
 func (s *Staged) Folder() (string, error) {
 	if s.staging == nil {
@@ -100,49 +104,12 @@ func (s *Staged) Folder() (string, error) {
 
 // Close removes what was staged and is not to be kept, and lets other runs in.
 func (s *Staged) Close() {
-	if s.staging != nil && !s.kept {
+	switch {
+	case s.staging == nil:
+	case s.kept:
+		s.staging.Release()
+	default:
 		s.staging.Close()
 	}
 	s.release()
-}
-
-type partKey struct{}
-
-type part struct {
-	of    *Staged
-	below string
-}
-
-// Include returns a context under which a run is saved at a path below this
-// output's staging folder, and so published with it. The run still records the
-// name that it was given. It travels in a context to pass through replay.Run.
-func (s *Staged) Include(ctx context.Context, below string) context.Context {
-	return context.WithValue(ctx, partKey{}, part{s, below})
-}
-
-// Step returns the directory of a search's step, and the context to run it under.
-// Steps appear as they finish, unless they would displace earlier output.
-func (s *Staged) Step(ctx context.Context, name string) (context.Context, string) {
-	if s.Name == "" {
-		return ctx, ""
-	}
-	if s.replacing {
-		ctx = s.Include(ctx, filepath.Join(StepsDir, name))
-	}
-	return ctx, storage.Join(s.Name, StepsDir, name)
-}
-
-// failed keeps the output that this one is a part of from replacing anything.
-func (s *Staged) failed(err error) error {
-	if s.outer != nil {
-		s.outer.partial = true
-	}
-	return err
-}
-
-func (s *Staged) keep() {
-	s.kept = true
-	if s.outer != nil {
-		s.outer.keep()
-	}
 }

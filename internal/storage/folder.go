@@ -3,13 +3,13 @@ package storage
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/storage/fault"
 )
@@ -19,6 +19,8 @@ import (
 type Folder struct {
 	Name  string // as the user knows it
 	Local string
+
+	lock *os.File // tells Leftovers that a staging folder is in use
 }
 
 // NewFolder lets code that knows only local files read a bucket. The Folder of a
@@ -44,11 +46,17 @@ func NewStaging(name string) (*Folder, error) {
 	if IsRemote(name) {
 		return NewFolder(name)
 	}
-	local := Join(name, ".new-"+rand.Text()[:8])
+	local := Join(name, newPrefix+newID())
 	if err := fault.Do(fault.Grow, func() error { return os.Mkdir(local, 0o700) }); err != nil {
-		return nil, fmt.Errorf("cannot write to %s: %w", name, cmp.Or(errors.Unwrap(err), err))
+		return nil, folderError(name, err)
 	}
-	return &Folder{Name: name, Local: local}, nil
+	lock, _ := tryLock(local) // where there are no locks, nothing is cleared either
+	return &Folder{Name: name, Local: local, lock: lock}, nil
+}
+
+// folderError names the folder that the user gave, not a hidden file in it.
+func folderError(dir string, err error) error {
+	return fmt.Errorf("cannot write to %s: %w", dir, cmp.Or(errors.Unwrap(err), err))
 }
 
 // Close removes a temporary folder.
@@ -56,6 +64,24 @@ func (f *Folder) Close() {
 	if f.Local != f.Name {
 		_ = os.RemoveAll(f.Local)
 	}
+	f.Release()
+}
+
+// Release is Close for a folder that is to stay.
+func (f *Folder) Release() {
+	if f.lock != nil {
+		_ = f.lock.Close()
+	}
+}
+
+// Rename gives a staging folder another path on its disk.
+func (f *Folder) Rename(to string) error {
+	if err := (move{from: f.Local, to: to, name: to}).do(); err != nil {
+		return fmt.Errorf("cannot write %w", err)
+	}
+	f.Local = to
+	atomicfile.SyncFolder(filepath.Dir(to))
+	return nil
 }
 
 // Download copies one object, given by its path below the folder.

@@ -1,14 +1,15 @@
 package storage
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
@@ -22,7 +23,7 @@ var ErrNotUndone = errors.New("that could not be undone")
 // below the folders, with slashes, in the order in which they would be written:
 // the last of Earlier is the first to go.
 type Swap struct {
-	From    string // a local folder; on the disk of To, if that is local
+	From    string // the staging folder of To
 	To      string
 	Files   []string
 	Earlier []string // what goes from To, with the namesakes of Files
@@ -33,33 +34,37 @@ type Swap struct {
 // the new ones are all in place. After a failure both folders are as they were,
 // unless the error is ErrNotUndone.
 func (s Swap) Do(ctx context.Context) error {
-	aside := Join(s.To, ".earlier-"+rand.Text()[:8])
 	if IsRemote(s.To) {
-		return s.inBucket(ctx, aside)
+		return s.inBucket(ctx, Join(s.To, earlierPrefix+newID()))
 	}
-	return s.onDisk(aside)
+	return s.onDisk(Join(s.To, earlierPrefix+strings.TrimPrefix(filepath.Base(s.From), newPrefix)))
 }
 
 type move struct {
 	from, to string
-	optional bool // another process may have removed the file
+	name     string // the file's path as the user knows it
+	optional bool   // another process may have removed the file
 }
 
 func (s Swap) onDisk(aside string) error {
 	var moves []move
 	for _, file := range slices.Backward(s.Earlier) {
-		moves = append(moves, move{from: Join(s.To, file), to: Join(aside, file), optional: true})
+		moves = append(moves, move{from: Join(s.To, file), to: Join(aside, file), name: Join(s.To, file), optional: true})
 	}
 	for _, file := range s.Files {
-		moves = append(moves, move{from: Join(s.From, file), to: Join(s.To, file)})
+		moves = append(moves, move{from: Join(s.From, file), to: Join(s.To, file), name: Join(s.To, file)})
+	}
+	if err := s.listAdded(aside); err != nil {
+		_ = os.RemoveAll(aside)
+		return folderError(s.To, err)
 	}
 	defer removeEmptyFolders(s.To, slices.Concat(s.Earlier, s.Files))
 
 	done, err := moveAll(moves)
 	if err != nil {
-		err = fmt.Errorf("cannot put the new files in %s: %w", s.To, err)
+		err = fmt.Errorf("cannot write %w", err)
 		for _, m := range slices.Backward(done) {
-			if rename(m.to, m.from) != nil {
+			if (move{from: m.to, to: m.from}).do() != nil {
 				return s.notUndone(err, aside)
 			}
 		}
@@ -70,7 +75,7 @@ func (s Swap) onDisk(aside string) error {
 	return err
 }
 
-// moveAll returns the moves that it made.
+// moveAll returns the moves that it made. Its error begins with the file's name.
 func moveAll(moves []move) (done []move, err error) {
 	// Folders need room, so they come before anything has moved.
 	for _, m := range moves {
@@ -79,11 +84,11 @@ func moveAll(moves []move) (done []move, err error) {
 			continue
 		}
 		if err := fault.Do(fault.Grow, func() error { return os.MkdirAll(dir, 0o700) }); err != nil {
-			return nil, err
+			return nil, m.explain(err)
 		}
 	}
 	for _, m := range moves {
-		err := rename(m.from, m.to)
+		err := m.do()
 		if m.optional && errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
@@ -94,12 +99,15 @@ func moveAll(moves []move) (done []move, err error) {
 	return done, nil
 }
 
-func rename(from, to string) error {
-	err := fault.Do(fault.Rename, func() error { return os.Rename(from, to) })
-	if link, ok := errors.AsType[*os.LinkError](err); ok {
-		return fmt.Errorf("%s: %w", filepath.Base(to), link.Err)
+func (m move) do() error {
+	if err := fault.Do(fault.Rename, func() error { return os.Rename(m.from, m.to) }); err != nil {
+		return m.explain(err)
 	}
-	return err
+	return nil
+}
+
+func (m move) explain(err error) error {
+	return fmt.Errorf("%s: %w", m.name, cmp.Or(errors.Unwrap(err), err))
 }
 
 // removeEmptyFolders removes those of the files' folders below dir that hold nothing.

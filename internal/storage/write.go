@@ -62,6 +62,14 @@ func CheckWritable(name string, force bool) error {
 	return trial.Finish()
 }
 
+// CheckFolder is CheckWritable for a local folder, which it makes if need be.
+func CheckFolder(dir string) error {
+	if err := CheckWritable(Join(dir, ".tokentape-check"), true); err != nil {
+		return folderError(dir, err)
+	}
+	return nil
+}
+
 // Create starts a file that appears whole or not at all. Unless force is set,
 // it refuses a name that exists, now or at Commit, with an fs.ErrExist. It takes
 // no context because an interrupted command still saves what it has.
