@@ -50,7 +50,8 @@ type Request struct {
 	Header       http.Header
 	Body         []byte
 	PromptTokens int
-	CachedTokens int
+	CachedTokens int // as reported: of one prompt, where there are several
+	ReusedTokens int // of all its prompts
 	OutputTokens int
 	Aborted      bool
 }

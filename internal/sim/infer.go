@@ -161,6 +161,7 @@ func (x *exchange) settle(finished bool) {
 		}
 		if i%x.n == 0 { // a prompt counts once, however many choices it has
 			x.seen.PromptTokens += s.promptLen
+			x.seen.ReusedTokens += int(s.cached.Load())
 		}
 	}
 	// vLLM reports the hits of one sequence: a stream's first, or else the last, which can hit on its siblings.

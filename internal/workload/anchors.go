@@ -3,10 +3,7 @@ package workload
 import (
 	"cmp"
 	"iter"
-	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
 )
@@ -69,12 +66,11 @@ func (z *Sizing) anchors() []demand {
 		if !free {
 			continue
 		}
-		var tokens int
-		known := true
-		if hit, agreed := w.agreedHit(samples); !agreed {
-			tokens, known = z.extrapolate(samples, planned)
-		} else {
-			tokens = nearest(overhead+planned, hit, w.recordedBlock(int(f.request)).likely) - overhead
+		tokens, known := 0, false
+		if hit, agreed := w.agreedHit(samples, overhead+planned); agreed {
+			tokens, known = z.sizeAfterHit(samples, hit-overhead, planned), true
+		} else if len(samples) >= minPoints {
+			tokens, known = z.tails(samples).correct(planned)
 		}
 		// A size that is right already is pinned too, or another anchor could move it.
 		if known && maxCorrection*tokens > planned && tokens < maxCorrection*planned {
@@ -86,6 +82,26 @@ func (z *Sizing) anchors() []demand {
 		return nil
 	}
 	return anchors
+}
+
+// sizeAfterHit sizes a prefix of which the recorded server had cached so many tokens.
+// It ends within the next cache block, and where that can be large the prompts' own
+// lengths must say where.
+func (z *Sizing) sizeAfterHit(samples []forkSample, hit, planned int) int {
+	block := z.workload.recordedBlock(int(samples[0].request))
+	likely := nearest(planned, hit, block.likely)
+	if block.most <= cachemodel.DefaultBlockSize {
+		return likely
+	}
+	tails := z.tails(samples)
+	size, corrected := tails.correct(likely)
+	switch {
+	case corrected && (block.likely == block.most || size > hit+estimateSlack):
+		return nearest(size, hit, block.most)
+	case tails.favour(planned, likely):
+		return nearest(planned, hit, block.most)
+	}
+	return likely
 }
 
 // nearest moves a planned match into the block that follows a hit. The further
@@ -107,10 +123,15 @@ const maxCorrection = 3
 
 // agreedHit returns the median cache hit, and whether most are within a few
 // tokens of it. Hits also reflect eviction and traffic that was not recorded.
-func (w *Workload) agreedHit(samples []forkSample) (hit int, agreed bool) {
+func (w *Workload) agreedHit(samples []forkSample, planned int) (hit int, agreed bool) {
 	var hits []int
 	for _, v := range samples {
-		if hit := w.recordedHit(int(v.request)); hit > 0 {
+		hit, prompts := w.recordedHit(int(v.request)), w.requests.Row(int(v.request)).Int(requestReplies)
+		// Of a list, vLLM reports one prompt's hit and SGLang their sum.
+		if hit*hit > prompts*planned*planned {
+			hit /= prompts
+		}
+		if hit > 0 {
 			hits = append(hits, hit)
 		}
 	}
@@ -126,60 +147,6 @@ func (w *Workload) agreedHit(samples []forkSample) (hit int, agreed bool) {
 		}
 	}
 	return hit, near >= 2 && 2*near > len(hits)
-}
-
-const minPoints = 12
-
-// extrapolate finds a shared prefix's size without cache hits: it is the length
-// that the requests tend to as their tails shrink to nothing. That holds only
-// for tails of one sort, so the short and the long ones must tell the same story.
-func (z *Sizing) extrapolate(samples []forkSample, planned int) (tokens int, known bool) {
-	if len(samples) < minPoints {
-		return 0, false
-	}
-	points := make([]point, len(samples))
-	shortest := math.Inf(1)
-	var room fetched
-	var spans []span
-	for i, v := range samples {
-		r := z.fetch(int(v.request), &room)
-		spans = r.rendered(spans)
-		for _, s := range spans[through(spans, v.span):] {
-			points[i].tail += float64(s.estimate())
-		}
-		points[i].tokens = float64(*r.Recorded.Prompt - r.overhead())
-		shortest = min(shortest, points[i].tokens)
-	}
-	slices.SortFunc(points, func(a, b point) int { return cmp.Compare(a.tail, b.tail) })
-	size, doubt := intercept(points)
-	short, _ := intercept(points[:len(points)/2])
-	long, _ := intercept(points[len(points)/2:])
-	// Tails of one length give NaN, which fails every comparison.
-	change := math.Abs(size - float64(planned))
-	if change > 4*doubt && math.Abs(short-size) < change/3 && math.Abs(long-size) < change/3 && 0 < size && size < shortest {
-		return int(math.Round(size)), true
-	}
-	return 0, false
-}
-
-// point is a request's estimated tokens after the fork, and its counted ones in all.
-type point struct{ tail, tokens float64 }
-
-// intercept fits a line, and returns its value at no tail with the standard error.
-func intercept(points []point) (value, doubt float64) {
-	x, y := make([]float64, 0, len(points)), make([]float64, 0, len(points))
-	for _, p := range points {
-		x, y = append(x, p.tail), append(y, p.tokens)
-	}
-	value, slope := stat.LinearRegression(x, y, nil, false)
-	var squares float64
-	for _, p := range points {
-		miss := p.tokens - value - slope*p.tail
-		squares += miss * miss
-	}
-	n := float64(len(points))
-	mean, variance := stat.MeanVariance(x, nil)
-	return value, math.Sqrt(squares / (n - 2) * (1/n + mean*mean/(variance*(n-1))))
 }
 
 // sizeThrough measures the prompt up to the end of a span. It is free to

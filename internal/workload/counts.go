@@ -192,6 +192,9 @@ func (j countJudge) settle(w *Workload) {
 		if hit > 0 {
 			c.Hits++
 		}
+		if hit >= 0 && t.api == api.Completions && w.requests.Row(i).Int(requestPrompts) > 1 {
+			c.lists++
+		}
 	}
 }
 

@@ -1,5 +1,7 @@
 package workload
 
+import "github.com/tokentape/tokentape/internal/cachemodel"
+
 // Variant is one way of sending a recorded request.
 type Variant struct {
 	// Shared salts the text that several sessions sent, and Private the rest.
@@ -215,8 +217,12 @@ func (r *Request) history() (messages, tokens int) {
 			break
 		}
 	}
-	if r.Recorded.Cached != nil {
-		return messages, *r.Recorded.Cached
+	switch hit := r.Recorded.Cached; {
+	case hit == nil:
+		return messages, r.PromptTokens
+	case *hit == 0:
+		return messages, 0
+	default: // a large cache block hides the end of what was held
+		return messages, *hit + max(0, r.workload.recordedBlock(r.Index).likely-cachemodel.DefaultBlockSize)
 	}
-	return messages, r.PromptTokens
 }

@@ -73,7 +73,8 @@ func index(ctx context.Context, records Records) (*Workload, error) {
 	w.Sources = slices.Sorted(maps.Keys(l.sources))
 	w.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
 	l.counts.settle(w)
-	w.samples = groupSamples(w.samples)
+	grew := l.texts.mendForks() // a hit there is on the whole of the earlier text
+	w.samples = groupSamples(slices.DeleteFunc(w.samples, func(v forkSample) bool { return grew[v.span] }))
 	return w, nil
 }
 
@@ -147,6 +148,7 @@ func (l *loader) index(r *Request) {
 	w, session := l.workload, r.Session.Index
 	var messages, tools spanID // the end of each chain so far
 	var parting fork
+	alike := true              // every prompt of a list parts ways where its first does
 	forked := r.Parent != None // anchors has no use for a later turn's fork
 	for i, s := range l.slots {
 		text := l.shapes[i]
@@ -177,7 +179,7 @@ func (l *loader) index(r *Request) {
 			}
 			// Templates order tools and system messages differently, so only a fork
 			// that comes after both has a known place.
-			forked = forked || known != end
+			forked, alike = forked || known != end, alike && known == parting.span && known != end
 			if forked && s.kind.isTool() {
 				parting = fork{}
 			}
@@ -191,7 +193,8 @@ func (l *loader) index(r *Request) {
 	if messages != 0 {
 		w.spans.at(messages).mark(markEndsRequest, true)
 	}
-	if parting.span != 0 && r.Recorded.Prompt != nil && r.Replies == 1 && !r.hasMedia {
+	comparable := r.Replies == 1 || r.Replies == r.Prompts && alike
+	if parting.span != 0 && r.Recorded.Prompt != nil && comparable && !r.hasMedia {
 		w.samples = append(w.samples, forkSample{parting, int32(r.Index)})
 	}
 }

@@ -16,6 +16,7 @@ type Recording struct {
 	BlockSize, MaxBlockSize int
 
 	abovePrompt, decoded, zeros int // counts set aside for either reason, and filled in
+	lists                       int // counts that may be of one prompt among several
 }
 
 // Recording returns what was inferred about the recorded cached counts.
@@ -49,6 +50,10 @@ func (c Recording) warnings() (warnings []string) {
 	if c.zeros > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d requests with no recorded cached count are taken to have had none cached: "+
 			"the server reported hits and never a zero, as SGLang and older vLLM do", c.zeros))
+	}
+	if c.lists > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d requests are lists of prompts, of which vLLM reports the cached tokens of only one, "+
+			"so a cached share from its counts is too low", c.lists))
 	}
 	return warnings
 }

@@ -35,6 +35,7 @@ const (
 	markEndsRequest
 	markEndsText    // a message's text or a prompt
 	markPrecedesEnd // a text ends one block after it
+	markForksInside // a text parts ways with another in the block after it
 )
 
 func (s span) previous() spanID { return spanID(s.Uint(spanPrevious)) }

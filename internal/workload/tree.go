@@ -130,7 +130,7 @@ func (t *tree) splitOff(tail span, tailHash uint64) (head span) {
 	for f := range spanFields {
 		head.SetUint(f, tail.Uint(f))
 	}
-	head.SetUint(spanMarks, head.Uint(spanMarks)&^uint64(markEndsRequest|markEndsText|markPrecedesEnd))
+	head.SetUint(spanMarks, head.Uint(spanMarks)&^uint64(markEndsRequest|markEndsText|markPrecedesEnd|markForksInside))
 	note.Set(noteSession, t.note(tail).Int(noteSession))
 	note.Set(noteChildren, 1)
 	t.byHash.Put(int(head.id))
@@ -154,6 +154,9 @@ func (t *textTree) insert(after spanID, text shape.Text, session int) (end, know
 		s, found := t.find(rest[0])
 		// Only an edited trace has one hash in two places; it gets two spans.
 		if !found || s.start() != done || done > 0 && s.previous() != end {
+			if done > 0 {
+				t.spans.at(end).mark(markForksInside, true)
+			}
 			s = t.addAfter(end, done, text.Tokens-shape.BlockStart(done), session)
 			s.SetUint(spanFirstHash, rest[0])
 			s.SetUint(spanLastHash, rest[len(rest)-1])

@@ -219,7 +219,7 @@ func roundTrip(t *testing.T, cfg sim.Config, workload func(*client)) comparison 
 		}
 		errors = append(errors, 100*math.Abs(float64(replayed.PromptTokens)/float64(recorded.PromptTokens)-1))
 		for j, r := range []sim.Request{recorded, replayed} {
-			prompt[j], cached[j] = prompt[j]+float64(r.PromptTokens), cached[j]+float64(r.CachedTokens)
+			prompt[j], cached[j] = prompt[j]+float64(r.PromptTokens), cached[j]+float64(r.ReusedTokens)
 		}
 	}
 	slices.Sort(errors)

@@ -31,8 +31,9 @@ var workloads = []struct {
 	{name: "template ignores tools", send: toolLoops(2, false), server: sim.Config{IgnoreTools: true}, share: 1},
 	{name: "reasoning beside calls", send: toolLoops(1, true), share: 1},
 	{name: "reasoning sent back", send: conversations(writer.english), server: sim.Config{Reasoning: true}, share: 1},
-	{name: "text completions", send: completions, share: 1, blindShare: 3.5},
-	{name: "prompt lists", send: promptLists, share: 6},
+	{name: "text completions", send: completions, share: 1},
+	{name: "prompt lists", send: promptLists, share: 2},
+	{name: "prompt lists with one opening", send: fewShotLists, share: 1, blindShare: 5},
 	{name: "token ids", send: tokenIDs, share: 1},
 
 	{name: "first seen with Chinese", send: firstSeenWith(writer.chinese), share: 1},
@@ -47,7 +48,9 @@ var workloads = []struct {
 	{name: "many siblings", send: manySiblings, share: 1},
 	{name: "short instruction", send: shortInstruction, share: 2},
 	{name: "early timestamp", send: earlyTimestamp, share: 1, blindShare: 7.5},
-	{name: "growing prompt", send: growingPrompt, share: 5.5},
+	{name: "growing prompt", send: growingPrompt, share: 1},
+	{name: "growing completion", send: growingCompletion, share: 1},
+	{name: "short endings", send: shortEndings, share: 1},
 
 	{name: "base64 tails", send: longTails(writer.base64, 0), share: 1, blindShare: 2},
 	{name: "DNA tails", send: longTails(writer.dna, 0), share: 1},
@@ -162,6 +165,17 @@ func promptLists(c *client) {
 	}
 }
 
+func fewShotLists(c *client) {
+	examples := c.json(300)
+	for range 20 {
+		prompts := make([]string, c.between(2, 5))
+		for i := range prompts {
+			prompts[i] = examples + "\n" + c.english(c.between(24, 150))
+		}
+		c.complete(prompts)
+	}
+}
+
 func tokenIDs(c *client) {
 	ids := func(n int) []int {
 		ids := make([]int, n)
@@ -269,6 +283,27 @@ func growingPrompt(c *client) {
 		for range 10 {
 			transcript += "\n" + c.english(c.between(12, 48))
 			c.ask(nil, user(transcript))
+		}
+	}
+}
+
+// growingCompletion appends so little that a text often ends in the same block as the one before.
+func growingCompletion(c *client) {
+	for range 3 {
+		file := c.golang(200)
+		for range 15 {
+			file += repeat(c.between(1, 12), func() string { return " " + c.word() })
+			c.complete(file)
+		}
+	}
+}
+
+// shortEndings look like appending wherever the second question is the longer.
+func shortEndings(c *client) {
+	for range 20 {
+		passage := c.english(c.between(100, 400))
+		for range 2 {
+			c.ask(nil, user(passage+"\n"+c.english(c.between(12, 36))))
 		}
 	}
 }
