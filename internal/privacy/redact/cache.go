@@ -94,7 +94,7 @@ func pieceEnd(text string, start int) int {
 			break
 		}
 		end += line + 1
-		if sum := tailSum(text[end-9 : end-1]); sum%8 == 0 || end-start > maxPiece {
+		if sum := tailSum(text[end-9 : end-1]); (sum%8 == 0 || end-start > maxPiece) && !continues(text, end) {
 			// A private key is the one built-in value with several lines.
 			keys := findPrivateKeys(text[checked:], end-checked)
 			if len(keys) == 0 || checked+keys[len(keys)-1].End < end {

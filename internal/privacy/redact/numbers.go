@@ -1,7 +1,6 @@
 package redact
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 )
@@ -37,12 +36,18 @@ func (n number) part(from, to int) number { return number{n.text, n.lower, n.gro
 
 const maxGroups = 16
 
+// How many digits each kind has.
+const (
+	minPhone, maxPhone = 7, 15
+	minCard, maxCard   = 12, 19
+)
+
 // numbersAt looks at the digits that start at i, and returns where to look next.
 func numbersAt(found []Finding, text string, lower []byte, i int, room *[maxGroups]group) ([]Finding, int) {
 	if end := ibanAt(text, i-2); end > 0 {
 		return append(found, Finding{IBAN, i - 2, end}), end
 	}
-	if end := digits.after(text, i); end-i < 7 && separator(text, end) == 0 {
+	if end := digits.after(text, i); end-i < minPhone && separator(text, end) == 0 {
 		return found, end
 	}
 	groups := room[:0]
@@ -61,7 +66,7 @@ func numbersAt(found []Finding, text string, lower []byte, i int, room *[maxGrou
 		at = end + separator(text, end)
 	}
 	n := number{text, lower, groups}
-	if n.count() < 7 {
+	if n.count() < minPhone {
 		return found, n.end()
 	}
 
@@ -99,12 +104,14 @@ func (n number) search(found []Finding, whole bool) []Finding {
 	return found
 }
 
+var separators = [...]string{" ", "-", ".", "/", ")", ") ", ")-", "(", " (", "-(", " - "}
+
 // separator returns the length of what joins two groups at i, or zero.
 func separator(text string, i int) int {
 	if c := byteAt(text, i); c != ' ' && c != '-' && c != '.' && c != '(' && c != ')' && c != '/' {
 		return 0
 	}
-	for _, s := range [...]string{" ", "-", ".", "/", ")", ") ", ")-", "(", " (", "-(", " - "} {
+	for _, s := range separators {
 		if strings.HasPrefix(text[i:], s) && digits.at(text, i+len(s)) {
 			if end := digits.after(text, i+len(s)); s[len(s)-1] != '(' || byteAt(text, end) == ')' {
 				return len(s)
@@ -138,7 +145,7 @@ func endsInHex(text string, end int) bool {
 func (n number) classify(whole bool) Finding {
 	start, end, count := n.start(), n.end(), n.count()
 	switch {
-	case count < 7 || count > 19 || inWord(n.text, start, end):
+	case count < minPhone || count > maxCard || inWord(n.text, start, end):
 	case n.isCard(count):
 		return Finding{Card, start, end}
 	case n.isSSN():
@@ -158,82 +165,102 @@ func (n number) classify(whole bool) Finding {
 	return Finding{}
 }
 
-var (
-	cardWords = strings.Fields("card cards cc pan visa mastercard amex maestro credit debit")
-	ssnWords  = strings.Fields("ssn ssns ss social itin tin taxpayer")
-	// The nouns, and the verbs for using one, in the languages that write in Latin letters.
-	phoneWords = strings.Fields(`phone phones telephone tel ph mobile mob cell cellphone fax landline hotline
-		whatsapp sms msisdn call calls calling called dial ring text texted contact reach
-		telefon telefono teléfono téléphone telefone telefoon handy móvil celular cellulare portable`)
-	// These label a phone number in an address book, but much else in prose.
-	weakPhoneWords = strings.Fields("number home office work desk direct")
-)
+func (n number) hasPlus() bool { return byteAt(n.text, n.start()-1) == '+' }
 
 func (n number) isCard(count int) bool {
-	if count < 12 || byteAt(n.text, n.start()-1) == '+' {
+	if count < minCard || n.hasPlus() {
 		return false
-	}
-	if len(n.groups) > 1 {
-		last := len(n.groups) - 1
-		odd := func(g group) bool { return g.size() < 4 || g.size() > 8 }
-		if n.groups[0].size() < 4 || slices.ContainsFunc(n.groups[:last], odd) || strings.ContainsAny(n.written(), "()/") ||
-			last < 2 && strings.Contains(n.written(), ".") {
-			return false
-		}
 	}
 	card := digits.only(n.written())
 	if !luhnValid(card) || strings.Count(card, card[:1]) == count {
 		return false
 	}
-	// Banks' numbers start with 2 to 6, airlines' with 1 and a few national schemes' with 8.
-	// That spares timestamps, one in ten of which passes the check.
-	issued := card[0] >= '2' && card[0] <= '6' || card[0] == '1' && count == 15 || card[0] == '8' && count == 16
-	return issued || n.near(cardWords, 48, 0)
+	if !n.isGroupedLikeACard() {
+		return (count == 15 || count == 16) && isIssued(card) && n.near(cardWords, 24, 0)
+	}
+	return isIssued(card) || n.near(cardWords, labelReach, 0)
+}
+
+// isIssued knows that banks' numbers start with 2 to 6, airlines' with 1 and a few
+// national schemes' with 8. That spares timestamps, one in ten of which passes the check.
+func isIssued(card string) bool {
+	return card[0] >= '2' && card[0] <= '6' || card[0] == '1' && len(card) == 15 || card[0] == '8' && len(card) == 16
+}
+
+func (n number) isGroupedLikeACard() bool {
+	last := len(n.groups) - 1
+	oddGroup := slices.ContainsFunc(n.groups[:last], func(g group) bool { return g.size() < 4 || g.size() > 8 })
+	decimal := last == 1 && strings.Contains(n.written(), ".")
+	return !oddGroup && !decimal && !strings.ContainsAny(n.written(), "()/")
 }
 
 func (n number) isSSN() bool {
 	if n.sized(3, 2, 4) && strings.Count(n.written(), "-") == 2 {
-		return byteAt(n.text, n.start()-1) != '+'
+		return !n.hasPlus()
 	}
 	return (n.sized(9) || n.sized(3, 2, 4)) && n.near(ssnWords, 40, 0)
 }
 
+// isPhone is told whether the number is whole, or part of a longer row of groups.
 func (n number) isPhone(count int, whole bool) bool {
-	if count > 15 || n.isDate() {
-		return false
-	}
-	written, start := n.written(), n.start()
-	dots := strings.Count(written, ".")
+	written := n.written()
 	switch {
-	case dots == 1 && len(n.groups) == 2 && !n.sized(3, 4) && (byteAt(n.text, start-1) != '+' || n.groups[0].size() > 3 || count < 11),
-		dots > 0 && dots < len(n.groups)-2:
-		return false // decimals, or a row of them
-	case byteAt(n.text, start-1) == '+' && !alnum.at(n.text, start-2):
+	case count > maxPhone, n.isDate(), n.isDecimal():
+		return false
+	case n.hasPlus() && !alnum.at(n.text, n.start()-2):
 		return count >= 8 && written[0] != '0' && (len(n.groups) > 1 || count >= 10)
-	case len(n.groups) == 2 && written[0] != '0' && strings.Contains(written, "/"):
-		return false // a fraction
-	case len(n.groups) == 2 && n.isYear(0) && byteAt(n.text, start-1) == '-':
-		return false // CVE-2022-32149
+	case n.isFraction(), n.isYearAndSerial():
+		return false
 	case len(n.groups) == 1:
 		return n.near(phoneWords, 32, 0)
-	}
-
-	area := n.groups[0].size()
-	bracketed := byteAt(n.text, start-1) == '(' && written[area] == ')' || strings.Contains(written, "(") && strings.Contains(written, ")")
-	switch {
-	case n.sized(3, 3, 4), n.sized(1, 3, 3, 4) && written[0] == '1':
-		// North America. With only spaces, it could be three cells of a table.
+	case n.isNorthAmerican():
+		// With only spaces, it could be three cells of a table.
 		if whole || strings.ContainsAny(written, "-.)") {
 			return !strings.Contains(written, "/") || strings.Contains(written, "-")
 		}
-	case !whole && !n.near(phoneWords, 16, 0), len(n.groups) > 7:
+	case len(n.groups) > 7:
+		return whole && count >= 10 && n.near(phoneWords, 16, 0) // digit by digit
+	case !whole && !n.near(phoneWords, 16, 0):
 		return false
-	case bracketed && count >= 8 && n.groups[len(n.groups)-1].size() > 1:
+	case n.isBracketed() && count >= 8 && n.groups[len(n.groups)-1].size() > 1, n.hasTrunkPrefix():
 		return true
-	case written[0] == '0' && area > 1 && count >= 9 && !n.hasSingleDigit() && strings.Trim(written, "01 ") != "":
-		return true // a trunk prefix, or 00 and a country code
 	}
-	return n.near(phoneWords, 48, 16) || count >= 8 && n.near(weakPhoneWords, 16, 12) && !n.isYears()
+	return n.near(phoneWords, labelReach, 16) || count >= 8 && n.near(weakPhoneWords, 16, 12) && !n.isYears()
+}
+
+// isDecimal knows one decimal and a row of them, but not 555.0132 or +44.2079460958.
+func (n number) isDecimal() bool {
+	dots := strings.Count(n.written(), ".")
+	if dots != 1 || len(n.groups) != 2 {
+		return dots > 0 && dots < len(n.groups)-2
+	}
+	afterCountryCode := n.hasPlus() && n.groups[0].size() <= 3 && n.count() >= 11
+	return !n.sized(3, 4) && !afterCountryCode
+}
+
+func (n number) isFraction() bool {
+	return len(n.groups) == 2 && n.text[n.start()] != '0' && strings.Contains(n.written(), "/")
+}
+
+// isYearAndSerial knows CVE-2022-32149.
+func (n number) isYearAndSerial() bool {
+	return len(n.groups) == 2 && n.isYear(0) && byteAt(n.text, n.start()-1) == '-'
+}
+
+func (n number) isNorthAmerican() bool {
+	return n.sized(3, 3, 4) || n.sized(1, 3, 3, 4) && n.text[n.start()] == '1'
+}
+
+// isBracketed reports whether one of the groups, an area code, is in brackets.
+func (n number) isBracketed() bool {
+	first := byteAt(n.text, n.start()-1) == '(' && byteAt(n.text, n.groups[0].end) == ')'
+	return first || strings.Contains(n.written(), "(") && strings.Contains(n.written(), ")")
+}
+
+// hasTrunkPrefix knows a leading 0, or 00 and a country code, but not a row of bits.
+func (n number) hasTrunkPrefix() bool {
+	bits := strings.Trim(n.written(), "01 ") == ""
+	return n.text[n.start()] == '0' && n.groups[0].size() > 1 && n.count() >= 9 && !n.hasSingleDigit() && !bits
 }
 
 func (n number) hasSingleDigit() bool {
@@ -258,31 +285,3 @@ func (n number) isDate() bool {
 	}
 	return upTo31(1) && (n.isYear(0) && upTo31(2) || upTo31(0) && n.isYear(2))
 }
-
-// near reports whether one of the words is within so many bytes of the number.
-// Words inside names such as homePhone and phone_number count.
-func (n number) near(words []string, before, after int) bool {
-	return n.hasWord(words, max(0, n.start()-before), n.start()) ||
-		n.hasWord(words, n.end(), min(len(n.text), n.end()+after))
-}
-
-func (n number) hasWord(words []string, from, to int) bool {
-	boundary := func(i int) bool {
-		return !letters.at(n.text, i-1) || !letters.at(n.text, i) || upperSet[n.text[i]] && !upperSet[n.text[i-1]]
-	}
-	for i := from; i < to; i++ {
-		if !letters[n.text[i]] || !boundary(i) {
-			continue
-		}
-		for _, w := range words {
-			// In "tool_call_id" and "call_123" it is no verb.
-			if n.lower[i] == w[0] && bytes.HasPrefix(n.lower[i:], []byte(w)) && boundary(i+len(w)) &&
-				(!isVerb(w) || byteAt(n.text, i+len(w)) == ' ' || byteAt(n.text, i+len(w)) == ':') {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func isVerb(word string) bool { return word == "call" || word == "calls" || word == "text" }

@@ -13,6 +13,7 @@ var startsPersonal = setOf(digitChars + "@:")
 func findPersonal(found []Finding, text string, lower []byte) []Finding {
 	var room [maxGroups]group
 	var password Finding // the last one in a URL
+	scattered := 0       // the end of the digits that scatteredAt has seen
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if !startsPersonal[c] {
@@ -34,6 +35,9 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 		case c == ':':
 			f, next = ipv6At(text, i)
 		default:
+			if i >= scattered {
+				found, scattered = scatteredAt(found, text, i)
+			}
 			found, next = numbersAt(found, text, lower, i, &room)
 		}
 		if f.End > f.Start {

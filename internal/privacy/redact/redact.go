@@ -35,6 +35,8 @@ type Redactor struct {
 	rules   *Rules
 	cache   *cache
 	counts  map[string]int // see Counting
+
+	onlySecrets bool
 }
 
 // New returns a redactor. The rules may be nil.
@@ -44,6 +46,20 @@ func New(key [32]byte, rules *Rules) (*Redactor, error) {
 		return nil, err
 	}
 	return &Redactor{key: key, secrets: secrets, rules: cmp.Or(rules, &Rules{}), cache: newCache()}, nil
+}
+
+// Credentials returns the places of the secrets in a text that has no personal
+// data to hide, such as a command line. It leaves out the rule for any "key =
+// value", which takes the name of a tokenizer for one.
+func Credentials(text string) ([]Finding, error) {
+	all, err := loadSecretRules()
+	if err != nil {
+		return nil, err
+	}
+	specific := *all
+	specific.withoutGeneric = true
+	r := Redactor{secrets: &specific, rules: &Rules{}, onlySecrets: true}
+	return r.scan(text), nil
 }
 
 // Counting returns a redactor for one goroutine, which adds each replacement
@@ -86,15 +102,29 @@ func (r *Redactor) Find(text string) []Finding {
 
 func (r *Redactor) scan(text string) []Finding {
 	v := decode(text)
-	lower := fold(v.text)
-	found := r.secrets.find(v.text, lower)
-	found = findPersonal(found, v.text, lower)
-	found = r.rules.find(found, v.text, lower)
-	found = v.toSource(r.settle(v.text, found, nil))
+	found := r.detect(v.text)
+	var taken []Finding
+	for _, plain := range readings(v.text) {
+		more := r.detect(plain.text())
+		taken = append(taken, plain.toSource(r.rules.allowed(plain.text(), more))...)
+		taken = append(taken, plain.toSource(findStandIns(plain.text()))...)
+		found = append(found, plain.toSource(more)...)
+	}
+	found = v.toSource(r.settle(v.text, found, taken))
 	if v.differs() && r.rules.words != nil {
 		found = merge(append(found, r.wordsBehindBackslashes(text)...))
 	}
 	return found
+}
+
+func (r *Redactor) detect(text string) []Finding {
+	lower := fold(text)
+	found := r.secrets.find(text, lower)
+	found = findPersonal(found, text, lower)
+	if r.onlySecrets {
+		return slices.DeleteFunc(found, func(f Finding) bool { return f.Type != Secret })
+	}
+	return r.rules.find(found, text, lower)
 }
 
 // wordsBehindBackslashes finds the name in C:\tom, which decoding reads as a tab.
@@ -197,7 +227,7 @@ func (r *Redactor) replace(text string, found []Finding) string {
 	done := 0
 	for _, f := range found {
 		b.WriteString(text[done:f.Start])
-		b.WriteString(r.standIn(f.Type, decode(text[f.Start:f.End]).text))
+		b.WriteString(r.standIn(f.Type, spelling(f.Type, text[f.Start:f.End])))
 		done = f.End
 		if r.counts != nil {
 			r.counts[f.Type]++
@@ -205,6 +235,16 @@ func (r *Redactor) replace(text string, found []Finding) string {
 	}
 	b.WriteString(text[done:])
 	return b.String()
+}
+
+// spelling gives a value the form from which its stand-in is made. Only a
+// number's is certain: in anything else, %20 may be meant as it is written.
+func spelling(kind, value string) string {
+	value = decode(value).text
+	if kind == Card || kind == Phone || kind == SSN || kind == IBAN || kind == IP {
+		return read(value, 0).text()
+	}
+	return value
 }
 
 // An Analyzer finds what no rule can describe, such as names.
@@ -227,5 +267,9 @@ func (r *Redactor) Analyzed(text string, analyze Analyzer) (string, error) {
 // longer be matched against traces made with the first key.
 func (r *Redactor) Rekey(text string) string {
 	v := decode(text)
-	return r.replace(text, v.toSource(merge(findStandIns(v.text))))
+	standIns := findStandIns(v.text)
+	for _, plain := range readings(v.text) {
+		standIns = append(standIns, plain.toSource(findStandIns(plain.text()))...)
+	}
+	return r.replace(text, v.toSource(merge(standIns)))
 }

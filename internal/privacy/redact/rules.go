@@ -191,7 +191,7 @@ func joinWords(text []byte) view {
 		}
 		out = append(out, ' ')
 		if i > first {
-			marks = append(marks, mark{len(out), i + 1})
+			marks = append(marks, mark{view: len(out), source: i + 1})
 		}
 	}
 	return view{string(out), marks}
@@ -202,14 +202,11 @@ func joinWords(text []byte) view {
 func wordEdge(text string, i int) bool {
 	before, _ := utf8.DecodeLastRuneInString(text[:i])
 	after, _ := utf8.DecodeRuneInString(text[i:])
-	spaced := func(r rune) bool {
-		return unicode.IsLetter(r) && (r < utf8.RuneSelf ||
-			!unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai))
-	}
+	inWord := func(r rune) bool { return unicode.IsLetter(r) && !isUnspaced(r) }
 	if unicode.IsDigit(before) && unicode.IsDigit(after) {
 		return false
 	}
-	return !spaced(before) || !spaced(after) || unicode.IsLower(before) && unicode.IsUpper(after)
+	return !inWord(before) || !inWord(after) || unicode.IsLower(before) && unicode.IsUpper(after)
 }
 
 // allowed returns the findings that are on the allow-list.

@@ -2,9 +2,11 @@ package redact
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"sync"
 
@@ -48,6 +50,10 @@ type secretRules struct {
 	all       []*secretRule
 	keywords  *ahocorasick.Automaton
 	byKeyword [][]int
+	names     []string // by keyword: itself, if it is a word of meanings
+
+	generic        *secretRule
+	withoutGeneric bool
 }
 
 var loadSecretRules = sync.OnceValues(func() (*secretRules, error) {
@@ -57,15 +63,26 @@ var loadSecretRules = sync.OnceValues(func() (*secretRules, error) {
 	}
 	s := &secretRules{all: append(ownRules(), maintained...)}
 	builder, ids := ahocorasick.NewBuilder(), map[string]int{}
+	idOf := func(keyword string) int {
+		if _, known := ids[keyword]; !known {
+			ids[keyword] = len(s.byKeyword)
+			s.byKeyword, s.names = append(s.byKeyword, nil), append(s.names, "")
+			builder.AddPattern([]byte(keyword))
+		}
+		return ids[keyword]
+	}
 	for i, rule := range s.all {
 		for _, keyword := range rule.keywords {
-			if _, known := ids[keyword]; !known {
-				ids[keyword] = len(s.byKeyword)
-				s.byKeyword = append(s.byKeyword, nil)
-				builder.AddPattern([]byte(keyword))
-			}
-			s.byKeyword[ids[keyword]] = append(s.byKeyword[ids[keyword]], i)
+			id := idOf(keyword)
+			s.byKeyword[id] = append(s.byKeyword[id], i)
 		}
+		if rule.id == genericRule {
+			s.generic = rule
+		}
+	}
+	for _, word := range slices.Sorted(maps.Keys(meanings)) {
+		id := idOf(word)
+		s.names[id] = word
 	}
 	s.keywords, err = builder.Build()
 	return s, err
@@ -89,13 +106,17 @@ func (s *secretRules) find(text string, lower []byte) []Finding {
 	}
 	var room [256]int32                                        // spares most texts an allocation
 	searched := append(room[:0], make([]int32, len(s.all))...) // by rule: a keyword before this has had its window
+	labelled := labelledValues{text: text, generic: s.generic}
 	for _, hit := range hits {
+		if word := s.names[hit.PatternID]; word != "" {
+			found = labelled.at(found, word, hit.Start)
+		}
 		for _, i := range s.byKeyword[hit.PatternID] {
 			rule := s.all[i]
-			rule.compile()
-			if hit.Start < int(searched[i]) {
+			if hit.Start < int(searched[i]) || s.withoutGeneric && rule == s.generic {
 				continue
 			}
+			rule.compile()
 			var done int
 			switch {
 			case rule.anchored:

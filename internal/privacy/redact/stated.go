@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // statement is a labelled value and the text around it. The label runs up to
@@ -24,62 +25,104 @@ func (s statement) secret() string {
 		return "" // in "password=" + x + "&", the quotes are around code
 	}
 	expansion := strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "{{") || strings.HasPrefix(value, "${")
-	if isPlaceholder(value) || !s.quoted() && (len(value) < 4 || expansion) {
+	if isPlaceholder(value) || !s.quoted() && (len(value) < minStated || expansion) {
 		return ""
 	}
 	return value
 }
 
-// trimUnquoted leaves out the next field of a query or a connection string, a call after it,
-// punctuation, and a bracket that was opened earlier.
+// trimUnquoted leaves out what follows a value with no space between them.
 func trimUnquoted(value string) string {
-	for i := 4; i < len(value); i++ {
-		if strings.IndexByte("&;,", value[i]) < 0 {
-			continue
-		}
-		end := nameSet.after(value, i+1)
-		if sign := value[end:]; end > i+1 && (byteAt(sign, 0) == '=' || sign == "(" || value[i] == ',' && byteAt(sign, 0) == ':') {
-			value = value[:i]
-		}
-	}
+	value = cutAtNextField(cutAtUnspacedText(value))
 	for {
 		value = strings.TrimRight(value, ".,;")
-		i := strings.IndexByte(")]}", byteAt(value, len(value)-1))
-		if i < 0 || strings.Count(value, "([{"[i:i+1]) >= strings.Count(value, ")]}"[i:i+1]) {
+		if !endsInStrayBracket(value) {
 			return value
 		}
 		value = value[:len(value)-1]
 	}
 }
 
+// cutAtNextField leaves out the next field of a query, a connection string or an object, or a call.
+func cutAtNextField(value string) string {
+	for i := minStated; i < len(value); i++ {
+		if strings.IndexByte("&;,", value[i]) < 0 {
+			continue
+		}
+		end := nameSet.after(value, i+1)
+		assigned := byteAt(value, end) == '=' || value[i] == ',' && byteAt(value, end) == ':'
+		called := value[end:] == "("
+		if end > i+1 && (assigned || called) {
+			return value[:i]
+		}
+	}
+	return value
+}
+
+// cutAtUnspacedText ends a value where a sentence in Chinese or Japanese goes
+// on. A word or two of that script between letters or digits are part of it.
+func cutAtUnspacedText(value string) string {
+	const shortRun = len("密码")
+	for i, r := range value {
+		if r < utf8.RuneSelf || i < minStated || value[i-1] >= utf8.RuneSelf {
+			continue
+		}
+		resumes := strings.ContainsAny(value[i:min(len(value), i+shortRun+1)], letterChars+digitChars)
+		if r >= '、' && unicode.IsPunct(r) || isUnspaced(r) && !resumes {
+			return value[:i]
+		}
+	}
+	return value
+}
+
+// endsInStrayBracket reports whether the value closes a bracket that was opened before it.
+func endsInStrayBracket(value string) bool {
+	i := strings.IndexByte(")]}", byteAt(value, len(value)-1))
+	return i >= 0 && strings.Count(value, "([{"[i:i+1]) < strings.Count(value, ")]}"[i:i+1])
+}
+
 // readStated tells "password: hunter2" from "password: required" and from code.
 func readStated(s statement) string {
 	secret := s.secret()
-	if secret == "" || s.quoted() {
+	if secret == "" || s.quoted() || s.isUnquotedSecret(secret) {
 		return secret
 	}
-	sign := strings.TrimRight(s.label, " \t")
-	spoken := strings.HasSuffix(sign, "is") || strings.HasSuffix(sign, "was") || strings.HasSuffix(sign, " is:")
-	// A setting in an environment file or a URL has no spaces, and any value.
-	setting := strings.HasSuffix(s.label, "=") && s.label == strings.ToUpper(s.label) && !strings.Contains(s.label, " ")
-	var is bool
-	switch tail := s.value[len(secret):]; {
-	case strings.ContainsAny(secret[:1], "=*&/"), strings.ContainsAny(secret[len(secret)-1:], "([{"):
-	case setting:
-		is = true
-	case !spoken && isExpression(secret, strings.HasSuffix(s.label, "= ")):
+	return ""
+}
+
+func (s statement) isUnquotedSecret(secret string) bool {
+	startsLikeCode := strings.ContainsAny(secret[:1], "=*&/")
+	opensBracket := strings.ContainsAny(secret[len(secret)-1:], "([{")
+	switch {
+	case startsLikeCode || opensBracket:
+		return false
+	case s.isSetting():
+		return true
+	case !s.isSpoken() && isExpression(secret, strings.HasSuffix(s.label, "= ")):
+		return false
 	case strings.ContainsAny(secret, passwordMarks):
-		is = true
-	case !strings.EqualFold(s.label[:min(4, len(s.label))], "pass"), strings.HasSuffix(sign, ":="):
-	case !spoken && (strings.ContainsAny(tail, ")}") || tail == "," && !strings.HasPrefix(s.after, " ")):
-		// A variable, as an argument or a field.
-	default:
-		is = s.isLoneWord(secret)
+		return true
 	}
-	if !is {
-		return ""
-	}
-	return secret
+	// Only a password may be a plain word.
+	return startsWithFold(s.label, "pass") && !s.isVariable(secret) && s.isLoneWord(secret)
+}
+
+func (s statement) sign() string { return strings.TrimRight(s.label, " \t") }
+
+func (s statement) isSpoken() bool {
+	return strings.HasSuffix(s.sign(), "is") || strings.HasSuffix(s.sign(), "was") || strings.HasSuffix(s.sign(), " is:")
+}
+
+// isSetting knows a line of an environment file, which has no spaces, and any value.
+func (s statement) isSetting() bool {
+	return strings.HasSuffix(s.label, "=") && s.label == strings.ToUpper(s.label) && !strings.Contains(s.label, " ")
+}
+
+// isVariable reports whether a word stands where code has one: in a declaration, or as an argument or a field.
+func (s statement) isVariable(word string) bool {
+	tail := s.value[len(word):]
+	inList := strings.ContainsAny(tail, ")}") || tail == "," && !strings.HasPrefix(s.after, " ")
+	return strings.HasSuffix(s.sign(), ":=") || inList && !s.isSpoken()
 }
 
 var (
@@ -153,22 +196,16 @@ func isOrdinary(word string) bool {
 }
 
 // ordinaryWords are said of passwords, or stand for one in code and manuals.
-var ordinaryWords = func() map[string]bool {
-	words := map[string]bool{}
-	for word := range strings.FieldsSeq(`
-		wrong right correct incorrect valid invalid good fine okay weak weaker strong stronger short shorter long longer
-		simple complex easy hard safe unsafe secure insecure empty blank null none true false unset absent present
-		lost gone forgotten known unknown hidden shown given taken stolen broken written chosen sent kept reset read
-		optional mandatory necessary important sensitive insensitive private public confidential secret temporary permanent
-		unique random different same similar identical equal common default current active inactive ready over done
-		here there below above elsewhere somewhere inside what that this these which where when with without from also only
-		still just always never often already again either both more less very really probably definitely currently
-		mine yours ours theirs your their something nothing anything everything enough better best worse useless obsolete
-		clear plain plaintext cleartext numeric alphanumeric lowercase uppercase case stale compulsory sufficient incomplete
-		string text bytes boolean bool object number integer char varchar secretstr undefined self
-		password passwd passphrase pass token key apikey value input data hash name field file path
-		flag flags option options argument parameter switch instead prompt`) {
-		words[word] = true
-	}
-	return words
-}()
+var ordinaryWords = wordSet(`
+	wrong right correct incorrect valid invalid good fine okay weak weaker strong stronger short shorter long longer
+	simple complex easy hard safe unsafe secure insecure empty blank null none true false unset absent present
+	lost gone forgotten known unknown hidden shown given taken stolen broken written chosen sent kept reset read
+	optional mandatory necessary important sensitive insensitive private public confidential secret temporary permanent
+	unique random different same similar identical equal common default current active inactive ready over done
+	here there below above elsewhere somewhere inside what that this these which where when with without from also only
+	still just always never often already again either both more less very really probably definitely currently
+	mine yours ours theirs your their something nothing anything everything enough better best worse useless obsolete
+	clear plain plaintext cleartext numeric alphanumeric lowercase uppercase case stale compulsory sufficient incomplete
+	string text bytes boolean bool object number integer char varchar secretstr undefined self
+	password passwd passphrase pass token key apikey value input data hash name field file path
+	flag flags option options argument parameter switch instead prompt`)

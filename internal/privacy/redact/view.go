@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -18,7 +19,10 @@ type view struct {
 }
 
 // mark is the end of an escape, in the view and in the source.
-type mark struct{ view, source int }
+type mark struct {
+	view, source int
+	dropped      bool // the view has nothing for it
+}
 
 func (v view) differs() bool { return len(v.marks) > 0 }
 
@@ -28,13 +32,11 @@ var respellings = map[string]rune{
 	"\u2010": '-', "\u2011": '-', "\u2012": '-',
 }
 
-const escapeStarts = "\\%\xc2\xe2"
-
 func decode(source string) view {
 	var out []byte
 	var marks []mark
 	var done int
-	starts := escapeFinder{text: source}
+	starts := escapeFinder{text: source, starts: "\\%\xc2\xe2"}
 	for i := starts.next(0); i < len(source); {
 		r, n := unescape(source[i:])
 		if n == 0 {
@@ -47,7 +49,7 @@ func decode(source string) view {
 		out = append(out, source[done:i]...)
 		out = utf8.AppendRune(out, r)
 		done = i + n
-		marks = append(marks, mark{len(out), done})
+		marks = append(marks, mark{view: len(out), source: done})
 		i = starts.next(done)
 	}
 	if marks == nil {
@@ -56,11 +58,11 @@ func decode(source string) view {
 	return view{string(append(out, source[done:]...)), marks}
 }
 
-// An escapeFinder remembers where each of escapeStarts comes next, so that it
+// An escapeFinder remembers where each of four bytes comes next, so that it
 // searches the text only once for each.
 type escapeFinder struct {
-	text  string
-	after [len(escapeStarts)]int // that place plus one; zero before the first search
+	text, starts string
+	after        [4]int // that place plus one; zero before the first search
 }
 
 // next returns the first place at or after from where an escape may start, or
@@ -70,7 +72,7 @@ func (f *escapeFinder) next(from int) int {
 	for k := range f.after {
 		if f.after[k] <= from {
 			f.after[k] = len(f.text) + 1
-			if i := strings.IndexByte(f.text[from:], escapeStarts[k]); i >= 0 {
+			if i := strings.IndexByte(f.text[from:], f.starts[k]); i >= 0 {
 				f.after[k] = from + i + 1
 			}
 		}
@@ -104,10 +106,26 @@ func unescape(s string) (rune, int) {
 			if r, ok := respellings[string(rune(code))]; ok {
 				return r, n + 5
 			}
+			if r, size := lowSurrogate(s[n+5:]); size > 0 && utf16.IsSurrogate(rune(code)) {
+				return utf16.DecodeRune(rune(code), r), n + 5 + size
+			}
 			return rune(code), n + 5
 		}
 	}
 	return '\\', n
+}
+
+// lowSurrogate reads the second escape of a pair, if s starts with one.
+func lowSurrogate(s string) (rune, int) {
+	escape := strings.TrimLeft(s, `\`)
+	if len(escape) == len(s) || len(escape) < 5 || escape[0] != 'u' {
+		return 0, 0
+	}
+	code, err := strconv.ParseUint(escape[1:5], 16, 16)
+	if err != nil || code < 0xdc00 || code > 0xdfff {
+		return 0, 0
+	}
+	return rune(code), len(s) - len(escape) + 5
 }
 
 func (v view) toSource(found []Finding) []Finding {
@@ -122,8 +140,12 @@ func (v view) move(found []Finding, sides func(mark) (from, to int)) []Finding {
 	if !v.differs() || len(found) == 0 {
 		return found
 	}
-	at := func(offset int) int {
-		i := sort.Search(len(v.marks), func(i int) bool { from, _ := sides(v.marks[i]); return from > offset })
+	// What was dropped at either edge of a finding stays outside it.
+	at := func(offset int, isEnd bool) int {
+		i := sort.Search(len(v.marks), func(i int) bool {
+			from, _ := sides(v.marks[i])
+			return from > offset || from == offset && isEnd && v.marks[i].dropped
+		})
 		if i == 0 {
 			return offset
 		}
@@ -132,14 +154,16 @@ func (v view) move(found []Finding, sides func(mark) (from, to int)) []Finding {
 	}
 	moved := make([]Finding, len(found))
 	for i, f := range found {
-		moved[i] = Finding{f.Type, at(f.Start), at(f.End)}
+		moved[i] = Finding{f.Type, at(f.Start, false), at(f.End, true)}
 	}
 	return moved
 }
 
+const highBits = 0x8080808080808080
+
 // fold lowers letters. Every byte keeps its place.
 func fold(text string) []byte {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	const ones, highs = 0x0101010101010101, highBits
 	out := append(make([]byte, 0, len(text)+8), text...)
 	var seen uint64
 	for i := 0; i < len(out); i += 8 {
