@@ -59,10 +59,7 @@ func (r *run) deploymentContract() result.Deployment {
 	d.CacheSettings, _ = t.monitor.CacheSettings()
 	d.Labels = map[string]string{}
 	for name, value := range r.cfg.Labels {
-		if rundir.IsSecretLabel(name) {
-			value = rundir.Redacted
-		}
-		d.Labels[rundir.LabelKey(name)] = r.cfg.scrub(value)
+		d.Labels[rundir.LabelKey(name)] = rundir.ScrubLabel(name, r.cfg.scrubKey(value))
 	}
 	d.MissingLabels = rundir.MissingLabels(d.Labels)
 	for _, model := range t.Models {
@@ -71,19 +68,18 @@ func (r *run) deploymentContract() result.Deployment {
 	return d
 }
 
-// scrub takes credentials out of a label, which is often a pasted command line.
-func (c *Config) scrub(label string) string { return rundir.Scrub(c.scrubKey(label)) }
-
-// command leaves out the value of a label such as hf_token, however it was quoted.
+// command leaves out the credentials of labels, which a library's caller may have put there.
 func (c *Config) command() string {
 	command := c.Command
 	for name, value := range c.Labels {
-		if rundir.IsSecretLabel(name) {
-			command = strings.ReplaceAll(command, "="+strings.ReplaceAll(rundir.Scrub(value), "'", `'\''`), "="+rundir.Redacted)
-		}
+		scrubbed := rundir.ScrubLabel(name, value)
+		command = strings.ReplaceAll(command, name+"="+value, name+"="+scrubbed)
+		command = strings.ReplaceAll(command, name+"="+inQuotes(value), name+"="+inQuotes(scrubbed))
 	}
 	return c.scrubKey(command)
 }
+
+func inQuotes(text string) string { return strings.ReplaceAll(text, "'", `'\''`) }
 
 // Shorter keys and header values are ordinary words.
 const minSecretLength = 8

@@ -167,7 +167,7 @@ func (c *Config) checkRecord() error {
 	}
 	for name := range c.Labels {
 		// Not quoted: this is a command line pasted without a name, and can hold a key.
-		if strings.Contains(rundir.LabelKey(name), "__") {
+		if strings.Contains(rundir.LabelKey(name), "__") || rundir.Scrub(name) != name {
 			return configErrorf("a --label has no name; write it like server_command='vllm serve ...'")
 		}
 	}

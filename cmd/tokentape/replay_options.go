@@ -94,6 +94,10 @@ func toHeader(into *http.Header) func(string) error {
 func toLabel(into *map[string]string) func(string) error {
 	return func(s string) error {
 		name, value, _ := strings.Cut(s, "=")
+		if rundir.Scrub(name) != name {
+			return errors.New("it has no name; write it like server_command='vllm serve ...'")
+		}
+		whole := rundir.ScrubLabel(name, value) == rundir.Redacted // the key loses the words of dbPass
 		if name = rundir.LabelKey(name); name == "" || value == "" {
 			return errors.New("write it like gpu=H100")
 		}
@@ -102,6 +106,9 @@ func toLabel(into *map[string]string) func(string) error {
 		}
 		if *into == nil {
 			*into = map[string]string{}
+		}
+		if whole {
+			value = rundir.Redacted
 		}
 		(*into)[name] = value
 		return nil
@@ -126,7 +133,7 @@ func repeatCommand(c *cli.Context, sections []section) string {
 					words = append(words, "--"+o.name)
 				case o.name == "label":
 					name, text, _ := strings.Cut(value, "=")
-					words = append(words, "--label", shellQuote(name+"="+rundir.Scrub(text)))
+					words = append(words, "--label", shellQuote(name+"="+rundir.ScrubLabel(name, text)))
 				case o.name == "target", o.name == "metrics":
 					if endpoint, err := transport.ParseEndpoint(value); err == nil {
 						words = append(words, "--"+o.name, shellQuote(endpoint.String()))
