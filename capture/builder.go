@@ -14,12 +14,6 @@ import (
 	"github.com/tokentape/tokentape/sanitize"
 )
 
-// Bounds on the model names remembered, for upstreams that echo any name.
-const (
-	maxModels    = 1024
-	maxModelName = 256
-)
-
 // A recordBuilder turns observations into records that are safe to keep. Only the
 // recorder's worker uses it.
 type recordBuilder struct {
@@ -27,8 +21,7 @@ type recordBuilder struct {
 	source   string
 	rate     float64
 	notices  *notices
-
-	served map[string]bool // the models that the upstream has confirmed
+	models   *servedModels
 
 	// In redact mode: what to use when there is no time, and how many records
 	// were stored as shape for want of it or because they could not be redacted.
@@ -45,7 +38,7 @@ func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, served: map[string]bool{}}
+	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample}
 	if b.source == "" {
 		b.source, _ = os.Hostname() // unknown is a valid source
 	}
@@ -81,7 +74,7 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 	r := b.blank(trace.KindRequest, o.arrival)
 	r.API, r.Path = o.route()
 	r.Class = o.class
-	r.Model = b.servedModel(api.ModelOf(body), result.Model)
+	r.Model = b.models.readable(api.ModelOf(body), result.Model, o.credentials)
 	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
 	r.Body, r.LeftOut = o.steering.Apply(body)
 	r.BodyState = state
@@ -120,19 +113,6 @@ func (b *recordBuilder) redact(r *format.Record, behind bool) *format.Record {
 		b.notices.warnThrottled("a request cannot be redacted, as with images and token ids; it is stored as shape", "records", b.unredactable.Add(1))
 	}
 	return r
-}
-
-// servedModel returns the name asked for if the upstream is known to serve it.
-// Any other name is the client's own text.
-func (b *recordBuilder) servedModel(asked, answered string) string {
-	confirmed := asked == answered || b.served[asked]
-	if !confirmed || len(asked) > maxModelName {
-		return ""
-	}
-	if len(b.served) < maxModels {
-		b.served[asked] = true
-	}
-	return asked
 }
 
 func millis(d time.Duration) *float64 { return new(float64(d.Microseconds()) / 1000) }

@@ -69,6 +69,10 @@ type Config struct {
 	// changes a byte. Streams whose client did not ask are recorded without them.
 	Passive bool
 
+	// Models may be stored by name, besides those at the upstream's /v1/models.
+	// Any other name is a client's own text, and is stored as a pseudonym.
+	Models []string
+
 	SessionHeader string // holds a conversation's id; tried before the well-known ones
 	ClassHeader   string // holds a traffic class, which is stored readable
 
@@ -145,7 +149,7 @@ func New(cfg Config) (*Proxy, error) {
 	}
 	p.relay = newRelay(p.pool)
 	p.asking.Store(!cfg.Passive)
-	builder.notices = p.notices
+	builder.notices, builder.models = p.notices, newServedModels(cfg, upstream, p.notices)
 	p.recorder = newRecorder(builder, files, p.notices)
 	p.recording, p.intake = newRecording(p.notices), newIntake(p.conclude)
 	p.metrics = newMetrics(p)
@@ -235,6 +239,7 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 		// Sub reads the monotonic clock, so a step of the wall clock moves nothing.
 		arrival:      p.started.UnixMicro() + arrived.Sub(p.started).Microseconds(),
 		class:        classOf(r.Header, p.classHeader),
+		credentials:  credentialsOf(r.Header),
 		bodyState:    trace.BodyAbsent,
 		bodyEncoding: contentEncoding(r.Header),
 		bodyShare:    share{budget: &p.held},
@@ -254,6 +259,7 @@ func (p *Proxy) Close() error { return p.close() }
 func (p *Proxy) endRecording() error {
 	p.recording.end()
 	err := p.recorder.close()
+	p.recorder.builder.models.close()
 	p.notices.post(func(log *slog.Logger) {
 		skipped := p.recording.skipped
 		sampled, paused := skipped[skipSampled].Load(), skipped[skipPaused].Load()

@@ -28,6 +28,7 @@ func Example() {
 	proxy := must(capture.New(capture.Config{
 		Upstream: upstream.URL,
 		Out:      out,
+		Models:   []string{"small"}, // since this upstream has no /v1/models
 		Key:      sanitize.NewKey(), // or sanitize.LoadKey, to keep it across restarts
 		Logger:   slog.New(slog.DiscardHandler),
 	}))

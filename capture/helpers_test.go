@@ -54,10 +54,29 @@ type rig struct {
 	log      *lockedBuffer
 }
 
-// An option is a func(*Config), or a func(*Proxy) to run before any traffic.
+// A modelList answers the proxy's own request for /v1/models.
+type modelList http.HandlerFunc
+
+func withListing(upstream http.HandlerFunc, options []any) http.HandlerFunc {
+	list := func(w http.ResponseWriter, _ *http.Request) { listModels(w, "m") }
+	for _, option := range options {
+		if own, ok := option.(modelList); ok {
+			list = own
+		}
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() == listingAgent {
+			list(w, r)
+		} else {
+			upstream(w, r)
+		}
+	}
+}
+
+// An option is a modelList, a func(*Config), or a func(*Proxy) to run before any traffic.
 func newRig(t *testing.T, upstream http.HandlerFunc, options ...any) *rig {
 	t.Helper()
-	g := &rig{t: t, upstream: httptest.NewServer(upstream), out: t.TempDir(), log: new(lockedBuffer)}
+	g := &rig{t: t, upstream: httptest.NewServer(withListing(upstream, options)), out: t.TempDir(), log: new(lockedBuffer)}
 	t.Cleanup(g.upstream.Close)
 	cfg := Config{
 		Upstream:  g.upstream.URL,

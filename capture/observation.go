@@ -30,6 +30,7 @@ type observation struct {
 	elapsed, overhead time.Duration
 
 	session, parentSession, class string
+	credentials                   credentials // never stored
 	steering                      api.Steering
 
 	body         []byte
@@ -98,7 +99,7 @@ func (o *observation) feed(p []byte, at time.Duration) {
 
 // size is roughly the memory that the observation holds.
 func (o *observation) size() int {
-	n := 1<<10 + cap(o.body) + cap(o.compressed) + len(o.session) + len(o.parentSession)
+	n := 1<<10 + cap(o.body) + cap(o.compressed) + len(o.session) + len(o.parentSession) + o.credentials.size()
 	if o.meter != nil {
 		n += o.meter.Buffered()
 	}

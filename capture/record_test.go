@@ -105,15 +105,6 @@ func TestModelIsReadableOnlyOnceTheUpstreamHasServedIt(t *testing.T) {
 	equal(t, "models", fmt.Sprint(models), "[unserved unserved m m]")
 }
 
-func TestServedModelsAreBounded(t *testing.T) {
-	s := &recordBuilder{served: map[string]bool{}}
-	for i := range 2 * maxModels {
-		name := fmt.Sprint("m", i)
-		equal(t, "model", s.servedModel(name, name), name)
-	}
-	equal(t, "remembered", len(s.served), maxModels)
-}
-
 func TestClassAndSessionComeFromHeaders(t *testing.T) {
 	g := newRig(t, wellBehaved, func(cfg *Config) { cfg.ClassHeader, cfg.SessionHeader = "x-tier", "x-thread" })
 	g.chat(plainRequest, "X-Tier", "batch_v1.2-a", "X-Thread", "a", "X-Session-Id", "b")

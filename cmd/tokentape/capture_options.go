@@ -70,6 +70,7 @@ func captureSections(j *captureJob) []section {
 		{name: "key-file", set: toText(&j.keyFile), fallback: "tokentape/key in the user's configuration folder", usage: "`FILE` with the key for hashes (unless $TOKENTAPE_KEY holds it), made on first use"},
 		{name: "source", set: toText(&j.Source), fallback: "the host name", usage: "`NAME` of this proxy in its records"},
 		{name: "passive", isSwitch: true, set: toSwitch(&j.Passive), usage: "never change a request, even to ask for a stream's token counts"},
+		{name: "model", repeatable: true, set: toList(&j.Models), usage: "`NAME` of a model to store readable although the upstream's /v1/models does not list it. Repeatable"},
 		{name: "session-header", set: toText(&j.SessionHeader), usage: "`HEADER` that holds a conversation's id, besides the well-known ones"},
 		{name: "class-header", set: toText(&j.ClassHeader), usage: "`HEADER` that holds a traffic class, which is stored readable"},
 		{name: "first-byte-timeout", set: toLimit(&j.FirstByteTimeout), fallback: "none", usage: "longest `TIME` to wait for a reply to begin, such as 10m"},
