@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/privacy/audit"
 	"github.com/tokentape/tokentape/internal/privacy/guard"
 	"github.com/tokentape/tokentape/internal/privacy/share"
 	"github.com/tokentape/tokentape/internal/render/progress"
@@ -25,6 +26,7 @@ import (
 type sanitizeJob struct {
 	mode, rules, keyFile, presidio string
 	share                          bool
+	drop                           []string
 
 	sanitizer *sanitize.Sanitizer
 	sharer    *share.Sharer // with --share
@@ -40,11 +42,24 @@ type sanitized struct {
 	Replaced map[string]int `json:"replaced,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
 	Manifest string         `json:"manifest,omitempty"`
+	Dropped  []string       `json:"dropped,omitempty"`
 	Aliases  []share.Alias  `json:"aliases,omitempty"`
 }
 
 func rulesOption(into *string) option {
 	return option{name: "rules", set: toText(into), usage: "`FILE` with your own patterns, word lists and allow-list"}
+}
+
+func toMeasurements(into *[]string) func(string) error {
+	return func(s string) error {
+		for kind := range strings.SplitSeq(s, ",") {
+			if kind = strings.TrimSpace(kind); kind != audit.Latencies && kind != audit.CacheCounts {
+				return fmt.Errorf("give %s, %s or both with a comma between", audit.Latencies, audit.CacheCounts)
+			}
+			*into = append(*into, kind)
+		}
+		return nil
+	}
 }
 
 func sanitizeSections(j *sanitizeJob) []section {
@@ -54,6 +69,7 @@ func sanitizeSections(j *sanitizeJob) []section {
 		{name: "presidio", secret: true, set: toText(&j.presidio), usage: "`URL` of a Presidio analyzer, which is sent the texts and finds names and places"},
 		{name: "key-file", set: toText(&j.keyFile), fallback: "capture's", usage: "`FILE` with the key for hashes and stand-ins (unless $TOKENTAPE_KEY holds it), made on first use"},
 		{name: "share", isSwitch: true, set: toSwitch(&j.share), usage: "prepare the file to leave the company: new key and ids, relative times, aliases, and a manifest"},
+		{name: "drop", repeatable: true, set: toMeasurements(&j.drop), usage: "with --share, leave out these `KINDS` of facts about your server: latencies, cache-counts"},
 	}}}
 }
 
@@ -81,6 +97,8 @@ func runSanitize(c *cli.Context) error {
 		return usageErrorf("--rules and --presidio need --mode redact")
 	case job.share && job.keyFile != "":
 		return usageErrorf("--share makes a new key and does not keep it; leave out --key-file")
+	case len(job.drop) > 0 && !job.share:
+		return usageErrorf("--drop needs --share")
 	case c.String("out") == "-":
 		return usageErrorf("--out needs a file: a failure could not take back what had gone to standard output")
 	}
@@ -128,7 +146,8 @@ func runSanitize(c *cli.Context) error {
 func (j *sanitizeJob) prepare(c *cli.Context) (err error) {
 	key := sanitize.NewKey()
 	if j.share {
-		j.sharer, err = share.New()
+		j.result.Dropped = slices.Compact(slices.Sorted(slices.Values(j.drop)))
+		j.sharer, err = share.New(j.result.Dropped...)
 	} else {
 		key, err = loadKey(j.keyFile, c.String("out"), c.App.ErrWriter)
 	}
@@ -190,6 +209,12 @@ func writeSanitized(w io.Writer, s sanitized) error {
 	}
 	for _, a := range s.Aliases {
 		text += fmt.Sprintf("  %s stands for %q\n", a.Alias, a.Name)
+	}
+	switch {
+	case len(s.Dropped) > 0:
+		text += "Left out: " + strings.Join(s.Dropped, ", ") + "\n"
+	case s.Manifest != "":
+		text += "Any latencies and cache counts remain, and describe your server; --drop latencies,cache-counts leaves them out\n"
 	}
 	if s.Redact > 0 {
 		text += "Text that no rule matched remains; 'tokentape audit --review' lists it for a person to read\n"

@@ -22,6 +22,7 @@ type Report struct {
 	Findings     []*Finding          `json:"findings"`
 	Types        map[string]int      `json:"findings_by_type"`
 	Reveals      map[string][]string `json:"reveals"` // by mode
+	Measurements []Measurement       `json:"measurements"`
 	CannotDetect []string            `json:"cannot_detect"`
 	ReviewTexts  *int                `json:"review_texts,omitempty"`
 	Warnings     []string            `json:"warnings,omitempty"`
@@ -51,6 +52,7 @@ type Auditor struct {
 	detector *redact.Redactor
 	report   Report
 	records  int
+	measured measured
 	fields   map[string]*Field
 	known    map[string][]*Finding // by the id of the text
 }
@@ -72,6 +74,7 @@ func (a *Auditor) Add(r *format.Record) {
 	if r.Kind != trace.KindGap {
 		a.report.Requests++
 		a.report.Modes[modeOf(r)]++
+		a.measured.add(r)
 	}
 	for name, value := range labels(r) {
 		a.examine(r, []string{name}, value, false)
@@ -158,6 +161,7 @@ func (a *Auditor) Report() *Report {
 	report.Fields = append([]*Field{}, slices.SortedFunc(maps.Values(a.fields), func(a, b *Field) int {
 		return cmp.Or(b.Bytes-a.Bytes, strings.Compare(a.Field, b.Field))
 	})...)
+	report.Measurements = a.measured.list()
 	report.Reveals, report.CannotDetect = map[string][]string{}, cannotDetect
 	for mode := range report.Modes {
 		report.Reveals[mode] = reveals[mode]

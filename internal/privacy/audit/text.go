@@ -74,6 +74,7 @@ func WriteText(w io.Writer, r *Report) error {
 	for _, mode := range slices.Sorted(maps.Keys(r.Reveals)) {
 		fmt.Fprintf(&b, "\nBy design, %s records reveal\n  - %s\n", mode, strings.Join(r.Reveals[mode], "\n  - "))
 	}
+	writeMeasurements(&b, r.Measurements)
 	fmt.Fprintf(&b, "\nThis audit cannot detect\n  - %s\n", strings.Join(r.CannotDetect, "\n  - "))
 	b.WriteString("\nA sanitized trace is pseudonymized data: guard it as you do production logs.\n")
 	switch {
@@ -84,6 +85,23 @@ func WriteText(w io.Writer, r *Report) error {
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+func writeMeasurements(b *strings.Builder, list []Measurement) {
+	if len(list) == 0 {
+		b.WriteString("\nNo record holds a latency or a cache count.\n")
+		return
+	}
+	b.WriteString("\nLatencies and cache counts describe the server that was recorded\n")
+	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  field\trecords\treveals")
+	var kinds []string
+	for _, m := range list {
+		fmt.Fprintf(table, "  %s\t%d\t%s\n", m.Field, m.Records, m.Reveals)
+		kinds = append(kinds, m.Kind)
+	}
+	table.Flush()
+	fmt.Fprintf(b, "  'tokentape sanitize --share --drop %s' leaves them out.\n", strings.Join(slices.Compact(kinds), ","))
 }
 
 func counts(by map[string]int) string {

@@ -19,6 +19,7 @@ type Manifest struct {
 	DurationS float64        `json:"duration_s"`
 	Models    int            `json:"models"`
 	Sources   int            `json:"sources"`
+	Dropped   []string       `json:"dropped"` // kinds of measurement
 	Note      string         `json:"note"`
 }
 
@@ -38,7 +39,7 @@ func (s *Sharer) Manifest(path string) (*Manifest, error) {
 	}
 	m := &Manifest{
 		V: 1, Content: "sha256:" + hex.EncodeToString(sum.Sum(nil)), Modes: s.modes, DurationS: float64(s.latest) / 1e6,
-		Models: s.counts["model"], Sources: s.counts["source"], Note: note,
+		Models: s.counts["model"], Sources: s.counts["source"], Dropped: s.dropped, Note: note,
 	}
 	for _, n := range s.modes {
 		m.Requests += n

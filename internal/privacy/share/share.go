@@ -35,6 +35,7 @@ type Alias struct {
 type Sharer struct {
 	key      [2]uint64
 	redactor *redact.Redactor
+	dropped  []string
 	origins  map[string]int64 // the first arrival, by clock
 	records  uint64
 	latest   int64
@@ -45,14 +46,16 @@ type Sharer struct {
 	counts  map[string]int
 }
 
-// New returns a sharer with a key of its own.
-func New() (*Sharer, error) {
+// New returns a sharer with a key of its own, which drops the given kinds of
+// measurement: audit.Latencies, audit.CacheCounts or both.
+func New(drop ...string) (*Sharer, error) {
 	var secret [48]byte
 	_, _ = rand.Read(secret[:]) // documented never to fail
 	redactor, err := redact.New([32]byte(secret[16:]), nil)
 	return &Sharer{
 		key:      [2]uint64{binary.BigEndian.Uint64(secret[:]), binary.BigEndian.Uint64(secret[8:])},
 		redactor: redactor,
+		dropped:  append([]string{}, drop...),
 		modes:    map[string]int{},
 		origins:  map[string]int64{},
 		named:    map[[2]string]string{},
@@ -68,6 +71,9 @@ func (s *Sharer) Record(in *format.Record) *format.Record {
 	out := *in
 	out.ID = s.newID()
 	s.shiftTimes(&out)
+	for _, kind := range s.dropped {
+		audit.Drop(&out, kind)
+	}
 	if in.Kind != trace.KindGap {
 		s.modes[in.Mode]++
 		s.latest = max(s.latest, out.Arrival)
