@@ -190,7 +190,7 @@ func TestCaptureSpeaksHTTP2OverTLSOnBothSidesAndFollowsARenewal(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	upstream := secureUpstream(t, dir, func(w http.ResponseWriter, r *http.Request) {
-		if r.ProtoMajor != 2 || r.URL.Path != "/team/a/v1/completions" {
+		if r.ProtoMajor != 2 || r.URL.Path != "/team/a/v1/completions" && r.URL.Path != "/team/a/v1/models" {
 			t.Errorf("the upstream got %s %s", r.Proto, r.URL.Path)
 		}
 		w.Header().Set("Content-Type", "text/event-stream")

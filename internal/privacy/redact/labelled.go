@@ -35,21 +35,24 @@ func (l *labelledValues) at(found []Finding, word string, start int) []Finding {
 }
 
 // slots returns the places where the name's value may be, the likeliest first.
-func (l *labelledValues) slots(n name) [3]slot {
+func (l *labelledValues) slots(n name) [4]slot {
 	text := l.text
 	open := tagNameSet.before(text, n.start, maxName) - 1
-	bareKey := n.word == "key" && n.end-n.start == len("key") // names a name, more often than not
+	bareKey := n.meaning == meansToken && n.word == "key" && n.end-n.start == len("key") // names a name, more often than not
 	switch {
 	case byteAt(text, open) == '/' && byteAt(text, open-1) == '<', bareKey:
-		return [3]slot{}
+		return [4]slot{}
 	case byteAt(text, open) == '<' && text[n.start-1] != ' ':
-		return [3]slot{slotOfTag(text, open)}
+		return [4]slot{slotOfTag(text, open)}
 	}
-	var paired slot
+	var paired, skimmed slot
 	if field, sign := namingField(text, n); sign != 0 {
 		paired = pairedSlot(text, field, n.end, sign)
 	}
-	return [3]slot{paired, nestedSlot(text, n.end), slotAfter(text, n.start, n.end)}
+	if n.meaning == meansPassword || n.meaning == meansSecret {
+		skimmed = skimmedSlot(text, n.end)
+	}
+	return [4]slot{paired, nestedSlot(text, n.end), slotAfter(text, n.start, n.end), skimmed}
 }
 
 func (l *labelledValues) inColumn(found []Finding, n name) []Finding {
@@ -125,7 +128,7 @@ func (l *labelledValues) secretIn(s slot, n name) string {
 	case n.meaning == meansPass:
 		is = s.bond >= stated && looksLikePassword(secret) && (written != "PASS" || setting) // or it is a test's result
 	case s.bond == spaced:
-		is = n.meaning == meansPassword && looksLikePassword(secret) && isMixed(secret)
+		is = (n.meaning == meansPassword || s.marked) && looksLikePassword(secret) && isMixed(secret)
 	case s.bond == hinted:
 		is = looksLikePassword(secret) || digits.all(secret) && len(secret) >= minHinted
 	default:

@@ -29,6 +29,9 @@ var labelledForms = []string{
 // These tie a value to its label too loosely for a token, which may be anything.
 var looseForms = []string{
 	"NAME - VALUE", "NAME → VALUE", "NAME ..... VALUE", "**NAME** VALUE", "## NAME\n\nVALUE\n", `set("NAME", "VALUE")`, "【NAME】VALUE", "我的NAME是VALUE请保密", "NAMEはVALUEです。",
+	`<span class="k">NAME</span><span class="p">:</span> <span class="s">VALUE</span>`, `\textbf{NAME:} \emph{VALUE}`, "'''NAME:''' VALUE", "==NAME==: VALUE", "|| NAME || VALUE ||",
+	"NAME: [VALUE](#a)", "NAME: (VALUE)", "NAME: <VALUE>", "NAME: <!-- new --> VALUE", "NAME:: VALUE", "NAME; VALUE", "- NAME:\n  - VALUE", "NAME\n-----\nVALUE",
+	`NAME: str = """VALUE"""`, `NAME <- b'VALUE'`, "NAME: !!str &a VALUE", `{"NAME": {"S": ["VALUE"]}}`, "name=\"NAME\"\r\n\r\nVALUE\r\n--x", "The NAME for db.example is **VALUE**.",
 }
 
 func widen(text string) string {
@@ -101,7 +104,7 @@ func TestALabelledSecretIsFoundInAnyMarkup(t *testing.T) {
 		}
 	}
 	check(labelledForms, "password", "DB_PASS", "OPENAI_API_KEY_2", "clientSecret", "GITHUB_TOKEN")
-	check(looseForms, "Password", "api_key", "密码", "パスワード", "Пароль")
+	check(looseForms, "Password", "api_key", "API key", "密码", "パスワード", "Пароль")
 }
 
 func TestOnlyTheValueIsReplaced(t *testing.T) {
@@ -138,11 +141,12 @@ func TestANumberIsFoundWhateverPartsItsDigits(t *testing.T) {
 		checkGone(t, r, "Phone: <b>"+strings.Join(phone, joint)+"</b>", phone...)
 		checkGone(t, r, "+44"+joint+"20"+joint+"7946"+joint+"0958", "7946", "0958")
 	}
-	for _, text := range []string{"card 4539,1488,0343,6467", "Card:\n4539 1488\n0343 6467", "card 4539/1488/0343/6467", "card 4 5 3 9 1 4 8 8 0 3 4 3 6 4 6 7"} {
+	for _, text := range []string{"card 4539,1488,0343,6467", "Card:\n4539 1488\n0343 6467", "card 4539/1488/0343/6467", "card 4539:1488:0343:6467",
+		"4539148803436467/12/27", "4539-1488-0343-6467/123", "4539148803436467-123", "card4539148803436467", "card 4 5 3 9 1 4 8 8 0 3 4 3 6 4 6 7"} {
 		checkGone(t, r, text, "4539", "6467", "4 5 3", "4 6 7")
 	}
 	for _, text := range []string{
-		"请拨打电话4158675309找我", "携帯は4158675309です", "(<b>415</b>) 867-5309", "**415**-867-5309", "tel [415] 867-5309",
+		"请拨打电话4158675309找我", "携帯は4158675309です", "(<b>415</b>) 867-5309", "**415**-867-5309", "tel [415] 867-5309", "415•867•5309", "415-867-5309/415-867-5309",
 		`<td>Phone</td><td class="px-4 py-2 font-medium whitespace-nowrap">4158675309</td>`, "{\n            \"name\": \"phone\",\n            \"value\": \"4158675309\"}",
 	} {
 		checkGone(t, r, text, phone...)

@@ -18,9 +18,9 @@ var meanings = func() map[string]meaning {
 	byWord := map[string]meaning{}
 	for m, words := range map[meaning]string{
 		meansPassword: "password passwd passphrase passcode",
-		meansSecret: `pwd secret apikey passwort kennwort wachtwoord contraseña senha hasło пароль
+		meansSecret: `pwd secret apikey authorization passwort kennwort wachtwoord contraseña senha hasło пароль
 			密码 密碼 口令 密钥 秘钥 金鑰 令牌 パスワード 暗証番号 トークン 비밀번호 암호`,
-		meansPass:  "pass passe",
+		meansPass:  "pass passe pw",
 		meansToken: "token key auth credential credentials",
 		meansPhone: "phone mobile 电话 手机 電話",
 	} {

@@ -82,12 +82,17 @@ func (n number) search(found []Finding, whole bool) []Finding {
 			continue
 		}
 		for from := range n.groups {
-			if before := byteAt(n.text, n.groups[from].start-1); from > 0 && before != ' ' && before != '(' {
+			before := byteAt(n.text, n.groups[from].start-1)
+			if from > 0 && before != ' ' && before != '(' && before != '/' {
 				continue
 			}
 			for to := len(n.groups); to > from; to-- {
 				part := n.part(from, to)
-				if count := part.count(); to < len(n.groups) && n.text[part.end()] != ' ' || cardsOnly && count != 15 && count != 16 {
+				if count := part.count(); cardsOnly && count != 15 && count != 16 {
+					continue
+				}
+				touches := from > 0 && before == '/' || to < len(n.groups) && n.text[part.end()] != ' '
+				if touches && !part.standsApart(cardsOnly) {
 					continue
 				}
 				f := part.classify(whole && to-from == len(n.groups))
@@ -102,6 +107,17 @@ func (n number) search(found []Finding, whole bool) []Finding {
 		}
 	}
 	return found
+}
+
+// standsApart reports whether a part is a number of its own although no space
+// sets it off, as in 4111111111111111-123 and 415-555-0132/415-555-0133.
+func (n number) standsApart(asCard bool) bool {
+	if asCard && len(n.groups) == 1 {
+		return true
+	}
+	after := byteAt(n.text, n.end())
+	formed := n.isPrintedLikeACard() || n.isNorthAmerican()
+	return formed && after != '-' && after != '.' && !strings.Contains(n.written(), "/")
 }
 
 var separators = [...]string{" ", "-", ".", "/", ")", ") ", ")-", "(", " (", "-(", " - "}
@@ -143,7 +159,7 @@ func endsInHex(text string, end int) bool {
 }
 
 func (n number) classify(whole bool) Finding {
-	start, end, count := n.start(), n.end(), n.count()
+	start, end, count := n.startWithLabel(), n.end(), n.count()
 	switch {
 	case count < minPhone || count > maxCard || inWord(n.text, start, end):
 	case n.isCard(count):

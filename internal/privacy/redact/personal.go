@@ -1,6 +1,8 @@
 package redact
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"net/netip"
 	"strings"
 	"unicode"
@@ -14,11 +16,8 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 	var room [maxGroups]group
 	var password Finding // the last one in a URL
 	scattered := 0       // the end of the digits that scatteredAt has seen
-	for i := 0; i < len(text); i++ {
+	for i := nextPersonal(text, 0); i < len(text); {
 		c := text[i]
-		if !startsPersonal[c] {
-			continue
-		}
 		var f Finding
 		next := i + 1
 		switch {
@@ -43,9 +42,24 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 		if f.End > f.Start {
 			found = append(found, f)
 		}
-		i = next - 1
+		i = nextPersonal(text, next)
 	}
 	return found
+}
+
+// nextPersonal returns the place of the next byte of startsPersonal, or the text's length.
+func nextPersonal(text string, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		// Eight bytes at a time, as in fold. The colon follows the digits.
+		word := binary.LittleEndian.Uint64([]byte(text[i : i+8]))
+		if starts := within(word, '0', ':') | within(word, '@', '@'); starts != 0 {
+			return i + bits.TrailingZeros64(starts)/8
+		}
+	}
+	for i < len(text) && !startsPersonal[text[i]] {
+		i++
+	}
+	return i
 }
 
 var (

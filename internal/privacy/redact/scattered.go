@@ -14,11 +14,12 @@ const (
 	plainJoint  joint = iota // a separator that people use, as it is
 	markedJoint              // the same, or nothing, with emphasis or inline tags around it
 	oddJoint                 // other punctuation or spacing, or the edge of a cell
-	listJoint                // a comma or a new line, which mostly part two numbers
+	listJoint                // a comma, a colon or a new line, which mostly part two numbers
 )
 
 var (
-	jointSet   = setOf(" \t\r\n-./()[]*_~`|+,\\")
+	jointSet   = setOf(" \t\r\n-./()[]*_~`|+,:'\\")
+	raisedDots = []string{"·", "•", "・"}
 	inlineTags = wordSet("a b i u s em strong span code tt font mark small big wbr nobr bdi kbd")
 )
 
@@ -59,7 +60,9 @@ func jointAt(text string, from int) (kind joint, reads string, next int) {
 	usual := slices.Index(separators[:], written)
 	operator := size == 0 && next-from == 1 || kind == markedJoint && strings.Contains(text[from:next], " * ")
 	switch {
-	case strings.ContainsAny(written, ",\n"):
+	case slices.Contains(raisedDots, text[from:next]):
+		return markedJoint, ".", next
+	case strings.ContainsAny(written, ",:'\n"):
 		return listJoint, " ", next
 	case kind == oddJoint, operator, size > 0 && usual < 0:
 		return oddJoint, " ", next

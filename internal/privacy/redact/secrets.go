@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/coregx/ahocorasick"
 )
 
 // secretRule is a regular expression that runs only around its keywords.
@@ -48,7 +46,7 @@ func (r *secretRule) compile() {
 
 type secretRules struct {
 	all       []*secretRule
-	keywords  *ahocorasick.Automaton
+	keywords  *keywordIndex
 	byKeyword [][]int
 	names     []string // by keyword: itself, if it is a word of meanings
 
@@ -62,12 +60,13 @@ var loadSecretRules = sync.OnceValues(func() (*secretRules, error) {
 		return nil, fmt.Errorf("the built-in secret rules: %w", err)
 	}
 	s := &secretRules{all: append(ownRules(), maintained...)}
-	builder, ids := ahocorasick.NewBuilder(), map[string]int{}
+	var keywords []string
+	ids := map[string]int{}
 	idOf := func(keyword string) int {
 		if _, known := ids[keyword]; !known {
 			ids[keyword] = len(s.byKeyword)
 			s.byKeyword, s.names = append(s.byKeyword, nil), append(s.names, "")
-			builder.AddPattern([]byte(keyword))
+			keywords = append(keywords, keyword)
 		}
 		return ids[keyword]
 	}
@@ -84,8 +83,8 @@ var loadSecretRules = sync.OnceValues(func() (*secretRules, error) {
 		id := idOf(word)
 		s.names[id] = word
 	}
-	s.keywords, err = builder.Build()
-	return s, err
+	s.keywords = newKeywordIndex(keywords)
+	return s, nil
 })
 
 // How far around a keyword a rule looks. The window grows to hold a whole token.
@@ -100,20 +99,16 @@ var tokenSet = setOf(letterChars + digitChars + "+/=_.~-")
 
 func (s *secretRules) find(text string, lower []byte) []Finding {
 	found := findPrivateKeys(text, len(text))
-	hits := s.keywords.FindAllOverlapping(lower)
-	if len(hits) == 0 {
-		return found
-	}
 	var room [256]int32                                        // spares most texts an allocation
 	searched := append(room[:0], make([]int32, len(s.all))...) // by rule: a keyword before this has had its window
 	labelled := labelledValues{text: text, generic: s.generic}
-	for _, hit := range hits {
-		if word := s.names[hit.PatternID]; word != "" {
-			found = labelled.at(found, word, hit.Start)
+	for hit := range s.keywords.in(lower) {
+		if word := s.names[hit.id]; word != "" {
+			found = labelled.at(found, word, hit.start)
 		}
-		for _, i := range s.byKeyword[hit.PatternID] {
+		for _, i := range s.byKeyword[hit.id] {
 			rule := s.all[i]
-			if hit.Start < int(searched[i]) || s.withoutGeneric && rule == s.generic {
+			if hit.start < int(searched[i]) || s.withoutGeneric && rule == s.generic {
 				continue
 			}
 			rule.compile()
@@ -121,7 +116,7 @@ func (s *secretRules) find(text string, lower []byte) []Finding {
 			switch {
 			case rule.anchored:
 				found, done = rule.findAt(found, text, hit)
-			case rule.word && hit.Len() <= len("test_"): // a longer keyword may be the vendor's name, nearby
+			case rule.word && hit.end-hit.start <= len("test_"): // a longer keyword may be the vendor's name, nearby
 				found, done = rule.findInWord(found, text, hit)
 			default:
 				found, done = rule.findAround(found, text, hit)
@@ -132,17 +127,17 @@ func (s *secretRules) find(text string, lower []byte) []Finding {
 	return found
 }
 
-func (r *secretRule) findAt(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
-	if r.labelled && !r.loose && !couldAssign(text, hit.End) || !r.gate.in(text[hit.Start:min(len(text), hit.End+labelReach+r.gate.length)]) {
+func (r *secretRule) findAt(found []Finding, text string, hit hit) ([]Finding, int) {
+	if r.labelled && !r.loose && !couldAssign(text, hit.end) || !r.gate.in(text[hit.start:min(len(text), hit.end+labelReach+r.gate.length)]) {
 		return found, 0
 	}
-	window := text[hit.Start:min(len(text), hit.Start+maxSecret)]
+	window := text[hit.start:min(len(text), hit.start+maxSecret)]
 	m := r.re.FindStringSubmatchIndex(window)
 	if m == nil {
 		return found, 0
 	}
 	// Only a long match is passed over, since a short one that was refused may hold another.
-	return r.judge(found, text, hit.Start, m), hit.Start + max(0, m[1]-windowAfter)
+	return r.judge(found, text, hit.start, m), hit.start + max(0, m[1]-windowAfter)
 }
 
 // couldAssign spares the expression the many labels that have no value after them.
@@ -151,8 +146,8 @@ func couldAssign(text string, from int) bool {
 	return strings.ContainsAny(near, "=:>,|") || strings.Contains(near, " is ") || strings.Contains(near, " was ")
 }
 
-func (r *secretRule) findInWord(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
-	start, end := r.gate.set.before(text, hit.Start, maxSecret), r.gate.set.after(text, hit.Start)
+func (r *secretRule) findInWord(found []Finding, text string, hit hit) ([]Finding, int) {
+	start, end := r.gate.set.before(text, hit.start, maxSecret), r.gate.set.after(text, hit.start)
 	if end-start >= r.gate.length {
 		found = r.findAll(found, text, max(0, start-1), min(len(text), end+1))
 	}
@@ -166,9 +161,9 @@ func (r *secretRule) findAll(found []Finding, text string, start, end int) []Fin
 	return found
 }
 
-func (r *secretRule) findAround(found []Finding, text string, hit ahocorasick.Match) ([]Finding, int) {
-	start := tokenSet.before(text, max(0, hit.Start-windowBefore), windowAfter)
-	end := min(len(text), hit.End+windowAfter)
+func (r *secretRule) findAround(found []Finding, text string, hit hit) ([]Finding, int) {
+	start := tokenSet.before(text, max(0, hit.start-windowBefore), windowAfter)
+	end := min(len(text), hit.end+windowAfter)
 	if !r.gate.in(text[start:min(len(text), end+r.gate.length)]) {
 		return found, 0
 	}

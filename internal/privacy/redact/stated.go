@@ -25,7 +25,7 @@ func (s statement) secret() string {
 		return "" // in "password=" + x + "&", the quotes are around code
 	}
 	expansion := strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "{{") || strings.HasPrefix(value, "${")
-	if isPlaceholder(value) || !s.quoted() && (len(value) < minStated || expansion) {
+	if isPlaceholder(value) || value == "!!str" || !s.quoted() && (len(value) < minStated || expansion) {
 		return ""
 	}
 	return value

@@ -161,20 +161,24 @@ func (v view) move(found []Finding, sides func(mark) (from, to int)) []Finding {
 
 const highBits = 0x8080808080808080
 
+// within sets the high bit of each of eight bytes that is in a range of ASCII.
+// The additions set it from the first up, and past the last.
+func within(word, first, last uint64) uint64 {
+	const ones = 0x0101010101010101
+	low := word &^ highBits
+	return (low + (0x80-first)*ones) &^ (low + (0x7f-last)*ones) &^ word & highBits
+}
+
 // fold lowers letters. Every byte keeps its place.
 func fold(text string) []byte {
-	const ones, highs = 0x0101010101010101, highBits
 	out := append(make([]byte, 0, len(text)+8), text...)
 	var seen uint64
 	for i := 0; i < len(out); i += 8 {
-		// Eight bytes at a time: the additions set the high bit from 'A' up, and past 'Z'.
 		word := binary.LittleEndian.Uint64(out[i : i+8])
-		low := word &^ highs
-		capitals := (low + (0x80-'A')*ones) &^ (low + (0x7f-'Z')*ones) &^ word & highs
-		binary.LittleEndian.PutUint64(out[i:i+8], word|capitals>>2)
+		binary.LittleEndian.PutUint64(out[i:i+8], word|within(word, 'A', 'Z')>>2)
 		seen |= word
 	}
-	if seen&highs == 0 {
+	if seen&highBits == 0 {
 		return out
 	}
 	for i, r := range text {
