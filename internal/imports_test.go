@@ -23,7 +23,7 @@ var layers = []string{
 	"workload",
 	"server inspect corpus trace/synth",
 	"timed evaluate",
-	"rundir replayflag timed/markers",
+	"rundir replayflag timed/markers crosscheck",
 	"report compare trace/export",
 	"replay",
 	"capacity",

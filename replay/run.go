@@ -7,11 +7,13 @@ import (
 	"path"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/crosscheck"
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/internal/timed/markers"
+	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay/result"
@@ -29,6 +31,8 @@ type run struct {
 	evidence  evaluate.Evidence
 	completed int
 	priming   *plan.Priming
+	sizing    *workload.Sizing
+	recording *crosscheck.Recording
 	hopeless  func(*result.Row) bool // under --fail-fast
 	cutShort  bool                   // no further repeat may start
 
@@ -110,8 +114,8 @@ func (r *run) fitToTarget(ctx context.Context) (err error) {
 	if err := r.forgoMarkers(); err != nil {
 		return err
 	}
-	sizing := r.workload.SizeFor(r.target.renderings)
-	r.plan = r.newPlan(r.target.Target, r.schedule.Sized(sizing), salt)
+	r.sizing = r.workload.SizeFor(r.target.renderings)
+	r.plan = r.newPlan(r.target.Target, r.schedule.Sized(r.sizing), salt)
 	r.planPriming()
 	return nil
 }
@@ -144,7 +148,7 @@ func (r *run) runOnce(ctx context.Context) error {
 
 	outcome, err := r.measure(ctx, ro, requests)
 	if err == nil {
-		err = r.finishRows(outcome)
+		err = r.finishRows(ctx, outcome, firstRow)
 	}
 	if err != nil {
 		r.rows.Truncate(firstRow)
@@ -227,12 +231,13 @@ func (r *run) measure(ctx context.Context, ro *timed.Roster, requests int) (*tim
 }
 
 // finishRows does the work that must not compete with the clock.
-func (r *run) finishRows(outcome *timed.Outcome) error {
+func (r *run) finishRows(ctx context.Context, outcome *timed.Outcome, firstRow int) error {
 	defer r.log.Follow(func() string { return "working out the results" })()
 	outcome.FileUnsent()
 	markers.Mark(r.rows, outcome, markers.Cache{
 		Primed: r.priming.For(r.plan).Prefixes, BlockSize: r.target.Block(),
 		Unknown: r.cfg.Cache == plan.CacheKeep && !r.cfg.ResetCache,
 	})
+	r.checkCounts(ctx, outcome, firstRow)
 	return r.collectReplies(outcome.Answers)
 }

@@ -54,7 +54,7 @@ func capacityCommand() *cli.Command {
 		UsageText:   "tokentape capacity TRACE... --target URL --slo 'ttft.p95<2s' [options]",
 		Description: traceHelp + "\nEach step is a replay of the whole selection. The exit code is 3 if none passes.",
 		Flags: append(flagsOf(capacitySections(&capacity.Options{})), runOutFlag(),
-			switchFlag("dry-run", "", "say how long the search would take, and contact no server"), forceFlag(), jsonFlag()),
+			switchFlag("dry-run", "", "say how long the search would take, and contact no server"), requireFaithfulFlag(), forceFlag(), jsonFlag()),
 		Action: runCapacity,
 	}
 }
@@ -82,17 +82,17 @@ func runCapacity(c *cli.Context) error {
 	}
 	result.Warnings = warnings.forSummary(c, result.Warnings)
 	unshown := show(c, result, capacity.Text)
-	return cmp.Or(err, unshown, checkSearch(result))
+	return cmp.Or(err, unshown, checkSearch(c, result))
 }
 
-func checkSearch(r *capacity.Result) error {
+func checkSearch(c *cli.Context, r *capacity.Result) error {
 	switch {
 	case r.Interrupted:
 		return exitError{errors.New("the search ended early"), exitCheckFailed}
 	case r.HighestPass == nil:
 		return exitError{errors.New("no load met the objectives"), exitCheckFailed}
 	}
-	return nil
+	return checkFaithful(c, r.Fidelity)
 }
 
 func toDemand(o *capacity.Options) func(string) error {

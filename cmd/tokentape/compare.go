@@ -45,7 +45,7 @@ func compareCommand() *cli.Command {
 		Description: "BASE and NEW are run directories of one trace; BASE can also be that trace.\n" +
 			"The verdict is pass, fail or inconclusive, and the exit code is 3 unless it is pass.",
 		Flags: append(flagsOf(compareSections(&compare.Options{})),
-			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), skipBadFlag(), forceFlag(), jsonFlag()),
+			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), requireFaithfulFlag(), skipBadFlag(), forceFlag(), jsonFlag()),
 		Action: runCompare,
 	}
 }
@@ -80,7 +80,7 @@ func runCompare(c *cli.Context) error {
 	if err == nil && result.Verdict != compare.Pass {
 		err = exitError{errors.New("the verdict is " + result.Verdict), exitCheckFailed}
 	}
-	return err
+	return cmp.Or(err, checkFaithful(c, result.Fidelity))
 }
 
 func writeComparison(c *cli.Context, result *compare.Result) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/replay"
@@ -25,7 +26,7 @@ func replayCommand() *cli.Command {
 		Flags: append(flagsOf(append(replaySections(&replay.Config{}, 0), replySection(&replyOptions{}), shardSection(&replay.Config{}, &shardOptions{}))),
 			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
-			forceFlag(), jsonFlag()),
+			requireFaithfulFlag(), forceFlag(), jsonFlag()),
 		Action: runReplay,
 	}
 }
@@ -75,7 +76,7 @@ func showRun(c *cli.Context, result *replay.Result, err error) error {
 		result.Contract.Output.Dir = "" // they are not there, and the error says why
 	}
 	unshown := show(c, result, report.Text)
-	return cmp.Or(err, unshown, checkRun(result))
+	return cmp.Or(err, unshown, checkRun(c, result))
 }
 
 func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (err error) {
@@ -92,12 +93,23 @@ func readReplayConfig(c *cli.Context, cfg *replay.Config, sections []section) (e
 	return err
 }
 
-func checkRun(r *replay.Result) error {
+func checkRun(c *cli.Context, r *replay.Result) error {
 	switch {
 	case !r.Valid:
 		return exitError{errors.New("the run is invalid: " + r.InvalidReasons[0]), exitCheckFailed}
 	case !r.Passed():
 		return exitError{errors.New("the run missed its objectives"), exitCheckFailed}
+	}
+	return checkFaithful(c, evaluate.FaithfulnessOf(r))
+}
+
+func requireFaithfulFlag() cli.Flag {
+	return switchFlag("require-faithful", "", "exit with 3 unless the server is known to have got the recorded work")
+}
+
+func checkFaithful(c *cli.Context, f evaluate.Faithfulness) error {
+	if objection := f.Objection(); objection != "" && c.Bool("require-faithful") {
+		return exitError{errors.New(objection), exitCheckFailed}
 	}
 	return nil
 }

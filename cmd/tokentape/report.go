@@ -23,7 +23,7 @@ func reportCommand() *cli.Command {
 		Description: "A folder of shards stands for all of them.\nThe exit code is 3 if the run is invalid or missed an --slo, or the search found no load.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "out", Usage: "write a copy, or the merged run, to this `FOLDER`"},
-			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), forceFlag(), jsonFlag(),
+			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), requireFaithfulFlag(), forceFlag(), jsonFlag(),
 		},
 		Action: runReport,
 	}
@@ -102,7 +102,7 @@ func finishReport(c *cli.Context, record *result.Record, rows *rowtable.Table, p
 		return err
 	}
 	if c.String("vllm-bench") == "-" {
-		return checkRun(record)
+		return checkRun(c, record)
 	}
 	return showRun(c, record, nil)
 }
@@ -126,5 +126,5 @@ func reportCapacity(c *cli.Context, from *storage.Folder, to *rundir.Staged, cop
 		return err
 	}
 	warnAll(c.App.ErrWriter, lacking)
-	return cmp.Or(show(c, result, capacity.Text), checkSearch(result))
+	return cmp.Or(show(c, result, capacity.Text), checkSearch(c, result))
 }

@@ -49,7 +49,7 @@ func (r *Result) answer() string {
 		subject = "This simulated deployment"
 	}
 	if r.HighestPass == nil {
-		return subject + " passed at no load that was tried."
+		return subject + " passed at no load that was tried." + r.Fidelity.Caveat()
 	}
 	load := Describe(r.By, *r.HighestPass)
 	if r.By == ByUsers {
@@ -64,7 +64,7 @@ func (r *Result) answer() string {
 	if r.LowestFail == nil || r.GeneratorLimited {
 		load = "at least " + load
 	}
-	return fmt.Sprintf("%s holds %s within its objectives.", subject, load)
+	return fmt.Sprintf("%s holds %s within its objectives.", subject, load) + r.Fidelity.Caveat()
 }
 
 func (r *Result) load(v *float64) string {
@@ -97,6 +97,7 @@ func (r *Result) facts() (facts document.Facts) {
 	facts.Add("Highest pass", "%s", r.load(r.HighestPass))
 	facts.Add("Lowest fail", "%s", r.load(r.LowestFail))
 	facts.Add("What failed", "%s", strings.Join(r.WhatFailed, ", "))
+	facts.Add("Faithful", "%s", r.Fidelity.Summary())
 	if k := r.Knee; k != nil {
 		facts.Add("Knee", "%s, with %s requests open on average", r.load(&k.Load), words.Number(&k.Concurrency))
 	}
@@ -183,7 +184,7 @@ func (r *Result) document() *document.Document {
 	switch {
 	case r.HighestPass == nil:
 		d.Tone = document.Bad
-	case r.TooShort || r.GeneratorLimited || r.Interrupted || r.LowestFail == nil:
+	case r.TooShort || r.GeneratorLimited || r.Interrupted || r.LowestFail == nil || len(r.Fidelity.UnfaithfulReasons) > 0:
 		d.Tone = document.Unsure
 	}
 	conclusions := []string{r.answer()}

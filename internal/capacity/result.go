@@ -47,6 +47,9 @@ type Result struct {
 	Interrupted      bool     `json:"interrupted"`
 	Warnings         []string `json:"warnings"`
 
+	// Fidelity is the verdict on the step that the answer rests on.
+	Fidelity evaluate.Faithfulness `json:"fidelity"`
+
 	Objectives []string        `json:"objectives"`
 	Contract   result.Contract `json:"contract"` // of the step that the answer rests on
 	Baseline   *Step           `json:"baseline"` // one request at a time
@@ -179,6 +182,7 @@ func (r *Result) conclude(o Options) {
 		r.plan(o, pass)
 		r.checkLength(pass)
 	}
+	r.Fidelity = evaluate.FaithfulnessOf(cmp.Or(pass, fail, &r.Steps[0]).record)
 	if decisive := cmp.Or(pass, fail); decisive != nil {
 		for _, warning := range decisive.record.Warnings {
 			r.warnf("%s", warning)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -34,6 +35,8 @@ type Result struct {
 	Simulated   bool         `json:"simulated"`
 	// BatchingUntested is set if the new side's requests hardly ever overlapped.
 	BatchingUntested bool `json:"batching_untested"`
+	// Fidelity is the verdict on the runs. A recording is faithful to itself.
+	Fidelity evaluate.Faithfulness `json:"fidelity"`
 
 	Base Overview `json:"base"`
 	New  Overview `json:"new"`
@@ -76,6 +79,7 @@ func Compare(base, next *Side, o Options) (*Result, error) {
 		Simulated: base.Record.Contract.Deployment.Simulated || next.Record.Contract.Deployment.Simulated,
 		Base:      base.overview(), New: next.overview(), Notes: []string{},
 	}
+	r.Fidelity = evaluate.Both(base.faithfulness(), next.faithfulness(), "BASE", "NEW")
 	pairs, shared := r.pairUp(base, next)
 	r.findDifferences(base, next, o.Expected)
 	r.measure(pairs, o.Gates)

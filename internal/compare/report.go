@@ -52,7 +52,7 @@ func (r *Result) Headline() string {
 	if r.Simulated {
 		text += " The figures are simulated."
 	}
-	return text
+	return text + r.Fidelity.Caveat()
 }
 
 // Of some twenty intervals, one or two exclude zero by chance, so the headline
@@ -120,6 +120,7 @@ func (r *Result) sections() []document.Section {
 	sides.Add("Base", "%s, %s", r.Base.Name, words.Some(r.Base.Repeats, "run"))
 	sides.Add("New", "%s, %s", r.New.Name, words.Some(r.New.Repeats, "run"))
 	sides.Add("Pairs", "%s completed on both sides", words.Some(r.Pairs, "request"))
+	sides.Add("Faithful", "%s", r.Fidelity.Summary())
 
 	var differences, gates document.Facts
 	for _, d := range r.Differences {
@@ -215,7 +216,8 @@ func JUnit(w io.Writer, r *Result) error {
 		Tests    int        `xml:"tests,attr"`
 		Failures int        `xml:"failures,attr"`
 		Cases    []testcase `xml:"testcase"`
-	}{Name: "tokentape compare", Tests: len(r.Gates)}
+		Output   string     `xml:"system-out,omitempty"`
+	}{Name: "tokentape compare", Tests: len(r.Gates), Output: strings.TrimSpace(r.Fidelity.Caveat())}
 	for _, g := range r.Gates {
 		c := testcase{Name: g.Gate, Class: "tokentape.compare"}
 		if g.Verdict != Pass {

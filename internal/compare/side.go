@@ -85,3 +85,10 @@ func (s *Side) overview() Overview {
 		CachedShare: r.Fidelity.Cache.ObservedShare, Attribution: r.Attribution, Scores: r.Scores,
 	}
 }
+
+func (s *Side) faithfulness() evaluate.Faithfulness {
+	if s.recorded {
+		return evaluate.Faithfulness{Faithful: new(true)}
+	}
+	return evaluate.FaithfulnessOf(s.Record)
+}

@@ -23,6 +23,7 @@ type Evidence struct {
 	// Unfaithful are ways in which the server is known to have got other work than was
 	// recorded. Each says what differs, by how much, and whether that is easier or harder.
 	Unfaithful []string
+	Basis      result.Basis
 }
 
 // Run computes a run's record. If the table fails, the record is invalid and
@@ -32,6 +33,7 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 	if size := contract.Deployment.BlockSize; size != nil {
 		block = *size
 	}
+	block = max(block, seen.Basis.BlockSize)
 	summary, repeats := summarize(rows)
 	r := review{&result.Record{
 		V:              result.Version,
@@ -46,16 +48,16 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 		Scores:         append([]result.Score{}, seen.Scores...),
 	}}
 	hits, queries := seen.Server.PrefixHits, seen.Server.PrefixQueries
-	if hits != nil && queries != nil && contract.Output.Shard == nil {
+	if hits != nil && queries != nil && contract.Output.Shard == nil && seen.Basis.SetAside == "" {
 		r.Fidelity.Cache.Metrics = &result.CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
 	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
 	r.checkEnding()
 	r.checkGenerator()
 	r.checkBatching(objectives)
-	r.checkCache(rows)
+	r.checkCache(rows, seen.Basis.SetAside)
 	r.checkTokens(rows)
-	r.checkFaithful(seen)
+	r.checkFaithful(rows, seen)
 	r.checkStreams()
 	r.attribute(rows)
 	if err := rows.Err(); err != nil {
@@ -128,7 +130,11 @@ func (r review) checkGenerator() {
 	}
 }
 
-func (r review) checkCache(rows *rowtable.Table) {
+func (r review) checkCache(rows *rowtable.Table, setAside string) {
+	if setAside != "" {
+		r.warnf("%s, so its cached counts are set aside and the figures go by the expected ones", setAside)
+		return
+	}
 	c, state := &r.Fidelity.Cache, r.Contract.Load.Cache
 	if c.ExcessRequests > 0 {
 		r.invalidf("%s hit the cache for %d more tokens than --cache %s can explain, so the server was warmer than declared",

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -101,6 +102,7 @@ func markerName(s *result.Summary, marker string) string {
 // fidelityFacts say how closely the replay followed the recording.
 func fidelityFacts(r *result.Record) (facts document.Facts) {
 	f := &r.Fidelity
+	facts.Add("Faithful", "%s", evaluate.FaithfulnessOf(r).Summary())
 	source := "recorded"
 	if s := r.Contract.Workload.Selection; s.Scaled() {
 		source = fmt.Sprintf("planned (the recorded lengths scaled %.4gx)", s.ScaleLengths)

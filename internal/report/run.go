@@ -47,6 +47,8 @@ func Run(r *result.Record, rows *rowtable.Table) (*document.Document, error) {
 	d := &document.Document{Title: "tokentape replay: " + evaluate.DescribeLoad(r.Contract.Load, r.Contract.Workload), Tone: document.Good, Verdict: verdict(r)}
 	if !r.Passed() {
 		d.Tone = document.Bad
+	} else if len(r.Fidelity.UnfaithfulReasons) > 0 {
+		d.Tone = document.Unsure
 	}
 	d.Reasons = sentences(slices.Concat(r.InvalidReasons, missed(r.Objectives)))
 	if n := len(r.Warnings); n > 0 {

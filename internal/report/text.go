@@ -56,7 +56,7 @@ func verdict(r *result.Record) string {
 	if r.Contract.Deployment.Simulated {
 		text += "; its figures are simulated"
 	}
-	return text + "."
+	return text + "." + evaluate.FaithfulnessOf(r).Caveat()
 }
 
 // shortfall counts the requests that the figures leave out, but for those that

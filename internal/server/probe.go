@@ -201,3 +201,26 @@ func (p Prober) cache(ctx context.Context) (Cache, error) {
 	}
 	return cache, nil
 }
+
+// Overclaims reports whether the server calls most of a prompt cached that it cannot
+// have seen. The length matters to a router that has only long ones prefilled elsewhere.
+func (p Prober) Overclaims(ctx context.Context, tokens int) bool {
+	usage, err := p.send(ctx, p.prompt(tokens*9/10, rand.Uint64()), api.Fields{})
+	return err == nil && usage.Prompt != nil && usage.Cached != nil && *usage.Cached > *usage.Prompt-tokens/2
+}
+
+// HasBlocks reports whether a repeated prompt hits in whole blocks of a size, and so
+// leaves much of itself out. The prompt has no more tokens than the server is known to take.
+func (p Prober) HasBlocks(ctx context.Context, size, longest int) bool {
+	words, seed := min(longest*9/10, size*7/4), rand.Uint64()
+	_, err := p.send(ctx, p.prompt(words, seed), api.Fields{})
+	if err != nil {
+		return false
+	}
+	usage, err := p.send(ctx, p.prompt(words, seed), api.Fields{})
+	if err != nil || usage.Prompt == nil {
+		return false
+	}
+	hit := *cmp.Or(usage.Cached, new(0))
+	return hit == (*usage.Prompt-1)/size*size && *usage.Prompt-hit > 16
+}

@@ -73,6 +73,9 @@ func (r *Request) Predictable() bool {
 // Path returns the path of a variant of a request that has a body.
 func (r *Request) Path(v Variant) Path {
 	passages := r.layout(v)
+	if r.rendering.hoists {
+		hoistSystems(passages)
+	}
 	path := make(Path, 0, len(passages)+4)
 	var at Step
 	for _, p := range passages {

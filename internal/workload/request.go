@@ -57,6 +57,7 @@ type Request struct {
 	Prompts         int // that the server sees in it
 	Replies         int
 	Constrained     bool
+	SkipsCache      bool // the server computes its whole prompt, whatever it holds
 	Markable        bool // a salt can be written into the prompt
 
 	workload   *Workload
@@ -135,6 +136,7 @@ func (r *Request) describe(body *api.Request) {
 	r.Messages, r.Limit = len(body.Messages), body.MaxTokens
 	r.Replies, r.Constrained = body.Replies(), body.Constrained()
 	r.Prompts, r.Markable, r.truncateAt = body.Prompts(), true, body.TruncateAt()
+	r.SkipsCache = skipsCache(body)
 	remote, lost := r.Text && body.Remote, false
 	for _, m := range body.Messages {
 		for _, p := range m.Parts {

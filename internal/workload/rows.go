@@ -47,15 +47,15 @@ type traits struct {
 	mode, model, class, source, skip, outcome string
 	status, truncateAt, blockSize             int
 
-	stream, text, salted, constrained, markable      bool
-	plainReply, hasMedia, bodiless, hasTTFT, hasTime bool
+	stream, text, salted, constrained, markable, skipsCache bool
+	plainReply, hasMedia, bodiless, hasTTFT, hasTime        bool
 }
 
 func (r *Request) traits() traits {
 	was := &r.Recorded
 	return traits{
 		r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip, was.Outcome, was.Status, r.truncateAt, r.blockSize,
-		r.Stream, r.Text, r.Salted, r.Constrained, r.Markable, r.plainReply, r.hasMedia, r.bodiless, was.TTFTMillis != nil, was.E2EMillis != nil,
+		r.Stream, r.Text, r.Salted, r.Constrained, r.Markable, r.SkipsCache, r.plainReply, r.hasMedia, r.bodiless, was.TTFTMillis != nil, was.E2EMillis != nil,
 	}
 }
 
@@ -127,6 +127,7 @@ func (w *Workload) fetch(i int, into *fetched) *Request {
 	r.workload, r.Index, r.record, r.last = w, i, i+row.Int(requestGapsBefore), partID(row.Uint(requestLast))
 	r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip = t.api, t.template, t.mode, t.model, t.class, t.source, t.skip
 	r.Stream, r.Text, r.Salted, r.Constrained, r.Markable = t.stream, t.text, t.salted, t.constrained, t.markable
+	r.SkipsCache = t.skipsCache
 	r.plainReply, r.hasMedia, r.bodiless, r.truncateAt, r.blockSize = t.plainReply, t.hasMedia, t.bodiless, t.truncateAt, t.blockSize
 
 	binary.BigEndian.PutUint64(r.ID[:], row.Uint(requestIDHigh))

@@ -73,6 +73,7 @@ type Rendering struct {
 	cost    [kinds]int
 	dropped [kinds]bool          // the template leaves such text out
 	images  map[picture.Size]int // tokens
+	hoists  bool                 // a later system message is joined to the first
 }
 
 // Calibrate learns from a server how it renders the template. Each kind of text
@@ -105,6 +106,9 @@ func (t *Template) Calibrate(count Counter, seed uint64) (r Rendering, warnings 
 			warnings = append(warnings, fmt.Sprintf("%d filler words are %d tokens on the target, so prompt lengths will be off", probeWords-1, grew))
 		}
 		r.cost[k] = counts[0] - r.predict(t.probe(k, 1, seed))
+		if k == kindSystem && t.API == api.Messages {
+			r.hoists = r.cost[k] <= 1 // too little for a header of its own
+		}
 		if k == kindUser {
 			r.cost[kindOpening] -= r.cost[kindUser] // the opening's probe held one
 		}

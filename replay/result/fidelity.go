@@ -10,6 +10,10 @@ type Fidelity struct {
 	// UnfaithfulReasons says, in words for people, what differs, by how much, and
 	// whether that made the test easier or harder than the real traffic.
 	UnfaithfulReasons []string `json:"unfaithful_reasons"`
+	// UnknownReasons says, in words for people, why Faithful is nil.
+	UnknownReasons []string `json:"unknown_reasons"`
+	// Basis is what the verdict rests on beside the rows.
+	Basis Basis `json:"basis"`
 
 	// PromptTokens compares the lengths of the prompts.
 	PromptTokens TokenFidelity `json:"prompt_tokens"`
@@ -21,6 +25,37 @@ type Fidelity struct {
 	Cache CacheFidelity `json:"cache"`
 	// Turns says how the later turns of sessions were sent.
 	Turns TurnFidelity `json:"turns"`
+}
+
+// Basis is what came of holding the completed requests' cached counts against the
+// recording's, and against what their prompts share.
+type Basis struct {
+	// CheckedTokens is the prompt tokens of the requests whose hits were compared.
+	CheckedTokens int `json:"checked_tokens"`
+	// LiteralTokens is those of the others whose text or block ids are in the trace,
+	// so that what they share needs no check.
+	LiteralTokens int `json:"literal_tokens"`
+	// UncheckedTokens is those of the requests that lack a count to compare.
+	UncheckedTokens int `json:"unchecked_tokens"`
+	// Unchecked says why they do.
+	Unchecked string `json:"unchecked,omitempty"`
+
+	// UnexplainedTokens is by how many hits the replay exceeds the recording, or if
+	// negative falls short of it, after all that a setting or another cache explains.
+	UnexplainedTokens int `json:"unexplained_tokens"`
+	// DoubtfulTokens is a further difference, which may or may not be the replay's fault.
+	DoubtfulTokens int `json:"doubtful_tokens"`
+	// Doubt says why that cannot be told.
+	Doubt string `json:"doubt,omitempty"`
+
+	// MarkerTokens is the most that salt markers added to the prompts.
+	MarkerTokens int `json:"marker_tokens"`
+	// PromptDoubt says why the same prompts may have other counts on the target, if they may.
+	PromptDoubt string `json:"prompt_doubt,omitempty"`
+	// SetAside says why the target's cached counts are in no row and no figure, if they are not.
+	SetAside string `json:"set_aside,omitempty"`
+	// BlockSize is that of the target's cache, if its hits showed it to be larger than it told.
+	BlockSize int `json:"block_size,omitempty"`
 }
 
 // TokenFidelity covers the completed, unclipped requests that have both counts;

@@ -107,6 +107,9 @@ func (m *marker) add(sent timed.Sent, row *result.Row) {
 	if sent.Predictable() {
 		p.prompt, p.expected = path.Tokens(), m.served.Match(path.Prompt())
 	}
+	if sent.SkipsCache {
+		p.expected = 0
+	}
 	if sent.Reply != nil {
 		reply := path[len(path)-1].Then(*sent.Reply)
 		reply.Reach = wholePrompt // whoever matched this far matched the whole prompt

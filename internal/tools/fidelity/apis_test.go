@@ -22,6 +22,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/replay"
 )
@@ -90,13 +91,13 @@ func outline(requests []sim.Request) (lines []string) {
 	return lines
 }
 
-func compareRequests(t *testing.T, before, after []sim.Request) {
+func compareRequests(t *testing.T, run *replay.Result, before, after []sim.Request) {
 	t.Helper()
 	want, got := outline(before), outline(after)
 	if len(got) != len(want) {
 		t.Fatalf("%d of %d requests were replayed", len(got), len(want))
 	}
-	c := comparison{requests: len(want)}
+	c := comparison{requests: len(want), counted: run.Fidelity.Basis.CheckedTokens > 0, verdict: evaluate.FaithfulnessOf(run)}
 	var prompt, cached [2]float64
 	for i := range want {
 		if got[i] != want[i] {
@@ -115,7 +116,7 @@ func compareRequests(t *testing.T, before, after []sim.Request) {
 	c.check(t, 2, 3)
 }
 
-func replayAll(t *testing.T, cfg replay.Config) {
+func replayAll(t *testing.T, cfg replay.Config) *replay.Result {
 	t.Helper()
 	result, err := replay.Run(t.Context(), cfg)
 	if err != nil {
@@ -129,6 +130,7 @@ func replayAll(t *testing.T, cfg replay.Config) {
 	if s := result.Summary; s.Failed+s.Skipped > 0 {
 		t.Errorf("%d requests failed and %d were skipped", s.Failed, s.Skipped)
 	}
+	return result
 }
 
 func TestEveryAPIReplaysInEveryMode(t *testing.T) {
@@ -159,8 +161,8 @@ func TestEveryAPIReplaysInEveryMode(t *testing.T) {
 					}
 				}
 
-				replayAll(t, replay.Config{Traces: []string{dir}, Target: target.url, Concurrency: 1})
-				compareRequests(t, before, target.requests())
+				run := replayAll(t, replay.Config{Traces: []string{dir}, Target: target.url, Concurrency: 1})
+				compareRequests(t, run, before, target.requests())
 			})
 		}
 	}
@@ -174,7 +176,9 @@ func TestEveryAPICanBeWarmedUpAndPrimed(t *testing.T) {
 			dir := recordCalls(t, "shape", upstream.url, w.send)
 			for _, cfg := range []replay.Config{{Cache: "warm", Warmup: 2}, {Cache: "hot"}, {Users: 2, SessionMode: "unique"}} {
 				cfg.Traces, cfg.Target, cfg.Concurrency = []string{dir}, newGateway(t, w.cfg).url, 2
-				replayAll(t, cfg)
+				if reasons := replayAll(t, cfg).Fidelity.UnfaithfulReasons; len(reasons) > 0 {
+					t.Errorf("--cache %s --users %g is called unfaithful: %q", cfg.Cache, cfg.Users, reasons)
+				}
 			}
 		})
 	}
@@ -185,8 +189,8 @@ func TestChainsReplayOnAServerWithoutAStore(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			upstream, target := newGateway(t, sim.Config{}), newGateway(t, sim.Config{NoStore: true})
 			dir := recordCalls(t, mode, upstream.url, responsesChain)
-			replayAll(t, replay.Config{Traces: []string{dir}, Target: target.url, Concurrency: 1})
-			compareRequests(t, upstream.requests(), target.requests())
+			run := replayAll(t, replay.Config{Traces: []string{dir}, Target: target.url, Concurrency: 1})
+			compareRequests(t, run, upstream.requests(), target.requests())
 		})
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tokentape/tokentape/capture"
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/replay"
@@ -186,6 +187,8 @@ type comparison struct {
 	requests                     int
 	promptP95                    float64
 	recordedShare, replayedShare float64
+	counted                      bool // the trace has cached counts to check
+	verdict                      evaluate.Faithfulness
 }
 
 // roundTrip records a workload on one simulator and replays it on another.
@@ -226,6 +229,7 @@ func roundTrip(t *testing.T, cfg sim.Config, workload func(*client)) comparison 
 	return comparison{
 		requests: len(errors), promptP95: errors[(len(errors)*95+99)/100-1],
 		recordedShare: 100 * cached[0] / prompt[0], replayedShare: 100 * cached[1] / prompt[1],
+		counted: result.Fidelity.Basis.CheckedTokens > 0, verdict: evaluate.FaithfulnessOf(result),
 	}
 }
 
@@ -236,5 +240,21 @@ func (c comparison) check(t *testing.T, prompt, share float64) {
 		t.Name(), c.requests, c.promptP95, c.recordedShare, c.replayedShare-c.recordedShare)
 	if c.promptP95 > prompt || math.Abs(c.replayedShare-c.recordedShare) > share {
 		t.Errorf("want a prompt error within %g%% and a cached share within %g points", prompt, share)
+	}
+	c.checkVerdict(t)
+}
+
+// checkVerdict holds the run's own verdict against the simulators' counts.
+func (c comparison) checkVerdict(t *testing.T) {
+	t.Helper()
+	off, faithful := math.Abs(c.replayedShare-c.recordedShare), c.verdict.Faithful
+	t.Logf("%s: faithful: %s%s", t.Name(), c.verdict.Summary(), c.verdict.Caveat())
+	switch {
+	case off > 3 && faithful != nil && *faithful:
+		t.Errorf("it is called faithful, and is %.1f points off", off)
+	case off <= 1 && faithful != nil && !*faithful:
+		t.Errorf("it is called unfaithful, and is %.1f points off", off)
+	case off <= 1 && faithful == nil && c.counted:
+		t.Errorf("it has no verdict, and is %.1f points off", off)
 	}
 }

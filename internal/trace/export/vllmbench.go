@@ -43,6 +43,7 @@ func VLLMBench(w io.Writer, r *result.Record, rows *rowtable.Table) error {
 		"output_throughput": s.OutputThroughput, "total_token_throughput": s.TotalTokenThroughput,
 		"rtfx":            nil, // of audio
 		"tokentape_valid": r.Valid, "tokentape_simulated": r.Contract.Deployment.Simulated, "tokentape_cache": load.Cache,
+		"tokentape_faithful": r.Fidelity.Faithful, "tokentape_unfaithful_reasons": strings.Join(r.Fidelity.UnfaithfulReasons, "; "),
 	} {
 		keys[name] = value
 	}

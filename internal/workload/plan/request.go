@@ -79,6 +79,14 @@ func (r *Request) marked() bool {
 	return r.Text && (diverges || salted && r.plan.Target.Salting == workload.SaltMarker)
 }
 
+// MarkerTokens is at most what salt markers add to its prompts.
+func (r *Request) MarkerTokens() int {
+	if !r.marked() {
+		return 0
+	}
+	return workload.MarkerTokens * max(r.Prompts, 1)
+}
+
 // fit sets the output length, and skips or clips the request if it is too long.
 func (r *Request) fit() {
 	prompt, output := r.PromptTokens, r.Limit
