@@ -117,6 +117,7 @@ func (r *run) fitToTarget(ctx context.Context) (err error) {
 	r.sizing = r.workload.SizeFor(r.target.renderings)
 	r.plan = r.newPlan(r.target.Target, r.schedule.Sized(r.sizing), salt)
 	r.planPriming()
+	r.evidence.Unfaithful = append(r.evidence.Unfaithful, r.workload.Unfaithful(r.replayable, r.plan.Natural)...)
 	return nil
 }
 

@@ -122,6 +122,15 @@ func (s *selection) inUse() (templates []*workload.Template, models []string, te
 	return templates, models, text
 }
 
+// replayable yields the scheduled requests that the trace has enough of to send.
+func (s *selection) replayable(yield func(*workload.Request) bool) {
+	for item := range s.schedule.All() {
+		if item.Skip == "" && !yield(item.Request) {
+			return
+		}
+	}
+}
+
 func (s *selection) warnf(format string, args ...any) { s.warn(fmt.Sprintf(format, args...)) }
 
 // warn tells the user now, and keeps the warnings for the record.

@@ -17,9 +17,9 @@ func (r *Request) takeBilling(parts []Part, wholeParts bool) []Part {
 	for _, part := range parts {
 		if strings.HasPrefix(part.Text.Value, BillingPrefix) {
 			if wholeParts {
-				r.Billing, part.Text.Value = part.Text.Value, ""
+				r.Billing.Value, part.Text.Value = part.Text.Value, ""
 			} else {
-				r.Billing, part.Text.Value, _ = strings.Cut(part.Text.Value, "\n")
+				r.Billing.Value, part.Text.Value, _ = strings.Cut(part.Text.Value, "\n")
 			}
 			if part.Text.Value == "" {
 				continue
@@ -32,11 +32,11 @@ func (r *Request) takeBilling(parts []Part, wholeParts bool) []Part {
 
 // billed returns the messages with the block back in its place.
 func (r *Request) billed() []Message {
-	if r.Billing == "" || r.Messages[0].Role != RoleSystem {
+	if r.Billing.Value == "" || r.Messages[0].Role != RoleSystem {
 		return r.Messages
 	}
 	messages := slices.Clone(r.Messages)
 	first := &messages[0]
-	first.Parts, first.Listed = append([]Part{{Text: Text{Value: r.Billing}}}, first.Parts...), true
+	first.Parts, first.Listed = append([]Part{{Text: r.Billing}}, first.Parts...), true
 	return messages
 }

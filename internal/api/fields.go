@@ -154,7 +154,7 @@ var requestFields = []field{
 	{name: "priority", apis: inAll, effect: onScheduling, record: kept(nearest(-maxPriority, maxPriority)), loss: Rescheduled},
 	{name: "cache_prompt", apis: inAll, effect: onScheduling, record: switched},
 	{name: "id_slot", apis: inAll, effect: onScheduling, record: kept(number(-1, 1024))},
-	{name: "routed_dp_rank", aliases: []string{"data_parallel_rank", "disagg_prefill_dp_rank"}, apis: inAll, effect: onScheduling, record: leftOut, loss: Rescheduled},
+	{name: "routed_dp_rank", aliases: []string{"data_parallel_rank", "disagg_prefill_dp_rank", "disagg_local_prefill"}, apis: inAll, effect: onScheduling, record: leftOut, loss: Rescheduled},
 
 	// Sessions. Replay sends ids of its own, as headers.
 	{name: "session_id", apis: inAll, effect: namesSession, record: pseudonym(readSession), removed: whenReplayed},

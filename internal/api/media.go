@@ -69,7 +69,7 @@ func (r *Request) parsePart(v gjson.Result) Part {
 		if !media.Remote {
 			return parseReference(v)
 		}
-	case "text", "input_text", "output_text", "reasoning_text", "summary_text", "thinking", "refusal":
+	case "text", "input_text", "output_text", "reasoning_text", "summary_text", "thinking", "reasoning", "refusal":
 		if !media.Remote {
 			if more {
 				r.omitFromText(v)

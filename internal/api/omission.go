@@ -72,6 +72,9 @@ func SplitPath(path string) (place, name string) {
 	return "", path
 }
 
+// IsArgument reports whether a path is that of one of a chat template's arguments.
+func IsArgument(path string) bool { return strings.HasPrefix(path, atArguments) }
+
 // IsKnown reports whether the table has a field of that path.
 func IsKnown(path string) bool { return len(fieldsByName[path]) > 0 || innerFields[path] != 0 }
 

@@ -30,7 +30,7 @@ type Request struct {
 	Messages []Message
 	Tools    []Tool
 	Sources  []Source
-	Billing  string // see BillingPrefix
+	Billing  Text // see BillingPrefix
 
 	ToolChoice string // "none", "auto", "required", "named" or empty
 	ChosenTool string // for "named"

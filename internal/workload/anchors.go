@@ -157,6 +157,9 @@ func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 		if r.rendering.dropped[p.kind] {
 			continue
 		}
+		if p.kind.isLabel() {
+			return 0, 0, false // the prompts may have parted here, which forks do not show
+		}
 		for _, s := range r.appendSpans(nil, p) {
 			if s.is(markEndsRequest) {
 				return 0, 0, false

@@ -34,6 +34,8 @@ const noParameters = `{"type":"object","properties":{}}`
 
 func arguments(words string) string { return `{"input": "` + words + `"}` }
 
+func billing(words string) string { return api.BillingPrefix + ": " + words }
+
 // Body builds a variant of a request. The caller sets the model and the output
 // length, by adding to the fields and applying them.
 func (r *Request) Body(v Variant, salting Salting) ([]byte, api.Fields, error) {
@@ -61,7 +63,7 @@ func (r *Request) read() ([]byte, *api.Request, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("record %s: %w", r.ID, err)
 	}
-	return stored, body, nil
+	return stored, r.workload.withArguments(r, record, body), nil
 }
 
 var wordRoom = sync.Pool{New: func() any { return new([]byte) }}
@@ -99,6 +101,9 @@ func (r *Request) fill(body *api.Request, v Variant) []byte {
 		if s.kind.isCall() {
 			s.text.Value = arguments(s.text.Value)
 		}
+		if s.kind == kindBilling {
+			s.text.Value = billing(s.text.Value)
+		}
 		if s.name != nil {
 			*s.name = filler.Word(w.names[*s.name])
 		}
@@ -111,7 +116,7 @@ func (r *Request) fill(body *api.Request, v Variant) []byte {
 			m.Role = api.RoleUser
 		}
 	}
-	if body.API == api.Messages && body.Instructed {
+	if body.Instructed && (body.API == api.Messages || len(body.Messages[0].Parts) > 1) {
 		joinParts(&body.Messages[0])
 	}
 	body.ChosenTool = filler.Word(w.names[body.ChosenTool])
@@ -119,7 +124,7 @@ func (r *Request) fill(body *api.Request, v Variant) []byte {
 }
 
 // joinParts makes one text of a system prompt's blocks, which vLLM would run
-// together with nothing between them.
+// together with nothing between them. The Responses API takes no list there.
 func joinParts(m *api.Message) {
 	var texts []string
 	for _, p := range m.Parts {
@@ -133,6 +138,12 @@ func joinParts(m *api.Message) {
 func (p piece) appendWords(text []byte, spans *spanTable) []byte {
 	after := spans.at(p.previous()).Uint(spanLastHash)
 	return filler.Append(text, p.words, mix.Of(after, p.salt)>>1+p.Uint(spanSibling), mix.Of(p.hash(), p.salt))
+}
+
+// stretch is how far a row of texts has been salted.
+type stretch struct {
+	lead     string // goes before the next text that can take it
+	diverged bool   // from the request's copies
 }
 
 // edit salts and cuts a body that holds real text, and leaves its other bytes alone.
@@ -158,19 +169,24 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 		edits = append(edits, api.Edit{At: first, Value: opening + first.Value})
 	}
 	passages := r.layout(v)
-	opened, diverged := false, v.Private == v.Shared
+	start := stretch{lead: opening, diverged: v.Private == v.Shared}
+	conversation, sources := start, start // either may come first
 	for i, s := range outline(body) {
+		at, pieces := &conversation, passages[i].pieces
+		switch {
+		case s.kind == kindPrompt:
+			conversation = start
+		case s.kind.isSource(), s.kind == kindTitle:
+			at = &sources
+		}
+		if s.kind.isLabel() && !r.rendering.dropped[s.kind] && !at.diverged && len(pieces) > 0 && pieces[0].salt != v.Shared {
+			at.lead, at.diverged = at.lead+marker(pieces[0].salt), true
+		}
 		if s.text == nil || !s.text.Editable() || r.verbatim(s.kind) || s.kind == kindSameQuery {
 			continue
 		}
-		if s.kind == kindPrompt {
-			opened, diverged = false, v.Private == v.Shared
-		}
-		text := passages[i].text(s.text.Value, v, &diverged, r.sizing)
-		if !opened {
-			text, opened = opening+text, true
-		}
-		if text != s.text.Value {
+		text := at.lead + passages[i].text(s.text.Value, v, &at.diverged, r.sizing)
+		if at.lead = ""; text != s.text.Value {
 			edits = append(edits, api.Edit{At: *s.text, Value: text})
 		}
 	}

@@ -51,9 +51,10 @@ func (r *Request) TakesFreshReply() bool {
 }
 
 // verbatim reports whether a kind of text is sent as recorded, whatever the
-// variant: cutting or marking real tool text would break its JSON.
+// variant: cutting or marking real tool text would break its JSON, and does
+// nothing to a document that the template leaves out.
 func (r *Request) verbatim(k kind) bool {
-	return r.Text && (k.isTool() || k.isCall() || k.isReasoning())
+	return r.Text && (k.isTool() || k.isCall() || k.isAside() || k.isSource() && r.rendering.dropped[k])
 }
 
 // layout decides what a variant sends. Each passage depends only on those
@@ -80,7 +81,11 @@ func (r *Request) layout(v Variant) []passage {
 			pieces = appendWord(pieces, spans, v.Private)
 		case r.verbatim(p.kind):
 			for _, s := range spans {
-				pieces = append(pieces, piece{s, r.sizing.tokens(s), v.Shared})
+				salt := v.Shared
+				if p.kind.isLabel() {
+					salt = v.salt(s) // the text after it carries the marker
+				}
+				pieces = append(pieces, piece{s, r.sizing.tokens(s), salt})
 				if !r.rendering.dropped[p.kind] {
 					left -= r.sizing.tokens(s)
 				}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
@@ -31,7 +32,9 @@ type loader struct {
 	keys      map[string]bool
 	content   hash.Hash
 	counts    countJudge
-	longest   int // the most output tokens so far
+	findings  map[string]finding // of an earlier reading, by path
+	witnesses []witnesses        // by lost field
+	longest   int                // the most output tokens so far
 
 	// Of the record in hand.
 	news   novelty
@@ -41,7 +44,7 @@ type loader struct {
 }
 
 // index reads a trace into a workload.
-func index(ctx context.Context, records Records) (*Workload, error) {
+func index(ctx context.Context, records Records, findings map[string]finding) (*Workload, []witnesses, error) {
 	w := &Workload{records: records, names: map[string]uint64{}}
 	spans := &spanBuilder{spans: &w.spans}
 	defer spans.hashes.Close()
@@ -58,15 +61,16 @@ func index(ctx context.Context, records Records) (*Workload, error) {
 		keys:      map[string]bool{},
 		content:   sha256.New(),
 		counts:    newCountJudge(),
+		findings:  findings,
 	}
 	for i := range records.Len() {
 		record, err := records.At(i)
 		if err := cmp.Or(ctx.Err(), err); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		l.add(i, record)
 		if spans.err != nil {
-			return nil, spans.err
+			return nil, nil, spans.err
 		}
 	}
 	w.Sessions, w.Keys = w.sessions.Len(), len(l.keys)
@@ -75,7 +79,9 @@ func index(ctx context.Context, records Records) (*Workload, error) {
 	l.counts.settle(w)
 	grew := l.texts.mendForks() // a hit there is on the whole of the earlier text
 	w.samples = groupSamples(slices.DeleteFunc(w.samples, func(v forkSample) bool { return grew[v.span] }))
-	return w, nil
+	w.estimateOutputs()
+	w.plain = sync.OnceValue(func() *Sizing { return w.SizeFor(nil) })
+	return w, l.witnesses, nil
 }
 
 func (l *loader) add(index int, record *format.Record) {
@@ -141,12 +147,13 @@ func (l *loader) hash(record *format.Record) {
 	l.content.Write(b)
 	l.content.Write(record.Body)
 	l.content.Write(record.Reply)
+	l.content.Write(record.LeftOut)
 }
 
 // index adds a request's texts to the span tree, and its outline to the parts.
 func (l *loader) index(r *Request) {
 	w, session := l.workload, r.Session.Index
-	var messages, tools spanID // the end of each chain so far
+	var messages, tools, deferred, sources spanID // the end of each chain so far
 	var parting fork
 	alike := true              // every prompt of a list parts ways where its first does
 	forked := r.Parent != None // anchors has no use for a later turn's fork
@@ -155,10 +162,18 @@ func (l *loader) index(r *Request) {
 		var end, known spanID
 		switch {
 		case len(text.Blocks) == 0:
+		case s.kind == kindDeferredTool:
+			end, known = l.texts.insert(deferred, text, session)
+			deferred = end
+		case s.kind.isSource():
+			end, known = l.texts.insert(sources, text, session)
+			sources = end
+		case s.kind == kindTitle:
+			end, _ = l.texts.insert(sources, text, session)
 		case s.kind.isTool():
 			end, known = l.texts.insert(tools, text, session)
 			tools = end
-		case s.kind.isReasoning():
+		case s.kind.isAside():
 			end, _ = l.texts.insert(messages, text, session)
 		default:
 			if s.kind == kindPrompt || s.kind == kindSameQuery {
@@ -173,14 +188,14 @@ func (l *loader) index(r *Request) {
 				r.template.addImage(sizeOf(s.part), end)
 			}
 		}
-		if end != 0 && !s.kind.isReasoning() {
+		if end != 0 && !s.kind.isAside() {
 			if !forked && known != 0 {
 				parting = fork{r.last, known}
 			}
-			// Templates order tools and system messages differently, so only a fork
-			// that comes after both has a known place.
+			// Templates order tools, documents and system messages differently, so only a fork
+			// that comes after all has a known place.
 			forked, alike = forked || known != end, alike && known == parting.span && known != end
-			if forked && s.kind.isTool() {
+			if forked && s.kind.floats() {
 				parting = fork{}
 			}
 		}
@@ -239,13 +254,14 @@ func (l *loader) read(r *Request, record *format.Record) (*api.Request, []api.Me
 	}
 	replies := api.ParseReply(record.Reply)
 	r.describe(body)
+	l.noteLost(r, record, body)
 	if r.Text {
 		shape.Hasher{}.Apply(body, replies)
 	}
 	if len(replies) == 1 {
 		r.replyEstimate = estimate(&replies[0])
 	}
-	l.slots, l.shapes = outline(body), l.shapes[:0]
+	l.slots, l.shapes = outline(l.workload.withArguments(r, record, body)), l.shapes[:0]
 	for _, s := range l.slots {
 		text, err := s.shaped()
 		if err != nil {

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"slices"
+
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/privacy/shape"
@@ -29,15 +31,31 @@ const (
 	kindFirstTool
 	kindFirstToolAlone // where there is no system message to join
 	kindNextTool
+	kindDeferredTool
+	kindStrict       // no text: the flag on the tool before it
 	kindOldReasoning // before the last user message; most templates drop it
 	kindNewReasoning
+	kindFirstSource // a chat's documents
+	kindFirstSourceAlone
+	kindNextSource
+	kindTitle   // of the source after it
+	kindName    // of the next message's speaker
+	kindBilling // see api.BillingPrefix
 	kinds
 )
 
-func (k kind) isTool() bool      { return k >= kindFirstTool && k <= kindNextTool }
+func (k kind) isTool() bool      { return k >= kindFirstTool && k <= kindStrict }
+func (k kind) isSource() bool    { return k >= kindFirstSource && k <= kindNextSource }
+func (k kind) isLabel() bool     { return k >= kindTitle && k <= kindBilling }
 func (k kind) isReasoning() bool { return k == kindOldReasoning || k == kindNewReasoning }
 func (k kind) isCall() bool      { return k == kindFirstCall || k == kindNextCall }
 func (k kind) isAssistant() bool { return k == kindAssistant || k == kindCaller || k == kindPreface }
+
+// floats reports whether templates differ on where such text goes.
+func (k kind) floats() bool { return k.isTool() || k.isSource() || k == kindTitle }
+
+// isAside reports whether what follows such text is the same without it, since templates may leave it out.
+func (k kind) isAside() bool { return k.isReasoning() || k.isLabel() }
 
 // slot is one such place in a parsed body.
 type slot struct {
@@ -54,6 +72,8 @@ func (s slot) shaped() (shape.Text, error) {
 	switch {
 	case s.text == nil:
 		return shape.Text{}, nil
+	case s.kind == kindBilling:
+		return shape.Text{Tokens: shape.BlockStart(1), Blocks: []uint64{mix.String(s.text.Value)}}, nil
 	case s.media:
 		return shape.Text{Tokens: 1, Blocks: []uint64{mix.String(s.text.Value)}}, nil
 	}
@@ -61,7 +81,7 @@ func (s slot) shaped() (shape.Text, error) {
 }
 
 // outline lists a body's slots in the order that most templates render them:
-// system messages, tools, then the conversation.
+// system messages, tools, documents, then the conversation.
 func outline(body *api.Request) []slot {
 	slots := make([]slot, 0, len(body.Messages)+len(body.Tools)+1)
 	if body.Standalone() {
@@ -89,16 +109,23 @@ func outline(body *api.Request) []slot {
 		}
 	}
 
-	firstTool := kindFirstTool
+	firstTool, firstSource := kindFirstTool, kindFirstSource
 	if systems == 0 {
-		slots, firstTool = append(slots, slot{kind: kindOpening, message: -1}), kindFirstToolAlone
+		slots = append(slots, slot{kind: kindOpening, message: -1})
+		firstTool, firstSource = kindFirstToolAlone, kindFirstSourceAlone
+	} else if body.Billing.Value != "" {
+		slots = append(slots, slot{kind: kindBilling, message: -1, text: &body.Billing})
 	}
 	for i := range systems {
 		slots = appendMessage(slots, body.Messages, i, lastUser)
 	}
-	for i := range body.Tools {
-		t := &body.Tools[i]
-		slots = append(slots, slot{kind: firstThen(i, firstTool, kindNextTool), message: -1, text: &t.Description, name: &t.Name})
+	slots = appendTools(slots, body, firstTool)
+	for i := range body.Sources {
+		s := &body.Sources[i]
+		if s.Title.Value != "" {
+			slots = append(slots, slot{kind: kindTitle, message: -1, text: &s.Title})
+		}
+		slots = append(slots, slot{kind: firstThen(i, firstSource, kindNextSource), message: -1, text: &s.Text})
 	}
 	for i := systems; i < len(body.Messages); i++ {
 		slots = appendMessage(slots, body.Messages, i, lastUser)
@@ -106,8 +133,29 @@ func outline(body *api.Request) []slot {
 	return slots
 }
 
+func appendTools(slots []slot, body *api.Request, first kind) []slot {
+	// A tool that the client names counts as the first, since SGLang writes no other.
+	lead := slices.IndexFunc(body.Tools, func(t api.Tool) bool {
+		return !t.Deferred && (body.ToolChoice != "named" || t.Name == body.ChosenTool)
+	})
+	for i := range body.Tools {
+		t := &body.Tools[i]
+		s := slot{kind: firstThen(i-lead, first, kindNextTool), message: -1, text: &t.Description, name: &t.Name}
+		if t.Deferred {
+			s.kind = kindDeferredTool
+		}
+		if slots = append(slots, s); t.Strict && !t.Deferred {
+			slots = append(slots, slot{kind: kindStrict, message: -1})
+		}
+	}
+	return slots
+}
+
 func appendMessage(slots []slot, messages []api.Message, i, lastUser int) []slot {
 	m := &messages[i]
+	if m.Name.Value != "" && m.Role != api.RoleTool {
+		slots = append(slots, slot{kind: kindName, message: i, text: &m.Name})
+	}
 	if m.Reasoning.Value != "" {
 		k := kindNewReasoning
 		if i < lastUser {

@@ -100,7 +100,7 @@ func (r *Request) Path(v Variant) Path {
 		}
 		for _, piece := range p.pieces {
 			at.Key = mix.Of(at.Key, piece.hash(), piece.salt, uint64(piece.words))
-			if !p.kind.isTool() && !p.kind.isReasoning() { // templates differ on where these go
+			if !p.kind.floats() && !p.kind.isAside() {
 				at.Loose = mix.Of(at.Loose, piece.hash(), piece.salt)
 			}
 			at.words, at.End = piece.words, at.End+piece.words
@@ -113,14 +113,14 @@ func (r *Request) Path(v Variant) Path {
 
 // setReach lets a match run on to the next text that only a client can have
 // written: through the template's own tokens, and through a reply, which the
-// server may have generated word for word. Tools are allowed for wherever they stand.
+// server may have generated word for word. Tools and documents are allowed for wherever they stand.
 func (r *Request) setReach(path Path) {
 	reach, tools := path.Tokens(), 0
 	for i, s := range slices.Backward(path) {
 		switch {
-		case s.kind.isTool():
+		case s.kind.floats():
 			tools += s.cost + s.words
-		case s.words > 0 && !s.kind.isAssistant() && !s.kind.isCall() && !s.kind.isReasoning():
+		case s.words > 0 && !s.kind.isAssistant() && !s.kind.isCall() && !s.kind.isAside():
 			reach = s.End - s.words + tools
 		}
 		path[i].Reach = reach

@@ -65,6 +65,7 @@ type Request struct {
 	plainReply bool // the reply sent back can be swapped for a fresh one
 	truncateAt int  // the tokens that the server keeps of each prompt; -1 is its context
 	hasMedia   bool
+	lost       lostSet
 	template   *Template
 	sizing     *Sizing
 	rendering  *Rendering // of its template, in that sizing
@@ -141,7 +142,7 @@ func (r *Request) describe(body *api.Request) {
 	for _, m := range body.Messages {
 		for _, p := range m.Parts {
 			if p.Media == "" {
-				r.Markable = r.Markable && (p.Text.Editable() || p.Text.Value == "")
+				r.Markable = r.Markable && (p.Text.Editable() || p.Text.Value == "" || p.Reference)
 				continue
 			}
 			r.hasMedia, remote, lost = true, remote || p.Remote, lost || !r.Text && !sizeOf(&p).Valid()

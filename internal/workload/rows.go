@@ -46,6 +46,7 @@ type traits struct {
 	template                                  *Template
 	mode, model, class, source, skip, outcome string
 	status, truncateAt, blockSize             int
+	lost                                      lostSet
 
 	stream, text, salted, constrained, markable, skipsCache bool
 	plainReply, hasMedia, bodiless, hasTTFT, hasTime        bool
@@ -54,7 +55,7 @@ type traits struct {
 func (r *Request) traits() traits {
 	was := &r.Recorded
 	return traits{
-		r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip, was.Outcome, was.Status, r.truncateAt, r.blockSize,
+		r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip, was.Outcome, was.Status, r.truncateAt, r.blockSize, r.lost,
 		r.Stream, r.Text, r.Salted, r.Constrained, r.Markable, r.SkipsCache, r.plainReply, r.hasMedia, r.bodiless, was.TTFTMillis != nil, was.E2EMillis != nil,
 	}
 }
@@ -129,6 +130,7 @@ func (w *Workload) fetch(i int, into *fetched) *Request {
 	r.Stream, r.Text, r.Salted, r.Constrained, r.Markable = t.stream, t.text, t.salted, t.constrained, t.markable
 	r.SkipsCache = t.skipsCache
 	r.plainReply, r.hasMedia, r.bodiless, r.truncateAt, r.blockSize = t.plainReply, t.hasMedia, t.bodiless, t.truncateAt, t.blockSize
+	r.lost = t.lost
 
 	binary.BigEndian.PutUint64(r.ID[:], row.Uint(requestIDHigh))
 	binary.BigEndian.PutUint64(r.ID[8:], row.Uint(requestIDLow))

@@ -38,7 +38,7 @@ func (w *Workload) Scaled(ctx context.Context, factor float64) (*Workload, error
 	if !counted {
 		return nil, fmt.Errorf("%w on a trace that has no token counts; fit its requests to the target with replay's --too-long clip", ErrUnscalable)
 	}
-	resized, err := Load(ctx, s)
+	resized, err := w.reload(ctx, s)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,11 @@ func (w *Workload) SizeFor(renderings map[*Template]Rendering) *Sizing {
 		promptTokens: make([]int, w.Len()),
 	}
 	for _, t := range w.Templates {
-		z.renderings = append(z.renderings, renderings[t])
+		rendering, known := renderings[t]
+		if !known {
+			rendering = unprobed()
+		}
+		z.renderings = append(z.renderings, rendering)
 	}
 	z.sizeLengths()
 	z.sizeBodies()

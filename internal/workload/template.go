@@ -8,7 +8,6 @@ import (
 
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/privacy/picture"
-	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // maxTemplates bounds the probes for a trace of many adapters or settings.
@@ -21,7 +20,9 @@ type Template struct {
 	Model string // as recorded
 
 	settings  []api.Setting
-	autoTools bool // some request lets the model decide whether to call a tool
+	choice    string // tool_choice, if it is one under which some servers write other tools
+	sourceKey string // of the first document
+	autoTools bool   // some request lets the model decide whether to call a tool
 	used      [kinds]bool
 	images    map[picture.Size]map[spanID]bool
 	index     int // in Workload.Templates
@@ -34,19 +35,26 @@ func (l *loader) template(r *Request, body *api.Request) *Template {
 			settings = append(settings, api.Setting{Name: strings.Clone(s.Name), JSON: s.JSON})
 		}
 	}
+	var choice string
+	if len(body.Tools) > 0 && (body.ToolChoice == "none" || body.ToolChoice == "named") {
+		choice = body.ToolChoice
+	}
 	all := l.workload.Templates
 	i := slices.IndexFunc(all, func(t *Template) bool {
-		return t.API == r.API && t.Model == r.Model && slices.Equal(t.settings, settings)
+		return t.API == r.API && t.Model == r.Model && t.choice == choice && slices.Equal(t.settings, settings)
 	})
 	if i < 0 && len(all) >= maxTemplates {
 		i = slices.IndexFunc(all, func(t *Template) bool { return t.API == r.API })
 	}
 	if i < 0 {
 		i = len(all)
-		l.workload.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings, index: i})
+		l.workload.Templates = append(all, &Template{API: r.API, Model: r.Model, settings: settings, choice: strings.Clone(choice), index: i})
 	}
 	t := l.workload.Templates[i]
 	t.autoTools = t.autoTools || len(body.Tools) > 0 && (body.ToolChoice == "" || body.ToolChoice == "auto")
+	if t.sourceKey == "" && len(body.Sources) > 0 {
+		t.sourceKey = strings.Clone(body.Sources[0].Key)
+	}
 	return t
 }
 
@@ -76,26 +84,36 @@ type Rendering struct {
 	hoists  bool                 // a later system message is joined to the first
 }
 
+// unprobed is the rendering of a template that nothing is known of: it adds nothing,
+// and like most it writes neither names nor a billing block.
+func unprobed() (r Rendering) {
+	r.dropped[kindName], r.dropped[kindBilling] = true, true
+	return r
+}
+
 // Calibrate learns from a server how it renders the template. Each kind of text
 // that the trace uses is probed at two lengths, to see whether it is rendered at all.
 func (t *Template) Calibrate(count Counter, seed uint64) (r Rendering, warnings []string, err error) {
 	for _, k := range t.needed() {
 		var counts [2]int
 		for i, words := range []int{1, probeWords} {
-			if counts[i], err = count(t.probe(k, words, seed)); err != nil {
+			if counts[i], err = ask(count, t.probe(k, words, seed)); err != nil {
 				break
 			}
 		}
 		switch {
 		case errors.Is(err, ErrRefused) && k == kindUser:
 			continue // roles must alternate, so the assistant's cost covers both
+		case errors.Is(err, ErrRefused) && k == kindName:
+			r.dropped[k] = true // some servers take no space in a name, so it gets one word
+			continue
 		case errors.Is(err, ErrRefused):
 			if t.used[k] {
 				warnings = append(warnings, fmt.Sprintf("the target refused a probe with %s, and may refuse the requests that have them", kindNames[k]))
 			}
 			continue
 		case err != nil:
-			return Rendering{}, nil, err
+			return unprobed(), nil, err
 		}
 		grew := counts[1] - counts[0]
 		if k == kindSameQuery {
@@ -115,6 +133,16 @@ func (t *Template) Calibrate(count Counter, seed uint64) (r Rendering, warnings 
 	}
 	more, err := t.calibrateImages(&r, count, seed)
 	return r, append(warnings, more...), err
+}
+
+// ask counts a probe. A server may fail on a forced call that one token cuts short.
+func ask(count Counter, probe *api.Request) (int, error) {
+	tokens, err := count(probe)
+	if errors.Is(err, ErrRefused) && len(probe.Tools) > 0 && probe.Constrained() {
+		probe.ToolChoice = "none"
+		return count(probe)
+	}
+	return tokens, err
 }
 
 // needed lists the kinds in use, and those that their probes contain.
@@ -159,79 +187,7 @@ var kindNames = [kinds]string{
 	kindNextPart: "content parts", kindFirstCall: "tool calls", kindCaller: "tool calls", kindFirstResult: "tool results",
 	kindNextCall: "parallel tool calls", kindNextResult: "parallel tool results", kindPreface: "text beside a tool call",
 	kindFirstTool: "tools", kindFirstToolAlone: "tools and no system message", kindNextTool: "several tools",
-	kindOldReasoning: "earlier reasoning", kindNewReasoning: "reasoning",
-}
-
-// probe is a small request in which a text of one kind has the given length,
-// and every other text is one word.
-func (t *Template) probe(k kind, words int, seed uint64) *api.Request {
-	word, subject := filler.Word(seed), filler.Text(words, seed)
-	text := func(of kind) api.Text {
-		if of == k {
-			return api.Text{Value: subject}
-		}
-		return api.Text{Value: word}
-	}
-	say := func(role string, of kind) api.Message {
-		return api.Message{Role: role, Parts: []api.Part{{Text: text(of)}}}
-	}
-	call := func(n uint64, of kind) (api.Call, api.Message) {
-		c := api.Call{ID: fmt.Sprintf("call%05d", n), Name: filler.Word(n), Arguments: api.Text{Value: arguments(text(of).Value)}}
-		result := say(api.RoleTool, firstThen(int(n-1), kindFirstResult, kindNextResult))
-		result.CallID = c.ID
-		return c, result
-	}
-	tool := func(n uint64, of kind) api.Tool {
-		return api.Tool{Name: filler.Word(n), Description: text(of), Parameters: noParameters}
-	}
-	user, system, assistant := say(api.RoleUser, kinds), say(api.RoleSystem, kindFirstSystem), say(api.RoleAssistant, kindAssistant)
-	firstCall, firstResult := call(1, kindFirstCall)
-	caller := api.Message{Role: api.RoleAssistant, Calls: []api.Call{firstCall}}
-
-	r := &api.Request{API: t.API, Settings: t.settings}
-	switch k {
-	case kindPrompt, kindDocument:
-		if r.Messages = []api.Message{say(api.RolePrompt, kindPrompt)}; t.API.Pairs() {
-			r.Messages = append(r.Messages, say(api.RoleDocument, kindDocument))
-		}
-	case kindSameQuery:
-		r.Messages = slices.Repeat([]api.Message{say(api.RolePrompt, k), say(api.RoleDocument, kindDocument)}, 2)
-	case kindOpening:
-		r.Messages = []api.Message{say(api.RoleUser, k)}
-	case kindUser:
-		r.Messages = []api.Message{user, say(api.RoleUser, k)}
-	case kindFirstSystem:
-		r.Messages = []api.Message{system, user}
-	case kindSystem:
-		r.Messages = []api.Message{system, say(api.RoleSystem, k), user}
-	case kindAssistant:
-		r.Messages = []api.Message{user, assistant, user}
-	case kindNextPart:
-		r.Messages = []api.Message{{Role: api.RoleUser, Listed: true, Parts: []api.Part{user.Parts[0], {Text: text(k)}}}}
-	case kindFirstCall, kindCaller, kindFirstResult:
-		r.Messages = []api.Message{user, caller, firstResult}
-	case kindNextCall, kindNextResult:
-		nextCall, nextResult := call(2, kindNextCall)
-		caller.Calls = append(caller.Calls, nextCall)
-		r.Messages = []api.Message{user, caller, firstResult, nextResult}
-	case kindPreface:
-		caller.Parts = []api.Part{{Text: text(k)}}
-		r.Messages = []api.Message{user, caller, firstResult}
-	case kindFirstTool:
-		r.Messages, r.Tools = []api.Message{system, user}, []api.Tool{tool(1, k)}
-	case kindFirstToolAlone:
-		r.Messages, r.Tools = []api.Message{user}, []api.Tool{tool(1, k)}
-	case kindNextTool:
-		r.Messages, r.Tools = []api.Message{user}, []api.Tool{tool(1, kinds), tool(2, k)}
-	case kindOldReasoning:
-		assistant.Reasoning = text(k)
-		r.Messages = []api.Message{user, assistant, user}
-	case kindNewReasoning:
-		caller.Reasoning = text(k)
-		r.Messages = []api.Message{user, caller, firstResult}
-	}
-	if !t.autoTools {
-		r.ToolChoice = "none" // the server may have no tool parser
-	}
-	return r
+	kindOldReasoning: "earlier reasoning", kindNewReasoning: "reasoning", kindDeferredTool: "deferred tools", kindStrict: "strict tools",
+	kindFirstSource: "documents", kindFirstSourceAlone: "documents and no system message", kindNextSource: "several documents",
+	kindTitle: "titled documents", kindBilling: "a billing block",
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
@@ -34,18 +33,20 @@ type Workload struct {
 	Sources    []string
 	Keys       int // how many different keys sanitized the shape records
 
-	requests  compact.Table[requestField]
-	traits    []traits
-	sessions  sessionTable
-	spans     spanTable
-	parts     partTable
-	samples   []forkSample
-	recording Recording
-	blocks    map[origin]blockSize
-	records   Records
-	holdsText bool
-	gaps      []int             // indexes in records
-	names     map[string]uint64 // tool names, numbered so that no two get the same word
+	requests   compact.Table[requestField]
+	traits     []traits
+	sessions   sessionTable
+	spans      spanTable
+	parts      partTable
+	samples    []forkSample
+	recording  Recording
+	blocks     map[origin]blockSize
+	lost       []lostField
+	unfollowed bool // there were more lost fields than that
+	records    Records
+	holdsText  bool
+	gaps       []int             // indexes in records
+	names      map[string]uint64 // tool names, numbered so that no two get the same word
 
 	// plain is the sizing for a template that adds nothing.
 	plain func() *Sizing
@@ -53,13 +54,27 @@ type Workload struct {
 
 // Load reads a trace. The records must stay open while the workload is in use.
 func Load(ctx context.Context, records Records) (*Workload, error) {
-	w, err := index(ctx, records)
+	w, seen, err := index(ctx, records, nil)
 	if err != nil {
 		return nil, err
 	}
-	w.estimateOutputs()
-	w.plain = sync.OnceValue(func() *Sizing { return w.SizeFor(nil) })
+	for i, f := range w.lost {
+		w.lost[i].finding = w.weigh(f, seen[i])
+	}
+	if slices.ContainsFunc(w.lost, lostField.standsIn) {
+		return w.reload(ctx, records) // the prompts have gained parts
+	}
 	return w, nil
+}
+
+// reload reads the workload's requests again, with what was found of their lost fields.
+func (w *Workload) reload(ctx context.Context, records Records) (*Workload, error) {
+	findings := map[string]finding{}
+	for _, f := range w.lost {
+		findings[f.path] = f.finding
+	}
+	again, _, err := index(ctx, records, findings)
+	return again, err
 }
 
 // Len is the number of requests.
@@ -103,7 +118,7 @@ func (w *Workload) Warnings() []string {
 	if n := w.countsOnly(); n > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, w.Len()))
 	}
-	return append(warnings, w.recording.warnings()...)
+	return slices.Concat(warnings, w.recording.warnings(), w.lostWarnings())
 }
 
 func (w *Workload) countsOnly() (n int) {

@@ -23,6 +23,7 @@ SERVERS = {
     "llama-key": ("llama", ["--api-key", "right-key"]),
     "llama-tools": ("llama", ["--chat-template-file", str(HERE / "tools.jinja"), "--reasoning", "off"]),
     "vllm-tools": ("vllm", ["--chat-template", str(HERE / "tools.jinja")]),
+    "vllm-fields": ("vllm", ["--chat-template", str(HERE / "fields.jinja")]),
     "vllm-embedder": ("embedder", []),
     "vllm-reranker": ("reranker", []),
 }

@@ -10,6 +10,7 @@ usage: servers.sh install [tools|vllm|llama]...  install everything, or only the
        servers.sh embedder PORT [flags]          the same with an embedding model, which also scores
        servers.sh reranker PORT [flags]          the same with a cross-encoder
        servers.sh llama PORT [flags]             run llama.cpp's server in the foreground
+       servers.sh fields                         list the fields of vLLM's requests, as JSON
        servers.sh pytest [args]                  run the suite in this folder
        servers.sh lint                           run ruff and mypy on the Python under testdata
        servers.sh run PROGRAM [args]             run python, ruff, mypy... from the test tools
@@ -188,6 +189,10 @@ install) install "$@" ;;
 vllm | embedder | reranker | llama)
   [[ ${1:-} =~ ^[0-9]+$ ]] || usage
   "serve_$verb" "$@"
+  ;;
+fields)
+  need vllm
+  VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 exec "$root/vllm/bin/python" "$here/vllm_fields.py"
   ;;
 pytest)
   need tools

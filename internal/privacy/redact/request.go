@@ -41,8 +41,8 @@ func Rewrite(r *api.Request, replies []api.Message, change, rename func(string) 
 		s := &r.Sources[i]
 		s.Title.Value, s.Text.Value = w.text(s.Title.Value), w.text(s.Text.Value)
 	}
-	if r.Billing != "" {
-		r.Billing = api.BillingPrefix + w.text(strings.TrimPrefix(r.Billing, api.BillingPrefix))
+	if r.Billing.Value != "" {
+		r.Billing.Value = api.BillingPrefix + w.text(strings.TrimPrefix(r.Billing.Value, api.BillingPrefix))
 	}
 	r.ChosenTool, r.Schema = rename(r.ChosenTool), w.text(r.Schema)
 	if seed := rename(r.Seed); json.Valid([]byte(seed)) {

@@ -44,8 +44,8 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		s, aside := &r.Sources[i], sources
 		s.Title.Value, s.Text.Value = aside.text(tagTitle, s.Title.Value), sources.text(tagSource, s.Text.Value)
 	}
-	if r.Billing != "" {
-		r.Billing = api.BillingPrefix + "/" + h.name(r.Billing)
+	if r.Billing.Value != "" {
+		r.Billing.Value = api.BillingPrefix + "/" + h.name(r.Billing.Value)
 	}
 
 	messages, instructions := root, 0
