@@ -182,4 +182,4 @@ func TestAStreamWithoutItsLastEventIsTruncated(t *testing.T) {
 }
 
 // neverEncoded ignores what Parse only notes for ParseReadable.
-var neverEncoded = cmp.Options{cmpopts.IgnoreFields(Request{}, "sentSchemaName")}
+var neverEncoded = cmp.Options{cmpopts.IgnoreFields(Request{}, "sentSchemaName"), cmpopts.IgnoreFields(Tool{}, "sentLax")}

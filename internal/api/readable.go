@@ -26,6 +26,9 @@ func (a *API) ParseReadable(body []byte) (*Request, error) {
 		return nil, err
 	}
 	r.schemaName = r.sentSchemaName
+	for i := range r.Tools {
+		r.Tools[i].lax = r.Tools[i].sentLax
+	}
 	for _, name := range redactOnlyFields {
 		if findField(name, a.set) != nil && r.keepText("", name, members[name]) {
 			r.forget("", name)

@@ -97,6 +97,9 @@ type Tool struct {
 	Strict      bool
 	Deferred    bool       // a template may leave it out until a message refers to it
 	Namespace   *Namespace // shared with the others in it
+
+	// A template that prints a whole tool prints "strict": false too. Only ParseReadable sets lax.
+	sentLax, lax bool
 }
 
 // Text is a decoded string that remembers where in the body it stood.

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/gjson"
 
@@ -21,7 +22,7 @@ func (r *Request) parseFunction(v gjson.Result, schemaField string) (t Tool) {
 				t.Parameters = value.Raw
 			}
 		case "strict":
-			t.Strict = value.Type == gjson.True
+			t.Strict, t.sentLax = value.Type == gjson.True, value.Type == gjson.False
 		case "defer_loading":
 			t.Deferred = value.Type == gjson.True
 		default:
@@ -37,8 +38,8 @@ func encodeFunction(o *Object, t *Tool, schemaField string) {
 	if t.Parameters != "" {
 		o.Raw(schemaField, t.Parameters)
 	}
-	if t.Strict {
-		o.Raw("strict", "true")
+	if t.Strict || t.lax {
+		o.Raw("strict", strconv.FormatBool(t.Strict))
 	}
 	if t.Deferred {
 		o.Raw("defer_loading", "true")

@@ -9,11 +9,11 @@ import (
 	"github.com/tokentape/tokentape/internal/privacy/shape"
 )
 
-// place is where a field's value parts prompts that are otherwise alike.
-type place int
+// position is where a field's value parts prompts that are otherwise alike.
+type position int
 
 const (
-	nowhere place = iota // that the cached counts show
+	nowhere position = iota // that the cached counts show
 	atStart
 	afterSystem
 	places
@@ -23,7 +23,7 @@ var placeNames = [places]string{atStart: "at the start of the prompt", afterSyst
 
 // finding is what the recorded cached counts show of a field that was left out.
 type finding struct {
-	place    place
+	place    position
 	guessed  bool    // there were no counts
 	withheld float64 // the share of prompt tokens that it kept from being cached
 }
@@ -72,7 +72,7 @@ func (w *Workload) weigh(f lostField, seen witnesses) finding {
 	if tokens == 0 && api.IsArgument(f.path) {
 		return finding{place: atStart, guessed: true} // clients pass arguments that the template uses
 	}
-	best := place(slices.Index(misfit[:], slices.Min(misfit[:])))
+	best := position(slices.Index(misfit[:], slices.Min(misfit[:])))
 	// It must explain a real part of what is amiss, and 1% of all tokens.
 	if gain := misfit[nowhere] - misfit[best]; gain <= max(misfit[nowhere]/4, tokens/100, templateSlack) {
 		return finding{}
@@ -89,7 +89,7 @@ func valueShape(f lostField, value string) shape.Text {
 }
 
 // with returns the prompt as it would be with a text in a place, and as long as it is.
-func (p Path) with(text shape.Text, at place) cachemodel.Prompt {
+func (p Path) with(text shape.Text, at position) cachemodel.Prompt {
 	if at == nowhere || len(text.Blocks) == 0 {
 		return p.Prompt()
 	}
