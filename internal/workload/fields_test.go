@@ -114,7 +114,10 @@ func offering(choices ...any) func(int) object {
 
 func TestFieldsThatATemplateWritesReplayAsRecorded(t *testing.T) {
 	for name, changes := range map[string]func(int) object{
-		"documents":                     documents,
+		"documents": documents,
+		"documents whose size is misjudged": func(i int) object {
+			return object{"documents": []object{{"content": fmt.Sprint(i, strings.Repeat(" extraordinarily-long-words", 100))}}}
+		},
 		"names":                         speakers,
 		"an argument first":             argument("persona", 3),
 		"an argument that never recurs": argument("persona", 12),

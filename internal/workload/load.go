@@ -155,6 +155,7 @@ func (l *loader) index(r *Request) {
 	w, session := l.workload, r.Session.Index
 	var messages, tools, deferred, sources spanID // the end of each chain so far
 	var parting fork
+	var sharesSources bool
 	alike := true              // every prompt of a list parts ways where its first does
 	forked := r.Parent != None // anchors has no use for a later turn's fork
 	for i, s := range l.slots {
@@ -167,7 +168,7 @@ func (l *loader) index(r *Request) {
 			deferred = end
 		case s.kind.isSource():
 			end, known = l.texts.insert(sources, text, session)
-			sources = end
+			sources, sharesSources = end, sharesSources || known != 0
 		case s.kind == kindTitle:
 			end, _ = l.texts.insert(sources, text, session)
 		case s.kind.isTool():
@@ -193,9 +194,9 @@ func (l *loader) index(r *Request) {
 				parting = fork{r.last, known}
 			}
 			// Templates order tools, documents and system messages differently, so only a fork
-			// that comes after all has a known place.
+			// that comes after all has a known place. New documents end a match wherever they stand.
 			forked, alike = forked || known != end, alike && known == parting.span && known != end
-			if forked && s.kind.floats() {
+			if forked && (s.kind.isTool() || s.kind.isSource() && sharesSources) {
 				parting = fork{}
 			}
 		}
