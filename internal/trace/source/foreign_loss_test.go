@@ -54,14 +54,20 @@ func TestTracingToolsSpansAreNotLiteLLMsRows(t *testing.T) {
 	for _, text := range []string{
 		`{"id":"a","type":"SPAN","startTime":"2026-01-01T00:00:00Z","promptTokens":0,"completionTokens":0}`,
 		`{"data":[{"id":"a","run_type":"chain","start_time":"2026-01-01T00:00:00","prompt_tokens":5,"completion_tokens":2}]}`,
+		"request_id,span_type,start_time,completion_tokens\na,TOOL,2026-01-01T00:00:00Z,0",
 		"id,type,startTime,completionTokens\na,TOOL,2026-01-01T00:00:00Z,0",
 	} {
 		_, err := imported(t, text, Options{})
 		wantError(t, err, "nor is it another tool's")
 	}
-	if got, err := imported(t, "request_id,startTime,prompt_tokens,completion_tokens\na,2026-01-01 00:00:00,5,2", Options{}); err != nil || outline(got) != "0s 5/2 -" {
+	if got, err := imported(t, "request_id,startTime,prompt_tokens,completion_tokens,remarks\na,2026-01-01 00:00:00,5,2,fine", Options{}); err != nil || outline(got) != "0s 5/2 -" {
 		t.Errorf("a few columns of spend rows: %s, %v", outline(got), err)
 	}
+}
+
+func TestASpreadsheetsDayNumberIsNoTimeSince1970(t *testing.T) {
+	_, err := imported(t, "request_id,startTime,prompt_tokens,completion_tokens\na,46035.41667,5,2", Options{})
+	wantError(t, err, "day number")
 }
 
 func TestAdviceThatWasFollowedIsNotGivenAgain(t *testing.T) {

@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,8 @@ var (
 	liteLLMCommonFields = strings.Fields(`id request_id trace_id session_id status model model_id stream cache_hit cache_key
 		startTime endTime completionStartTime response_time request_duration_ms prompt_tokens completion_tokens total_tokens
 		messages response model_parameters metadata request_tags api_key api_base user end_user team_id requester_ip_address`)
+	// A tracing tool says what kind of step a row is, and which it belongs to.
+	spanField = regexp.MustCompile(`type$|kind$|span|parent`)
 )
 
 // isLiteLLM allows for tracing tools, which give a start and token counts to spans that are no requests.
@@ -65,7 +68,8 @@ func isLiteLLM(r *row) bool {
 	isOther := func(name string) bool {
 		return name != "" && !slices.ContainsFunc(liteLLMCommonFields, func(common string) bool { return fold(common) == name })
 	}
-	return slices.ContainsFunc(liteLLMOwnFields, r.has) || !slices.ContainsFunc(r.names, isOther)
+	isSpendRow := r.has("request_id") && !slices.ContainsFunc(r.names, spanField.MatchString)
+	return slices.ContainsFunc(liteLLMOwnFields, r.has) || isSpendRow || !slices.ContainsFunc(r.names, isOther)
 }
 
 // An "a" before a call's type makes it the asynchronous one.

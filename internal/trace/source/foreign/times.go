@@ -15,6 +15,8 @@ const timeUnits = "--time-unit s|ms|us|ns"
 // maxMicros, in the year 2200, keeps an arrival within what a time.Duration holds.
 const maxMicros = 7_258_118_400_000_000
 
+const maxDayNumber = 100_000
+
 // offset reads a number as microseconds. The unit is the format's own, or zero if it has none.
 func (r *row) offset(name string, unit time.Duration) int64 {
 	r.need(name)
@@ -25,7 +27,7 @@ func (r *row) offset(name string, unit time.Duration) int64 {
 	switch {
 	case err != nil || !(value >= 0):
 		r.failField(name, "must be a number, zero or more")
-	case unit == 0 && value < 100_000:
+	case unit == 0 && value < maxDayNumber:
 		r.failField(name, "may be a spreadsheet's day number: format the column as a date with seconds, or if it counts from the start, "+settle(timeUnits))
 	case unit == 0:
 		r.failField(name, "is a number without a unit; "+settle(timeUnits))
@@ -47,6 +49,10 @@ func (r *row) offset(name string, unit time.Duration) int64 {
 func (r *row) instant(name string, unit time.Duration) int64 {
 	text := strings.TrimSpace(r.get(name).Str)
 	if !strings.Contains(text, ":") && (text == "" || r.number(name, false) != "") {
+		// As seconds since 1970, a spreadsheet's day number would make days into seconds.
+		if days, _ := strconv.ParseFloat(r.number(name, false), 64); days > 30_000 && days < maxDayNumber {
+			unit = 0
+		}
 		return r.offset(name, unit)
 	}
 	t, err := time.Parse(time.DateTime, text)
