@@ -7,9 +7,7 @@ import (
 	"sync"
 )
 
-const (
-	generation = 1 << 16 // entries and findings
-)
+const generation = 1 << 16 // entries and findings
 
 // cache remembers what was found in a text by the text's hash, so it holds none
 // of the text. An entry that goes unused for two generations is forgotten.

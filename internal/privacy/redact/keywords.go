@@ -1,52 +1,51 @@
 package redact
 
-import (
-	"encoding/binary"
-	"iter"
-)
+import "iter"
 
 // A keywordIndex finds keywords of two bytes or more. It asks a table whether
-// one can start at each place. That is over twice as fast as an automaton, each
-// of whose steps waits for the one before.
+// one can start at each place, which is faster than an automaton, each of whose
+// steps waits for the one before.
 type keywordIndex struct {
-	words   []string
-	buckets [1 << 16]uint16 // by the hash of three bytes; zero if no keyword starts so
-	ids     [][]int         // by bucket
+	words  []string
+	byPair [1 << 10][]int  // the words, by the sketch of their first two bytes
+	starts [1 << 15]uint32 // a bit for each sketch of four bytes that may start one
 }
 
 // A hit is the place of a keyword.
 type hit struct{ id, start, end int }
 
-func hashOfThree(four uint32) uint16 { return uint16((four << 8) * 0x9e3779b1 >> 16) }
+// sketch has the low five bits, which tell letters apart, of each of a text's first n bytes.
+func sketch(text []byte, n int) (s uint32) {
+	for i := range n {
+		if s <<= 5; i < len(text) {
+			s |= uint32(text[i] % 32)
+		}
+	}
+	return s
+}
 
 func newKeywordIndex(words []string) *keywordIndex {
-	x := &keywordIndex{words: words, ids: [][]int{nil}}
+	x := &keywordIndex{words: words}
 	for id, word := range words {
-		start := [4]byte{word[0], word[1], byteAt(word, 2)}
-		x.add(id, start)
-		for third := 1; len(word) == 2 && third < 256; third++ {
-			start[2] = byte(third)
-			x.add(id, start)
+		pair, first := sketch([]byte(word), 2), sketch([]byte(word), 4)
+		x.byPair[pair] = append(x.byPair[pair], id)
+		// Anything may follow a short word.
+		for s := first; s < first+1<<(5*max(0, 4-len(word))); s++ {
+			x.starts[s/32] |= 1 << (s % 32)
 		}
 	}
 	return x
 }
 
-func (x *keywordIndex) add(id int, start [4]byte) {
-	bucket := &x.buckets[hashOfThree(binary.LittleEndian.Uint32(start[:]))]
-	if *bucket == 0 {
-		*bucket, x.ids = uint16(len(x.ids)), append(x.ids, nil)
-	}
-	x.ids[*bucket] = append(x.ids[*bucket], id)
-}
-
 // in yields the keywords in a text in order, overlapping or not.
 func (x *keywordIndex) in(text []byte) iter.Seq[hit] {
 	return func(yield func(hit) bool) {
-		for i, bucket := x.next(text, 0); bucket != 0; i, bucket = x.next(text, i+1) {
-			for _, id := range x.ids[bucket] {
+		for i := x.next(text, 0); i < len(text); i = x.next(text, i+1) {
+			for _, id := range x.byPair[sketch(text[i:], 2)] {
 				word := x.words[id]
-				if end := i + len(word); end <= len(text) && text[end-1] == word[len(word)-1] && string(text[i:end]) == word && !yield(hit{id, i, end}) {
+				end := i + len(word)
+				matches := end <= len(text) && text[end-1] == word[len(word)-1] && string(text[i:end]) == word
+				if matches && !yield(hit{id, i, end}) {
 					return
 				}
 			}
@@ -54,19 +53,18 @@ func (x *keywordIndex) in(text []byte) iter.Seq[hit] {
 	}
 }
 
-// next returns the first place from i on where a keyword may start, and its bucket.
-func (x *keywordIndex) next(text []byte, i int) (int, uint16) {
-	for ; i+4 <= len(text); i++ {
-		if bucket := x.buckets[hashOfThree(binary.LittleEndian.Uint32(text[i:i+4]))]; bucket != 0 {
-			return i, bucket
+// next returns the first place from i on where a keyword may start, or the text's length.
+func (x *keywordIndex) next(text []byte, i int) int {
+	three := sketch(text[i:], 3)
+	for k, c := range text[min(len(text), i+3):] {
+		fourth := uint32(c % 32)
+		if x.starts[three%(1<<15)]&(1<<fourth) != 0 {
+			return i + k
 		}
+		three = three<<5 | fourth
 	}
-	for ; i < len(text); i++ {
-		var last [4]byte
-		copy(last[:], text[i:])
-		if bucket := x.buckets[hashOfThree(binary.LittleEndian.Uint32(last[:]))]; bucket != 0 {
-			return i, bucket
-		}
+	for i = max(i, len(text)-3); i < len(text) && x.starts[sketch(text[i:], 3)] == 0; {
+		i++
 	}
-	return i, 0
+	return i
 }

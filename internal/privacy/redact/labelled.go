@@ -15,6 +15,9 @@ type labelledValues struct {
 
 // at adds what the word of meanings that starts there labels.
 func (l *labelledValues) at(found []Finding, word string, start int) []Finding {
+	if end := start + len(word); word == "password" && byteAt(l.text, end) == '=' && alnum.at(l.text, end+1) {
+		return found // plain text
+	}
 	n := nameAround(l.text, word, start)
 	if n.meaning == meansNothing {
 		return found
@@ -40,6 +43,8 @@ func (l *labelledValues) slots(n name) [4]slot {
 	open := tagNameSet.before(text, n.start, maxName) - 1
 	bareKey := n.meaning == meansToken && n.word == "key" && n.end-n.start == len("key") // names a name, more often than not
 	switch {
+	case n.word == "authorization": // whose value starts with a scheme
+		return [4]slot{skimmedSlot(text, n)}
 	case byteAt(text, open) == '/' && byteAt(text, open-1) == '<', bareKey:
 		return [4]slot{}
 	case byteAt(text, open) == '<' && text[n.start-1] != ' ':
@@ -50,7 +55,7 @@ func (l *labelledValues) slots(n name) [4]slot {
 		paired = pairedSlot(text, field, n.end, sign)
 	}
 	if n.meaning == meansPassword || n.meaning == meansSecret {
-		skimmed = skimmedSlot(text, n.end)
+		skimmed = skimmedSlot(text, n)
 	}
 	return [4]slot{paired, nestedSlot(text, n.end), slotAfter(text, n.start, n.end), skimmed}
 }
@@ -122,7 +127,7 @@ func (l *labelledValues) secretIn(s slot, n name) string {
 	secret := readStated(said)
 	var is bool
 	switch {
-	case len(secret) < minStated || isOrdinary(secret):
+	case len(secret) < minStated || isOrdinary(secret) || isNameInCode(secret):
 	case n.meaning == meansToken:
 		is = looksLikePassword(secret) && l.generic.accept(written+"="+secret, secret)
 	case n.meaning == meansPass:
@@ -170,6 +175,11 @@ func looksLikePassword(value string) bool {
 	}
 	// A mark at either end may be the sentence's, or a sigil.
 	return strings.ContainsAny(value, digitChars) || strings.ContainsAny(value[1:len(value)-1], passwordMarks)
+}
+
+// isNameInCode knows Ed25519PrivateKey and SigV4Auth, which stand beside other such names.
+func isNameInCode(value string) bool {
+	return strings.Contains(value, "PrivateKey") || strings.Contains(value, "PublicKey") || strings.HasSuffix(value, "Auth")
 }
 
 func isUnspacedStart(value string) bool { return strings.IndexFunc(value, isUnspaced) == 0 }

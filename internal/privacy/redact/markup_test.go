@@ -113,7 +113,9 @@ func TestOnlyTheValueIsReplaced(t *testing.T) {
 		"<password>«open sesame»</password>", "<password><![CDATA[«a<b&c>d»]]></password>", "**Password:** «swordfish»\n", "Password: **«swordfish»**",
 		"| Password | «swordfish» |", "<td>Password</td><td>«swordfish»</td>", "- name: DB_PASSWORD\n  value: «swordfish»", "DB_PASS=«swordfish» run",
 		"\x1b[32mpassword\x1b[0m: \x1b[1m«Qw7zindu»\x1b[0m", "密码是«Qw7zindu»请保密", "密码已改为«839201»。", "비밀번호는 «Qw7zindu»입니다", "Mot de passe : «Qw7zindu»",
-		"machine h login ci password «Qw7zindu»", "password=«ab%20cd%22ef»", "卡号«４１１１　１１１１　１１１１　１１１１»谢谢",
+		"machine h login ci password «Qw7zindu»", "password=«ab%20cd%22ef»", "https://jo:«a%20secret»@host.example.org",
+		"<Authorization>Basic «Qw7zindu4Xk»</Authorization>", `{"authorization": "Bearer «Qw7zindu4Xk»"}`,
+		"卡号«４１１１　１１１１　１１１１　１１１１»谢谢",
 		"| Name | Phone |\n|--|--|\n| Alexandra Montgomery-Smith of the sales desk | «4155550132» |",
 	} {
 		if text := unmark.Replace(want); bracket(text, r.Find(text)) != want {
@@ -169,7 +171,7 @@ func TestMarkupWithoutASecretIsLeftAlone(t *testing.T) {
 		`{"password": "", "user": "ci2024"}`, `["username", "password", "address"]`, `{"name": "password", "type": "string"}, {"name": "city", "value": "Paris75"}`,
 		"- name: A\n  value: plain42\n- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: db1", "password:\n  minLength: 12", "if not password:\n    raise Error2(x)",
 		"password_file: /run/secrets/db1", "--- PASS: TestLogin2 (0.01s)", "bypass: route66a", "<token>the</token>", "**Password** hashing uses sha256", "password *Secret2",
-		"密码是错误的", "密码：请输入密码", "密码长度8-16位", "パスワードを忘れました", "f(user, password,\n  retries2, x,\n",
+		"密码是错误的", "密码：请输入密码", "密码长度8-16位", "パスワードを忘れました", "private_key: PKCS7PrivateKeyTypes", "(\n  password,\n  Sha256Digest,\n)", "f(user, password,\n  retries2, x,\n",
 		"| 100 | 200 | 3000 |", "[4539, 1488, 0343, 6467]", "100*200*3000", "1_000_000_000", "call f(100, 200, 3000)", "2019–2020–2021–2022", "10:30–11:45 on 2024–05–15", "%02d:%02d %20s",
 	} {
 		if found := r.Find(text); len(found) > 0 {

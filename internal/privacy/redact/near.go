@@ -49,6 +49,8 @@ func labelStart(text string, i, reach int) int {
 			i = min(i-1, markupBefore(text, i))
 		case blankSet[c]:
 			i = blankSet.before(text, i, maxTag)
+		case c < utf8.RuneSelf:
+			i--
 		default:
 			_, size := utf8.DecodeLastRuneInString(text[:i])
 			i -= size

@@ -66,7 +66,7 @@ func numbersAt(found []Finding, text string, lower []byte, i int, room *[maxGrou
 		at = end + separator(text, end)
 	}
 	n := number{text, lower, groups}
-	if n.count() < minPhone {
+	if n.count() < minPhone || n.sized(4, 2, 2) && n.isDate() {
 		return found, n.end()
 	}
 

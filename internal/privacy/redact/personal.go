@@ -35,7 +35,7 @@ func findPersonal(found []Finding, text string, lower []byte) []Finding {
 			f, next = ipv6At(text, i)
 		default:
 			if i >= scattered {
-				found, scattered = scatteredAt(found, text, i)
+				found, scattered = scatteredAt(found, text, lower, i)
 			}
 			found, next = numbersAt(found, text, lower, i, &room)
 		}

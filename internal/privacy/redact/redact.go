@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -103,13 +104,14 @@ func (r *Redactor) Find(text string) []Finding {
 func (r *Redactor) scan(text string) []Finding {
 	v := decode(text)
 	found := r.detect(v.text)
-	var taken []Finding
+	var taken, respelled []Finding
 	for _, plain := range readings(v.text) {
 		more := r.detect(plain.text())
 		taken = append(taken, plain.toSource(r.rules.allowed(plain.text(), more))...)
 		taken = append(taken, plain.toSource(findStandIns(plain.text()))...)
-		found = append(found, plain.toSource(more)...)
+		respelled = append(respelled, plain.toSource(more)...)
 	}
+	found = withRespelled(found, respelled)
 	found = v.toSource(r.settle(v.text, found, taken))
 	if v.differs() && r.rules.words != nil {
 		found = merge(append(found, r.wordsBehindBackslashes(text)...))
@@ -117,8 +119,27 @@ func (r *Redactor) scan(text string) []Finding {
 	return found
 }
 
+// withRespelled leaves out the address that ://user:a%20b@host seems to end in once it is decoded.
+func withRespelled(found, respelled []Finding) []Finding {
+	if len(respelled) == 0 {
+		return found
+	}
+	known := merge(slices.Clone(found))
+	for _, f := range respelled {
+		i, _ := slices.BinarySearchFunc(known, f.Start+1, func(k Finding, at int) int { return k.End - at })
+		if inSecret := i < len(known) && known[i].Start <= f.Start && known[i].Type == Secret; f.Type != Email || !inSecret {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+var foldRooms = sync.Pool{New: func() any { return new([2 * maxPiece]byte) }}
+
 func (r *Redactor) detect(text string) []Finding {
-	lower := fold(text)
+	room := foldRooms.Get().(*[2 * maxPiece]byte)
+	defer foldRooms.Put(room)
+	lower := foldInto(room[:], text)
 	found := r.secrets.find(text, lower)
 	found = findPersonal(found, text, lower)
 	if r.onlySecrets {

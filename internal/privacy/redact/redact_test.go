@@ -265,7 +265,7 @@ func FuzzText(f *testing.F) {
 // if each were searched anew.
 func BenchmarkKeywordsAlone(b *testing.B) {
 	for _, unit := range []string{"key=", "token ", "password=", "ey", "s.", "curl ", "1 ", "a@", `\`, "://", keyStart, "adobe=", "bearer ", "mysql ", "password for ", "-token",
-		"<password>", "name: password\n", "a,password\n", "<tr><th>password</th>", "1_", "%20", "１"} {
+		"<password>", "name: password\n", "a,password\n", "<tr><th>password</th>", "1_", "password, ", "secret for ", "1*", "1/", "%20", "１"} {
 		b.Run(fmt.Sprintf("%.9q", unit), func(b *testing.B) {
 			r, text := newRedactor(b, ""), strings.Repeat(unit, 1<<18/len(unit))
 			b.SetBytes(int64(len(text)))

@@ -28,6 +28,14 @@ const maxJointChars = 8
 // jointAt reads from the end of one group of digits to the start of the next,
 // which is zero if there is none. It also gives the separator that it reads as.
 func jointAt(text string, from int) (kind joint, reads string, next int) {
+	switch c := byteAt(text, from); { // the commonest, in dates, times and JSON
+	case c == '-' && digits.at(text, from+1):
+		return plainJoint, "-", from + 1
+	case c == ':' && digits.at(text, from+1):
+		return listJoint, " ", from + 1
+	case c == '"', c == ',' && strings.HasPrefix(text[from:], `, "`):
+		return 0, "", 0
+	}
 	var visible [maxJointChars]byte
 	size := 0
 	for next = from; !digits.at(text, next); {
@@ -35,6 +43,9 @@ func jointAt(text string, from int) (kind joint, reads string, next int) {
 			return 0, "", 0
 		}
 		c, length := text[next], 1
+		if letters[c] {
+			return 0, "", 0
+		}
 		tag, tagEnd := tagAt(text, next)
 		switch {
 		case tag != "" && inlineTags[strings.TrimPrefix(tag, "/")]:
@@ -74,18 +85,30 @@ func jointAt(text string, from int) (kind joint, reads string, next int) {
 
 // scatteredAt finds the cards and phone numbers among the digits that start at
 // i, when markup or unusual punctuation parts them. It also returns where those end.
-func scatteredAt(found []Finding, text string, i int) ([]Finding, int) {
-	worst, count, end := plainJoint, 0, i
+func scatteredAt(found []Finding, text string, folded []byte, i int) ([]Finding, int) {
+	var has [listJoint + 1]bool
+	count, cardSized, end := 0, 0, i
 	for at, groups := i, 0; at >= i && groups < 2*maxGroups; groups++ {
 		end = digits.after(text, at)
 		count += end - at
+		if end-at >= 4 && end-at <= 6 {
+			cardSized++
+		}
 		var kind joint
 		if kind, _, at = jointAt(text, end); at == 0 {
 			break
 		}
-		worst = max(worst, kind)
+		has[kind] = true
 	}
-	if worst == plainJoint || count < minPhone || worst == listJoint && count < minCard {
+	// Most are rows of figures, of which isCredible would take nothing.
+	all := number{text: text, lower: folded, groups: []group{{i, end}}}
+	switch {
+	case count < minPhone:
+		return found, end
+	case has[markedJoint]:
+	case has[oddJoint] && (cardSized >= 3 || strings.ContainsAny(text[max(0, markupBefore(text, i)-1):end], "+(") || all.near(phoneWords, 24, 0)):
+	case (has[oddJoint] || has[listJoint]) && count >= minCard && all.near(cardWords, labelReach, 0):
+	default:
 		return found, end
 	}
 	v, first := joined(text, i, end)

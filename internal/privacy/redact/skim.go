@@ -33,8 +33,8 @@ type skimmer struct {
 }
 
 // skimmedSlot finds the first word after a name that is neither markup nor a filler.
-func skimmedSlot(text string, end int) slot {
-	s := skimmer{text: text[:min(len(text), end+maxGap)], at: end}
+func skimmedSlot(text string, n name) slot {
+	s := skimmer{text: text[:min(len(text), n.end+maxGap)], at: n.end}
 	for ; s.words <= maxSkimmedWords && s.skipMarks(); s.words++ {
 		word := s.text[s.at:letters.after(s.text, s.at)]
 		next, lower := byteAt(s.text, s.at+len(word)), strings.ToLower(word)
@@ -75,6 +75,8 @@ func (s *skimmer) skipMarks() bool {
 			return alnum[c] // and not the end of a sentence, or a path
 		case c == ':', c == '=', strings.HasPrefix(rest, "<-"):
 			s.signed, s.inRemark = true, false
+		case (c == ',' || c == ';') && strings.TrimSpace(rest[1:lineEnd(rest, 0)]) == "":
+			return false // an item of a list, or a statement
 		case c == ',', c == ';':
 			s.signed, s.inRemark = false, false
 		}

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"encoding/binary"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -170,8 +171,11 @@ func within(word, first, last uint64) uint64 {
 }
 
 // fold lowers letters. Every byte keeps its place.
-func fold(text string) []byte {
-	out := append(make([]byte, 0, len(text)+8), text...)
+func fold(text string) []byte { return foldInto(nil, text) }
+
+func foldInto(room []byte, text string) []byte {
+	out := append(slices.Grow(room[:0], len(text)+8), text...)
+	clear(out[len(out) : len(out)+8])
 	var seen uint64
 	for i := 0; i < len(out); i += 8 {
 		word := binary.LittleEndian.Uint64(out[i : i+8])
