@@ -31,7 +31,7 @@ def check_replay(tokentape, engine, capture, trace, recorded, figure):
     was, share = cached_share(recorded), cached_share(run.counts)
     figure(
         f"{trace.name.partition('.')[2]}: prompt error {error:.2%} at p95, output exact in {exact} of {len(pairs)}, "
-        f"cached {was:.1%} recorded and {share:.1%} replayed"
+        f"cached {was:.1%} recorded and {share:.1%} replayed, faithful: {run.record['fidelity']['faithful']}"
     )
     assert error <= 0.01, pairs
     assert exact >= 0.99 * len(pairs), pairs
@@ -41,7 +41,14 @@ def check_replay(tokentape, engine, capture, trace, recorded, figure):
     told = run.record["fidelity"]
     assert told["prompt_tokens"]["error"]["p95"] == pytest.approx(error)
     assert (told["cache"]["recorded_share"], told["cache"]["observed_share"]) == pytest.approx((was, share))
+    check_verdict(told, abs(share - was))
     return run
+
+
+def check_verdict(told: dict, off: float) -> None:
+    """A replay within 1 point of its recording is faithful, and one over 3 points off is not."""
+    assert told["faithful"] is True or off > 0.01, told
+    assert told["faithful"] is not True or off <= 0.03, told
 
 
 def record_conversations(tokentape, engine, requests, **fields):
