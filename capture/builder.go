@@ -20,6 +20,7 @@ type recordBuilder struct {
 	sanitize func(*format.Record) *format.Record
 	source   string
 	rate     float64
+	raw      bool // bodies are kept as they were sent
 	notices  *notices
 	models   *servedModels
 
@@ -38,7 +39,7 @@ func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample}
+	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, raw: cfg.Mode == trace.ModeRaw}
 	if b.source == "" {
 		b.source, _ = os.Hostname() // unknown is a valid source
 	}
@@ -74,7 +75,11 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 	r := b.blank(trace.KindRequest, o.arrival)
 	r.API, r.Path = o.route()
 	r.Class = o.class
-	r.Model = b.models.readable(api.ModelOf(body), result.Model, o.credentials)
+	var renamed string
+	r.Model, renamed = b.models.attribute(body, result.Model, o.credentials)
+	if renamed != "" && !b.raw {
+		body = withModel(body, renamed)
+	}
 	r.Session, r.ParentSession, r.ResponseID = o.session, o.parentSession, result.ID
 	r.Body, r.LeftOut = o.steering.Apply(body)
 	r.BodyState = state

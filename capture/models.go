@@ -36,7 +36,9 @@ type servedModels struct {
 	pool     *http.Transport // its own, so that no client's request waits for it
 	notices  *notices
 
-	listed map[string]bool // by the upstream or the operator; true once a reply has named it too
+	listed  map[string]bool   // by the upstream or the operator; true once a reply has named it too
+	aliases map[string]string // the model that last served each other name
+	sole    string            // the upstream's only model, if it gives that to every name
 
 	pending chan listing // nil unless the upstream is being asked
 	next    time.Time    // before which it is not asked again
@@ -50,11 +52,13 @@ type servedModels struct {
 type listing struct {
 	wanted string
 	names  []string
+	sole   string
 	err    error
 }
 
 func newServedModels(cfg Config, upstream *transport.Endpoint, notices *notices) *servedModels {
 	s := &servedModels{upstream: upstream, pool: transport.NewPoolTrusting(cfg.UpstreamRoots), notices: notices, listed: map[string]bool{}}
+	s.aliases = map[string]string{}
 	s.pool.DisableKeepAlives = true
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	for _, name := range cfg.Models {
@@ -100,8 +104,8 @@ func (s *servedModels) ask(wanted string, sender credentials) {
 	answer := make(chan listing, 1)
 	s.pending = answer
 	go func() {
-		names, err := s.fetch(sender)
-		answer <- listing{wanted, names, err}
+		models, err := s.fetch(sender)
+		answer <- listing{wanted, namesOf(models), soleOf(models), err}
 	}()
 	select {
 	case l := <-answer:
@@ -113,6 +117,9 @@ func (s *servedModels) ask(wanted string, sender credentials) {
 
 func (s *servedModels) learn(l listing) {
 	s.pending = nil
+	if l.err == nil {
+		s.sole = l.sole
+	}
 	for _, name := range l.names {
 		if _, known := s.listed[name]; !known && (len(s.listed) < maxModels || name == l.wanted && len(s.listed) < 2*maxModels) {
 			s.listed[name] = false
@@ -126,13 +133,13 @@ func (s *servedModels) learn(l listing) {
 	s.next = time.Now().Add(s.pause)
 	if l.err != nil {
 		s.notices.warnOnce("cannot read the upstream's /v1/models, so model names are stored as pseudonyms; name those to keep with --model", "cause", l.err)
-	} else {
+	} else if s.sole == "" {
 		s.notices.warnOnce("the upstream answers to a model name that it does not list, which is stored as a pseudonym; to keep it, name it with --model")
 	}
 }
 
 // fetch has errors that quote nothing of the reply.
-func (s *servedModels) fetch(sender credentials) (names []string, err error) {
+func (s *servedModels) fetch(sender credentials) (models []gjson.Result, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, listingTimeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, http.MethodGet, "/v1/models", nil)
@@ -154,14 +161,29 @@ func (s *servedModels) fetch(sender credentials) (names []string, err error) {
 	if err != nil {
 		return nil, errors.New(transport.Cause(err))
 	}
-	for _, id := range gjson.GetBytes(body, "data.#.id").Array() {
-		name := strings.Clone(id.Str)
-		names = append(names, name, strings.TrimSuffix(name, ":latest")) // Ollama's tag may be left out
-	}
-	if len(names) == 0 {
+	if models = gjson.GetBytes(body, "data.#(id)#").Array(); len(models) == 0 {
 		return nil, errors.New("it names no model")
 	}
-	return names, nil
+	return models, nil
+}
+
+func namesOf(models []gjson.Result) (names []string) {
+	for _, model := range models {
+		name := strings.Clone(model.Get("id").Str)
+		names = append(names, name, strings.TrimSuffix(name, ":latest")) // Ollama's tag may be left out
+	}
+	return names
+}
+
+// soleOf returns the only model of an engine that takes no notice of a request's.
+func soleOf(models []gjson.Result) string {
+	if len(models) != 1 {
+		return ""
+	}
+	if owner := models[0].Get("owned_by").Str; owner != "sglang" && owner != "llamacpp" {
+		return ""
+	}
+	return strings.Clone(models[0].Get("id").Str)
 }
 
 // credentials are the values of a request's credentialHeaders. A server with a

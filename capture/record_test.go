@@ -102,7 +102,7 @@ func TestModelIsReadableOnlyOnceTheUpstreamHasServedIt(t *testing.T) {
 		name, _, _ := strings.Cut(r.Model, "-")
 		models = append(models, name)
 	}
-	equal(t, "models", fmt.Sprint(models), "[unserved unserved m m]")
+	equal(t, "models", fmt.Sprint(models), "[unserved m m m]")
 }
 
 func TestClassAndSessionComeFromHeaders(t *testing.T) {

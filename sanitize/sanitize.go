@@ -137,6 +137,7 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 		request, _ = dialect.Parse(in.Body)
 	}
 	replies := api.ParseReply(in.Reply)
+	request.Model = trace.ServedModel(in.Model, request.Model)
 	s.hasher.Apply(request, replies)
 	request.Model = out.Model
 	out.Body, out.LeftOut = request.Encode(), s.hasher.LeftOut(in.LeftOut, request.Omitted)

@@ -2,6 +2,8 @@
 // public format package need not export them.
 package trace
 
+import "strings"
+
 // Kinds of record.
 const (
 	KindRequest = "request"
@@ -52,6 +54,15 @@ const (
 // UnservedPrefix starts the pseudonym that stands for a model name which the
 // upstream did not confirm.
 const UnservedPrefix = "unserved-"
+
+// ServedModel returns the model whose cache a request used: the record's, if the
+// upstream confirmed it, since the name in a raw body may be an alias.
+func ServedModel(recorded, asked string) string {
+	if recorded == "" || strings.HasPrefix(recorded, UnservedPrefix) {
+		return asked
+	}
+	return recorded
+}
 
 // Marker classifies a prompt by its cached share. It is empty if either count
 // is unknown: a server that does not report hits is not a cold one.

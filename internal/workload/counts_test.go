@@ -217,3 +217,17 @@ func TestListsShareAlikeWhetherOneHitOrTheirSumIsReported(t *testing.T) {
 		wantWarning(t, w, "6 requests are lists of prompts")
 	}
 }
+
+func TestRawBodiesShareAcrossTheNamesOfOneModel(t *testing.T) {
+	var all records
+	for i, names := range [][2]string{{"m", "m"}, {"alias", "m"}, {"adapter", "adapter"}} {
+		record := chat(object{"model": names[0], "messages": []object{say("user", filler.Text(100, 0))}})
+		record.Model, record.Arrival, record.PromptTokens = names[1], int64(i)*1e6, new(100)
+		all = append(all, record)
+	}
+	for _, mode := range []string{trace.ModeRaw, trace.ModeShape} {
+		if got := *must(Load(t.Context(), all.in(mode))).Reuse(); math.Abs(got-1.0/3) > 0.01 {
+			t.Errorf("%s: %.2f is shared, want one prompt of three", mode, got)
+		}
+	}
+}

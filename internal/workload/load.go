@@ -257,6 +257,7 @@ func (l *loader) read(r *Request, record *format.Record) (*api.Request, []api.Me
 	r.describe(body)
 	l.noteLost(r, record, body)
 	if r.Text {
+		body.Model = trace.ServedModel(r.Model, body.Model)
 		shape.Hasher{}.Apply(body, replies)
 	}
 	if len(replies) == 1 {
