@@ -24,6 +24,7 @@ SERVERS = {
     "llama-tools": ("llama", ["--chat-template-file", str(HERE / "tools.jinja"), "--reasoning", "off"]),
     "vllm-tools": ("vllm", ["--chat-template", str(HERE / "tools.jinja")]),
     "vllm-fields": ("vllm", ["--chat-template", str(HERE / "fields.jinja")]),
+    "vllm-small": ("vllm", ["--num-gpu-blocks-override", "100", "--max-model-len", "1024"]),
     "vllm-embedder": ("embedder", []),
     "vllm-reranker": ("reranker", []),
 }

@@ -1,6 +1,8 @@
 """Each declared cache state and session mode, by a real server's own count of cached tokens."""
 
 import functools
+import json
+import random
 from dataclasses import dataclass
 
 import pytest
@@ -179,3 +181,38 @@ def test_replies_sent_back(tokentape, engine, full, figure):
     assert [row["history"] for row in auto.rows] == ["", *["fresh"] * 4] * len(topics)
     assert cached_share(auto.counts) == pytest.approx(was, abs=0.02), (recorded, auto.counts)
     assert cached_share(stale.counts) < was - 0.04, (recorded, stale.counts)
+
+
+def returning_users(path, sessions):
+    """A Mooncake trace of conversations under three system prompts, whose users come back early or late."""
+    choose, turns = random.Random(3), []
+    for session in range(sessions):
+        at, blocks = 4.0 * session, [session % 3 * 10 + n for n in range(3)]
+        for _ in range(choose.randint(2, 4)):
+            blocks = [*blocks, *(choose.getrandbits(40) for _ in range(choose.randint(2, 5)))]
+            lengths = {"input_length": 32 * len(blocks), "output_length": 3}
+            turns.append({"timestamp": round(1000 * at), "hash_ids": blocks} | lengths)
+            at += 1 + choose.expovariate(1 / 20)
+    path.write_text("".join(json.dumps(turn) + "\n" for turn in sorted(turns, key=lambda turn: turn["timestamp"])))
+    return path
+
+
+@pytest.mark.on(full=["vllm-small"])
+def test_warm_window_on_a_small_cache(tokentape, engine, figure):
+    trace = tokentape.scratch("window") / "trace.jsonl"
+    done = tokentape("convert", returning_users(trace.with_name("log.jsonl"), 40), "--hash-block-size", "32", "--out", trace)
+    assert done.returncode == 0, done.stderr
+    window = ["--cache", "warm", "--from", "100s", "--to", "140s"]
+    whole, alone = tokentape.replay(trace, engine), tokentape.replay(trace, engine, *window)
+    unbounded = tokentape.replay(trace, engine, *window, "--cache-tokens", "1000000")
+    cold = tokentape.replay(trace, engine, *window[2:])
+
+    ids = {row["id"] for row in alone.rows}
+    within = cached_share([c for row, c in zip(whole.rows, whole.counts, strict=True) if row["id"] in ids])
+    figure(
+        f"{len(ids)} of {len(whole.rows)} requests, {alone.record['contract']['deployment']['cache_tokens']} tokens of cache: "
+        f"{within:.1%} cached in the whole, {cached_share(alone.counts):.1%} as a warm window, "
+        f"{cached_share(unbounded.counts):.1%} with all history primed, {cached_share(cold.counts):.1%} cold"
+    )
+    assert cached_share(alone.counts) == pytest.approx(within, abs=0.02)
+    assert cached_share(cold.counts) < within - 0.02
