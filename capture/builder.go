@@ -24,6 +24,9 @@ type recordBuilder struct {
 	notices  *notices
 	models   *servedModels
 
+	sanitizer *sanitize.Sanitizer
+	series    *sanitize.Series // of the open segment
+
 	// In redact mode: what to use when there is no time, and how many records
 	// were stored as shape for want of it or because they could not be redacted.
 	shape              *sanitize.Sanitizer
@@ -39,7 +42,9 @@ func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &recordBuilder{sanitize: sanitizer.Record, source: cfg.Source, rate: cfg.Sample, raw: cfg.Mode == trace.ModeRaw}
+	b := &recordBuilder{sanitizer: sanitizer, series: sanitizer.NewSeries(), source: cfg.Source, rate: cfg.Sample}
+	b.raw = cfg.Mode == trace.ModeRaw
+	b.sanitize = func(r *format.Record) *format.Record { return b.series.Record(r) }
 	if b.source == "" {
 		b.source, _ = os.Hostname() // unknown is a valid source
 	}
@@ -48,6 +53,9 @@ func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 	}
 	return b, err
 }
+
+// forget has later records spell their history out once more, so that they need no earlier one.
+func (b *recordBuilder) forget() { b.series = b.sanitizer.NewSeries() }
 
 func (b *recordBuilder) blank(kind string, arrival int64) *format.Record {
 	return &format.Record{

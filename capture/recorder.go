@@ -63,6 +63,7 @@ type recorder struct {
 	batch      []*format.Record
 	batchBytes int
 	failed     bool // the last batch
+	ended      int  // segments, when the builder last forgot
 }
 
 func newRecorder(builder *recordBuilder, files *fileSet, notices *notices) *recorder {
@@ -172,6 +173,7 @@ func (r *recorder) take(o *observation) {
 	r.room += size
 	r.mu.Unlock()
 	if !ok {
+		r.builder.forget()
 		r.drop(gapOfOne(dropPanic, o.arrival))
 		return
 	}
@@ -222,6 +224,10 @@ func (r *recorder) flush() {
 		r.files.SealRequests() // or there might be no file that the operator may move
 	}
 	r.files.Rotate()
+	if ended := r.files.Ended(); ended != r.ended || len(lost) > 0 {
+		r.ended = ended
+		r.builder.forget()
+	}
 	r.mu.Lock()
 	r.writingSince = time.Time{}
 	r.mu.Unlock()

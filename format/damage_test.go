@@ -32,7 +32,7 @@ func TestBadLinesAreSkippedAndCounted(t *testing.T) {
 		t.Errorf("read %s, skipped %+v, error %v", arrivals(got), skipped, err)
 	}
 	for text, want := range map[string]string{
-		line(1) + strings.Replace(line(2), `"v":1`, `"v":2`, 1): "upgrade",
+		line(1) + strings.Replace(line(2), `"v":2`, `"v":99`, 1): "upgrade",
 		"a,b\n1,2\n":                           "not a tokentape trace",
 		strings.Repeat("a,b\n", 200) + line(1): "not a tokentape trace",
 	} {

@@ -12,6 +12,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // syntaxError is a line that is not a JSON object. It holds the field in which
@@ -27,52 +29,70 @@ func (e syntaxError) Error() string {
 
 const maxDepth = 10000
 
-// validJSON prefers gjson, which is faster, but recurses without limit and so is
-// given only input that cannot nest deeper than encoding/json allows.
-func validJSON(b []byte) bool {
-	if len(b) > maxDepth && bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) > maxDepth {
-		return json.Valid(b)
-	}
-	return gjson.ValidBytes(b)
-}
-
 // parseLine decodes a line that has no white space around it.
 func parseLine(line []byte) (*Record, error) {
-	head, body, ok := splitBody(line)
-	if !ok {
-		if line[0] != '{' || !validJSON(line) {
-			return nil, locateDamage(line)
-		}
-		head = string(line)
-	}
 	rec := new(Record)
-	if err := parseObject(rec, fields, gjson.Parse(head), ""); err != nil {
+	if parseAsWritten(rec, jsonscan.View(line)) {
+		return rec, check(rec)
+	}
+	text := string(line)
+	if line[0] != '{' || !jsonscan.Valid(text) {
+		return nil, locateDamage(line)
+	}
+	*rec = Record{}
+	if err := parseObject(rec, fields, gjson.Parse(text), ""); err != nil {
 		// A newer version may have changed any field, and that is the news.
-		if v := gjson.Get(head, "v"); v.Type == gjson.Number && v.Num > Version {
+		if v := gjson.Get(text, "v"); v.Type == gjson.Number && v.Num > Version {
 			return nil, checkVersion(int(min(v.Num, math.MaxInt32)))
 		}
 		return nil, err
 	}
-	if ok {
-		if !utf8.Valid(body) {
-			return nil, fieldError("body", errUTF8)
-		}
-		rec.Body = nilIfNull(bytes.Clone(bytes.TrimSpace(body)))
-	}
 	return rec, check(rec)
 }
 
-// splitBody is the fast path for lines that end with their body, as a Writer's
-// do: the body, which is most of a trace, is validated but never searched. If
-// both parts are valid, so is the line, and the body is its last member.
-func splitBody(line []byte) (head string, body []byte, ok bool) {
-	before, after, found := bytes.Cut(line, []byte(`,"body":`))
-	body, closed := bytes.CutSuffix(after, []byte("}"))
-	if !found || !closed || len(bytes.TrimSpace(before)) < len(`{"":0`) {
-		return "", nil, false
+// parseAsWritten is the fast path, for a faultless line with the fields in a Writer's
+// order. It checks and decodes in one pass, and keeps nothing of the line.
+func parseAsWritten(rec *Record, rest string) bool {
+	for i := range fields {
+		f := &fields[i]
+		after, found := strings.CutPrefix(rest, keys[i])
+		if !found && f.added {
+			continue
+		}
+		var isNull bool
+		if rest, isNull = strings.CutPrefix(after, "null"); !found || isNull && f.required {
+			return false
+		} else if isNull {
+			continue
+		}
+		end := jsonscan.ValueEnd(rest)
+		if end < 0 || rest[0] <= ' ' || !parseWritten(rec, f, rest[:end]) {
+			return false
+		}
+		rest = rest[end:]
 	}
-	head = string(before) + "}"
-	return head, body, validJSON([]byte(head)) && validJSON(body)
+	return rest == "}"
+}
+
+// keys has what stands before each field's value in such a line.
+var keys = func() (keys []string) {
+	for _, f := range fields {
+		keys = append(keys, `,"`+f.name+`":`)
+	}
+	keys[0] = "{" + keys[0][1:]
+	return keys
+}()
+
+func parseWritten(rec *Record, f *field, raw string) bool {
+	switch {
+	case f.members != nil:
+		f.create(rec)
+		return raw[0] == '{' && parseObject(rec, f.members, gjson.Parse(raw), "") == nil
+	case f.name == "body": // most of a trace, and written without white space
+		rec.Body = []byte(raw)
+		return utf8.ValidString(raw)
+	}
+	return parseValue(f.in(rec), gjson.Parse(raw)) == nil
 }
 
 func parseObject(rec *Record, list []field, object gjson.Result, parent string) (err error) {

@@ -195,6 +195,11 @@ func tooDeep(line []byte) bool {
 // startsLikeRecord reports whether line agrees, as far as it goes, with the
 // start of every line that a Writer makes.
 func startsLikeRecord(line []byte) bool {
-	start := fmt.Appendf(nil, `{"v":%d,"id":"`, Version)
-	return bytes.HasPrefix(line, start) || bytes.HasPrefix(start, line)
+	for v := range Version {
+		start := fmt.Appendf(nil, `{"v":%d,"id":"`, v+1)
+		if bytes.HasPrefix(line, start) || bytes.HasPrefix(start, line) {
+			return true
+		}
+	}
+	return false
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
 	parquetformat "github.com/parquet-go/parquet-go/format"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // A column says where the values of one leaf of a file's schema go. Other tools
@@ -170,7 +172,7 @@ func (c *column) parseValue(dst any, v parquet.Value) error {
 		if err != nil || len(text) == 0 {
 			return err
 		}
-		if !validJSON(text) {
+		if !jsonscan.Valid(jsonscan.View(text)) {
 			return errJSON
 		}
 		*p = nilIfNull(bytes.Clone(text))

@@ -132,8 +132,8 @@ func TestDamageNamesLineAndFieldButNoContent(t *testing.T) {
 		{`"body":null`, `"body":1,"SECRET":SECRET`, `field "body"`},
 		{`"gap":null`, `"gap":{"reason":"SECRET"}`, `"gap.count" is missing`},
 		{`"prefix":null`, `"prefix":{"block_size":1,"ids":[1.8e19]}`, `"prefix.ids" must be`},
-		{`"v":1`, `"v":2,"status":"SECRET"`, "version 2 is newer than this program reads (1): upgrade"},
-		{`"v":1`, `"v":2`, "upgrade"},
+		{`"v":2`, `"v":99,"status":"SECRET"`, "version 99 is newer than this program reads (2): upgrade"},
+		{`"v":2`, `"v":99`, "upgrade"},
 		{`,"body":null}`, ``, "not valid JSON"},
 		{`}`, `}{"SECRET":1}`, "not valid JSON"},
 	} {

@@ -6,8 +6,8 @@ import (
 	"github.com/google/uuid"
 )
 
-// Version is the trace format version that this package writes.
-const Version = 1
+// Version is the newest trace format version. This package reads every one up to it.
+const Version = 2
 
 // Record is one request, or one gap in a recording. It stands alone, so traces
 // can be cut, concatenated and merged. An empty string, an empty JSON value and

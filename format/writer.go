@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/pretty"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Encoding is a way to store records.
@@ -168,7 +170,7 @@ func clean(r *Record, list []field) (size int, err error) {
 			if !utf8.Valid(*p) {
 				*p = bytes.ToValidUTF8(*p, []byte("\uFFFD"))
 			}
-			if !validJSON(*p) {
+			if !jsonscan.Valid(jsonscan.View(*p)) {
 				return 0, fieldError(f.name, errJSON)
 			}
 			*p = nilIfNull(pretty.UglyInPlace(*p))

@@ -34,7 +34,7 @@ func TestInvalidRecordIsRefusedAndWritingGoesOn(t *testing.T) {
 		`"kind" is missing`:          func(r *Record) { r.Kind = "" },
 		`"kind" must be`:             func(r *Record) { r.Kind = "other" },
 		`"gap" is missing`:           func(r *Record) { r.Kind = "gap" },
-		`version 2`:                  func(r *Record) { r.V = 2 },
+		`version 99`:                 func(r *Record) { r.V = 99 },
 		`"ttft_ms" must be a finite`: func(r *Record) { r.TTFTMillis = new(math.NaN()) },
 		`"body" is not valid JSON`:   func(r *Record) { r.Body = []byte(`{"a":`) },
 		`"reply" is not valid JSON`:  func(r *Record) { r.Reply = bytes.Repeat([]byte("["), 8<<20) },

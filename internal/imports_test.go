@@ -16,7 +16,7 @@ import (
 // layers lists the packages from the bottom up. A package may import those of its own
 // line and of earlier lines. A name covers the folders beneath it that are not named.
 var layers = []string{
-	"base render trace storage transport replay/result timed/alarm",
+	"base api/jsonscan render trace storage transport replay/result timed/alarm",
 	"api format cachemodel metric",
 	"privacy trace/segment sanitize",
 	"trace/source capture",

@@ -62,7 +62,9 @@ func (s Sanitizer) Format(f fmt.State, _ rune) {
 // understood is dropped, in every mode. A gap, or a record already in shape mode,
 // is copied unchanged. A record that cannot be redacted, such as one with an
 // image, falls back to shape, and its Mode says so.
-func (s *Sanitizer) Record(in *format.Record) *format.Record {
+func (s *Sanitizer) Record(in *format.Record) *format.Record { return s.record(in, nil) }
+
+func (s *Sanitizer) record(in *format.Record, memory *shape.Memory) *format.Record {
 	out := *in
 	if in.Kind == trace.KindGap || in.Mode == trace.ModeShape {
 		return &out
@@ -71,7 +73,7 @@ func (s *Sanitizer) Record(in *format.Record) *format.Record {
 	out.Body, out.Reply, out.CacheSalt = nil, nil, s.pseudonym(in, "salt", in.CacheSalt)
 	out.LeftOut = s.hasher.LeftOut(in.LeftOut, nil)
 	if len(in.Body) > 0 {
-		s.sanitizeBody(in, &out)
+		s.sanitizeBody(in, &out, memory)
 	}
 	out.Session = s.pseudonym(in, "session", out.Session)
 	out.ParentSession = s.pseudonym(in, "session", out.ParentSession)
@@ -89,7 +91,7 @@ func (s *Sanitizer) pseudonym(in *format.Record, kind, id string) string {
 	return s.hasher.Pseudonym(kind, id)
 }
 
-func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
+func (s *Sanitizer) sanitizeBody(in, out *format.Record, memory *shape.Memory) {
 	out.BodyState = trace.BodyUnparsed
 	dialect := api.ByName(in.API)
 	if dialect == nil {
@@ -138,7 +140,10 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record) {
 	}
 	replies := api.ParseReply(in.Reply)
 	request.Model = trace.ServedModel(in.Model, request.Model)
-	s.hasher.Apply(request, replies)
+	s.hasher.ApplyAfter(shape.Earlier{Memory: memory, Arrival: in.Arrival}, request, replies)
+	if memory != nil {
+		out.V = format.Version // the first has no abridged texts
+	}
 	request.Model = out.Model
 	out.Body, out.LeftOut = request.Encode(), s.hasher.LeftOut(in.LeftOut, request.Omitted)
 	if len(replies) > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -126,12 +127,14 @@ func (rd *reader) readMessages(c *candidate, r *workload.Request, body *api.Requ
 	c.identity = mix.Of(mix.String(r.Model), mix.String(body.Format+body.Schema))
 	var own sketches
 	take := func(into *sketch, value string) {
-		if c.identity = mix.Of(c.identity, mix.String(value)); r.Text {
-			t := rd.text(value)
-			*into = into.with(t.sketch)
-			for _, script := range t.scripts {
-				cases[script+" script"] = true
-			}
+		if !r.Text {
+			c.identity = mix.Of(c.identity, shape.Identity(value))
+			return
+		}
+		t := rd.text(value)
+		c.identity, *into = mix.Of(c.identity, mix.String(value)), into.with(t.sketch)
+		for _, script := range t.scripts {
+			cases[script+" script"] = true
 		}
 	}
 	take(&own.setting, body.Schema)

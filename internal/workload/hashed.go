@@ -109,7 +109,7 @@ func (l *loader) addLengths(r *Request, record *format.Record) {
 	} else {
 		r.Parent = latest(l.sessions.byID, mix.String(record.Session))
 	}
-	l.sessions.link(r, record, nil, nil)
+	l.sessions.link(r, record, nil, nil, nil)
 
 	session := r.Session.Index
 	for s := t.spans.at(end); s.id != 0 && !s.is(markShared); s = t.spans.at(s.previous()) {

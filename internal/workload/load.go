@@ -21,26 +21,32 @@ import (
 
 // loader holds what is needed only while a trace is read.
 type loader struct {
-	workload  *Workload
-	sessions  *linker
-	texts     textTree
-	hashes    hashTree
-	parts     *compact.Index[part]
-	traits    map[traits]int
-	responses *compact.Map // requests, by the hash of their response id
-	sources   map[string]bool
-	keys      map[string]bool
-	content   hash.Hash
-	counts    countJudge
-	findings  map[string]finding // of an earlier reading, by path
-	witnesses []witnesses        // by lost field
-	longest   int                // the most output tokens so far
+	workload   *Workload
+	sessions   *linker
+	texts      textTree
+	hashes     hashTree
+	parts      *compact.Index[part]
+	traits     map[traits]int
+	lastTraits int
+	responses  *compact.Map            // requests, by the hash of their response id
+	tips       compact.Table[tipField] // by request
+	sources    map[string]bool
+	keys       map[string]bool
+	content    hash.Hash
+	counts     countJudge
+	findings   map[string]finding // of an earlier reading, by path
+	witnesses  []witnesses        // by lost field
+	longest    int                // the most output tokens so far
+	lastCut    int                // one more than the latest request whose history had lost its blocks
 
 	// Of the record in hand.
-	news   novelty
-	line   []byte
-	slots  []slot
-	shapes []shape.Text // by slot
+	news    novelty
+	line    []byte
+	slots   []slot
+	shapes  []shape.Text // by slot
+	parser  shape.Parser
+	resumed *resumption // nil if its whole history is in hand
+	tip     tip
 }
 
 // index reads a trace into a workload.
@@ -52,7 +58,7 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 	l := loader{
 		workload:  w,
 		sessions:  newLinker(w),
-		texts:     textTree{newTree(spans)},
+		texts:     newTextTree(spans),
 		hashes:    hashTree{newTree(spans), compact.NewMap()},
 		parts:     compact.NewIndex(func(id int) part { return w.parts.at(partID(id)) }),
 		traits:    map[traits]int{},
@@ -63,12 +69,11 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 		counts:    newCountJudge(),
 		findings:  findings,
 	}
-	for i := range records.Len() {
-		record, err := records.At(i)
-		if err := cmp.Or(ctx.Err(), err); err != nil {
+	for next := range prepare(records) {
+		if err := cmp.Or(ctx.Err(), next.err); err != nil {
 			return nil, nil, err
 		}
-		l.add(i, record)
+		l.add(next)
 		if spans.err != nil {
 			return nil, nil, spans.err
 		}
@@ -84,8 +89,8 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 	return w, l.witnesses, nil
 }
 
-func (l *loader) add(index int, record *format.Record) {
-	w := l.workload
+func (l *loader) add(next prepared) {
+	w, index, record := l.workload, next.index, next.Record
 	if record.Kind != trace.KindRequest {
 		if record.Gap != nil {
 			w.Dropped, w.gaps = w.Dropped+record.Gap.Count, append(w.gaps, index)
@@ -94,7 +99,8 @@ func (l *loader) add(index int, record *format.Record) {
 	}
 	request := w.newRequest(index, record)
 	r := &request
-	l.news = novelty{}
+	l.news, l.resumed, l.tip = novelty{}, nil, tip{}
+	l.tips.Add()
 	defer l.keep(r)
 	if w.Clock == "" || record.Clock == trace.ClockNone {
 		w.Clock = record.Clock
@@ -121,13 +127,14 @@ func (l *loader) add(index int, record *format.Record) {
 	}
 
 	l.follow(r, record)
-	body, replies := l.read(r, record)
-	l.sessions.link(r, record, body, replies)
+	body, replies := l.read(r, next)
+	l.sessions.link(r, record, body, replies, l.resumed)
 	if body == nil || r.Skip == SkipRejected {
 		return
 	}
 	r.template = l.template(r, body)
 	l.index(r)
+	l.keepTip(r, body)
 }
 
 func (l *loader) hash(record *format.Record) {
@@ -158,29 +165,32 @@ func (l *loader) index(r *Request) {
 	var sharesSources bool
 	alike := true              // every prompt of a list parts ways where its first does
 	forked := r.Parent != None // anchors has no use for a later turn's fork
+	if c := l.resumed; c != nil {
+		messages, r.last, l.news.repeats = c.messages, c.earlier.last, true
+	}
 	for i, s := range l.slots {
 		text := l.shapes[i]
 		var end, known spanID
 		switch {
 		case len(text.Blocks) == 0:
 		case s.kind == kindDeferredTool:
-			end, known = l.texts.insert(deferred, text, session)
+			end, known = l.texts.add(deferred, text, session)
 			deferred = end
 		case s.kind.isSource():
-			end, known = l.texts.insert(sources, text, session)
+			end, known = l.texts.add(sources, text, session)
 			sources, sharesSources = end, sharesSources || known != 0
 		case s.kind == kindTitle:
-			end, _ = l.texts.insert(sources, text, session)
+			end, known = l.texts.add(sources, text, session)
 		case s.kind.isTool():
-			end, known = l.texts.insert(tools, text, session)
+			end, known = l.texts.add(tools, text, session)
 			tools = end
 		case s.kind.isAside():
-			end, _ = l.texts.insert(messages, text, session)
+			end, known = l.texts.add(messages, text, session)
 		default:
 			if s.kind == kindPrompt || s.kind == kindSameQuery {
 				messages = 0
 			}
-			end, known = l.texts.insert(messages, text, session)
+			end, known = l.texts.add(messages, text, session)
 			w.spans.at(end).mark(markMedia, s.media)
 			l.texts.ended(end)
 			messages = end
@@ -188,6 +198,9 @@ func (l *loader) index(r *Request) {
 			if s.media && sizeOf(s.part).Valid() {
 				r.template.addImage(sizeOf(s.part), end)
 			}
+		}
+		if text.Abridged {
+			l.noteAbridged(s, end, known)
 		}
 		if end != 0 && !s.kind.isAside() {
 			if !forked && known != 0 {
@@ -201,12 +214,12 @@ func (l *loader) index(r *Request) {
 			}
 		}
 		r.template.used[s.kind] = true
-		r.last = l.part(part{previous: r.last, kind: s.kind, message: int32(s.message), end: end})
+		r.last = l.part(part{previous: r.last, kind: s.kind, message: int32(s.message + l.resumed.offset()), end: end})
 		if s.name != nil && w.names[*s.name] == 0 {
 			w.names[strings.Clone(*s.name)] = uint64(len(w.names) + 1)
 		}
 	}
-	if messages != 0 {
+	if l.tip.messages = messages; messages != 0 {
 		w.spans.at(messages).mark(markEndsRequest, true)
 	}
 	comparable := r.Replies == 1 || r.Replies == r.Prompts && alike
@@ -233,9 +246,14 @@ func (l *loader) noteNews(s slot, end, known spanID) {
 
 // part returns the id of a part, which is added if it is new.
 func (l *loader) part(p part) partID {
+	// A turn's parts were added one after another, so history is mostly found without a search.
+	parts := &l.workload.parts
+	if next := p.previous + 1; int(next) <= parts.Len() && parts.at(next) == p {
+		return next
+	}
 	id, found := l.parts.Find(p)
 	if !found {
-		id = int(l.workload.parts.add(p))
+		id = int(parts.add(p))
 		l.parts.Put(id)
 	}
 	return partID(id)
@@ -243,29 +261,44 @@ func (l *loader) part(p part) partID {
 
 // read returns a record's body and replies in shape form, or nil, and notes why
 // the request cannot be replayed if it cannot. It leaves the body's slots in the loader.
-func (l *loader) read(r *Request, record *format.Record) (*api.Request, []api.Message) {
+func (l *loader) read(r *Request, next prepared) (*api.Request, []api.Message) {
+	record, replies := next.Record, next.replies
 	if r.API == nil {
 		r.Skip = SkipUnknownAPI
 		return nil, nil
 	}
-	_, body, err := l.workload.parse(r, record)
-	if err != nil {
+	body, resumed := next.body, (*resumption)(nil)
+	if r.continues != None {
+		body, resumed = l.withHistory(r, record)
+	}
+	if body == nil {
 		r.Skip = SkipNoBody
 		return nil, nil
 	}
-	replies := api.ParseReply(record.Reply)
+	if r.API == api.Responses && record.ResponseID != "" {
+		l.tip.opening = l.opening(r, record, body)
+	}
 	r.describe(body)
 	l.noteLost(r, record, body)
+	var earlier shape.Earlier
+	if l.resumed = resumed; resumed != nil {
+		earlier.Messages, earlier.State = resumed.known, resumed.state
+		r.Messages, r.hasMedia = r.Messages+resumed.offset(), r.hasMedia || resumed.earlier.hasMedia
+	}
 	if r.Text {
 		body.Model = trace.ServedModel(r.Model, body.Model)
-		shape.Hasher{}.Apply(body, replies)
+		l.tip.state = shape.Hasher{}.ApplyAfter(earlier, body, replies)
 	}
 	if len(replies) == 1 {
-		r.replyEstimate = estimate(&replies[0])
+		r.replyEstimate = l.estimate(&replies[0])
 	}
 	l.slots, l.shapes = outline(l.workload.withArguments(r, record, body)), l.shapes[:0]
+	if resumed != nil {
+		l.slots = slices.DeleteFunc(l.slots, func(s slot) bool { return s.message < resumed.known })
+	}
+	l.parser.Reset()
 	for _, s := range l.slots {
-		text, err := s.shaped()
+		text, err := s.shaped(&l.parser)
 		if err != nil {
 			r.Skip = SkipNoBody
 			return nil, nil

@@ -68,7 +68,7 @@ type slot struct {
 }
 
 // shaped reads the slot's text, which must be in shape form.
-func (s slot) shaped() (shape.Text, error) {
+func (s slot) shaped(p *shape.Parser) (shape.Text, error) {
 	switch {
 	case s.text == nil:
 		return shape.Text{}, nil
@@ -77,7 +77,7 @@ func (s slot) shaped() (shape.Text, error) {
 	case s.media:
 		return shape.Text{Tokens: 1, Blocks: []uint64{mix.String(s.text.Value)}}, nil
 	}
-	return shape.ParseText(s.text.Value)
+	return p.Parse(s.text.Value)
 }
 
 // outline lists a body's slots in the order that most templates render them:

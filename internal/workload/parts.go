@@ -73,6 +73,9 @@ func (r *Request) appendSpans(spans []span, p part) []span {
 
 // overhead is the tokens that the template adds to the request.
 func (r *Request) overhead() (tokens int) {
+	if r.rendering.cost == [kinds]int{} {
+		return 0
+	}
 	for p := range r.backward {
 		tokens += r.rendering.cost[p.kind]
 	}

@@ -195,9 +195,9 @@ func succeeded(outcome string) bool { return outcome == trace.OK || outcome == "
 const fallbackOutput = 128
 
 // estimate is about how many tokens a reply in shape form had.
-func estimate(reply *api.Message) (tokens int) {
+func (l *loader) estimate(reply *api.Message) (tokens int) {
 	for _, s := range appendMessage(nil, []api.Message{*reply}, 0, 0) {
-		text, _ := s.shaped() // a damaged one counts for nothing
+		text, _ := s.shaped(&l.parser) // a damaged one counts for nothing
 		tokens += text.Tokens
 	}
 	return min(tokens, maxCount)

@@ -67,11 +67,7 @@ func (l *loader) keep(r *Request) {
 		l.longest = max(l.longest, *out)
 	}
 	w, t := l.workload, r.traits()
-	number, known := l.traits[t]
-	if !known {
-		number, w.traits = len(w.traits), append(w.traits, t)
-		l.traits[t] = number
-	}
+	number := l.numberOf(t)
 	count := func(n *int) int {
 		if n == nil {
 			return 0
@@ -97,6 +93,20 @@ func (l *loader) keep(r *Request) {
 	if t.hasTime {
 		row.SetUint(requestE2E, math.Float64bits(*was.E2EMillis))
 	}
+}
+
+func (l *loader) numberOf(t traits) int {
+	w := l.workload
+	if len(w.traits) > 0 && w.traits[l.lastTraits] == t {
+		return l.lastTraits
+	}
+	number, known := l.traits[t]
+	if !known {
+		number, w.traits = len(w.traits), append(w.traits, t)
+		l.traits[t] = number
+	}
+	l.lastTraits = number
+	return number
 }
 
 // distance stores an earlier request's index, or None, in few bytes. before undoes it.

@@ -8,6 +8,7 @@ import (
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/compact"
 	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/privacy/shape"
 )
 
 // Session is one conversation: the unit of salting and sampling.
@@ -121,10 +122,10 @@ func (l *linker) join(r *Request, earlier int) {
 }
 
 // link sets a request's session and what it follows. The body is in shape form, or nil.
-func (l *linker) link(r *Request, record *format.Record, body *api.Request, replies []api.Message) {
+func (l *linker) link(r *Request, record *format.Record, body *api.Request, replies []api.Message, resumed *resumption) {
 	t := turn{r.Index, l.turns.Add()}
 	if body != nil && !body.Standalone() && !body.API.Pools {
-		l.linkHistory(r, t, record.Session, body, replies)
+		l.linkHistory(r, t, record.Session, body, replies, resumed)
 	}
 	if record.Session == "" {
 		if r.Session.Index == None {
@@ -166,16 +167,20 @@ func (l *linker) open(first *Request, key uint64, spawner int) {
 	}
 }
 
-func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, replies []api.Message) {
+func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, replies []api.Message, resumed *resumption) {
 	// history[i] stands for the first i messages, within one client-named session.
 	history := append(l.history[:0], mix.String(id))
+	least := 1
 	for i := range body.Messages {
 		history = append(history, extend(history[i], &body.Messages[i]))
+		if resumed != nil && i+1 == resumed.known {
+			history[i+1], least = resumed.history, i+1
+		}
 	}
 	l.history = history
 	whole := history[len(body.Messages)]
 
-	for n := len(body.Messages) - 1; n > 0 && r.Parent == None; n-- {
+	for n := len(body.Messages) - 1; n >= least && r.Parent == None; n-- {
 		next := &body.Messages[n]
 		parent, found := l.bestParent(r, history[n], history[n+1], next.Role == api.RoleAssistant)
 		if !found {
@@ -186,7 +191,7 @@ func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, r
 		r.Parent, r.After = parent.index, parent.index
 		if l.answered(parent, history[n+1]) {
 			parent.note(echoed, true)
-			r.ReplyAt = n
+			r.ReplyAt = n + resumed.offset()
 			r.plainReply = parent.is(plain) && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
 		}
 	}
@@ -215,6 +220,9 @@ func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, r
 	l.byHistory.Set(whole, r.Index)
 }
 
+// whole stands for all the messages of the request that was linked last.
+func (l *linker) whole() uint64 { return l.history[len(l.history)-1] }
+
 // answered reports whether sending one of a turn's replies back gives a history.
 func (l *linker) answered(t turn, history uint64) bool {
 	return t.Uint(turnReply) == history || t.is(manyWays) && slices.Contains(l.replies[t.index], history)
@@ -225,11 +233,11 @@ func extend(history uint64, m *api.Message) uint64 {
 	history = mix.Of(history, mix.String(m.Role))
 	for _, p := range m.Parts {
 		if p.Text.Value != "" {
-			history = mix.Of(history, mix.String(p.Text.Value))
+			history = mix.Of(history, shape.Identity(p.Text.Value))
 		}
 	}
 	for _, c := range m.Calls {
-		history = mix.Of(history, mix.String(c.Arguments.Value))
+		history = mix.Of(history, shape.Identity(c.Arguments.Value))
 	}
 	return history
 }
@@ -249,6 +257,9 @@ func (l *linker) attempt(r *Request, same int) (t turn, found bool) {
 func (l *linker) bestParent(r *Request, history, withNext uint64, nextIsReply bool) (best turn, found bool) {
 	bestScore := -1
 	for t := range l.back(latest(l.byHistory, history), turnSame, maxCandidates) {
+		if t.index == r.continues {
+			return t, true // it says so itself
+		}
 		if !nextIsReply && !t.is(failed) {
 			continue // its reply would come next
 		}

@@ -27,7 +27,7 @@ const (
 )
 
 // mark is a fact about a span.
-type mark uint8
+type mark uint16
 
 const (
 	markMedia  mark = 1 << iota // an image or the like, whose tokens have no estimate
@@ -36,6 +36,8 @@ const (
 	markEndsText    // a message's text or a prompt
 	markPrecedesEnd // a text ends one block after it
 	markForksInside // a text parts ways with another in the block after it
+	markIndexed     // a text ends with it, and can be found by its last hash
+	markUnspelled   // its blocks are unknown
 )
 
 func (s span) previous() spanID { return spanID(s.Uint(spanPrevious)) }

@@ -130,7 +130,7 @@ func (t *tree) splitOff(tail span, tailHash uint64) (head span) {
 	for f := range spanFields {
 		head.SetUint(f, tail.Uint(f))
 	}
-	head.SetUint(spanMarks, head.Uint(spanMarks)&^uint64(markEndsRequest|markEndsText|markPrecedesEnd|markForksInside))
+	head.SetUint(spanMarks, head.Uint(spanMarks)&^uint64(markEndsRequest|markEndsText|markPrecedesEnd|markForksInside|markIndexed))
 	note.Set(noteSession, t.note(tail).Int(noteSession))
 	note.Set(noteChildren, 1)
 	t.byHash.Put(int(head.id))
@@ -143,7 +143,15 @@ func (t *tree) splitOff(tail span, tailHash uint64) (head span) {
 }
 
 // textTree is the tree of the texts in bodies.
-type textTree struct{ tree }
+type textTree struct {
+	tree
+	ends      *compact.Index[uint64] // each text's last span, by its last hash
+	unspelled int                    // spans
+}
+
+func newTextTree(n *spanBuilder) textTree {
+	return textTree{tree: newTree(n), ends: compact.NewIndex(func(id int) uint64 { return n.spans.Row(id).Uint(spanLastHash) })}
+}
 
 // insert records that a session sent a text after a span. It returns the text's
 // last span, and the last one that had been sent before.

@@ -33,20 +33,22 @@ type Workload struct {
 	Sources    []string
 	Keys       int // how many different keys sanitized the shape records
 
-	requests   compact.Table[requestField]
-	traits     []traits
-	sessions   sessionTable
-	spans      spanTable
-	parts      partTable
-	samples    []forkSample
-	recording  Recording
-	blocks     map[origin]blockSize
-	lost       []lostField
-	unfollowed bool // there were more lost fields than that
-	records    Records
-	holdsText  bool
-	gaps       []int             // indexes in records
-	names      map[string]uint64 // tool names, numbered so that no two get the same word
+	requests     compact.Table[requestField]
+	traits       []traits
+	sessions     sessionTable
+	spans        spanTable
+	parts        partTable
+	samples      []forkSample
+	recording    Recording
+	blocks       map[origin]blockSize
+	lost         []lostField
+	unfollowed   bool // there were more lost fields than that
+	records      Records
+	holdsText    bool
+	abridged     bool              // some text is
+	cutHistories int               // requests with an abridged text that the trace does not spell out
+	gaps         []int             // indexes in records
+	names        map[string]uint64 // tool names, numbered so that no two get the same word
 
 	// plain is the sizing for a template that adds nothing.
 	plain func() *Sizing
@@ -115,6 +117,9 @@ func (w *Workload) Warnings() []string {
 	if w.Keys > 1 {
 		warnings = append(warnings, fmt.Sprintf("the records were made with %d different keys and share no prefixes or sessions across them; give every proxy the same --key-file", w.Keys))
 	}
+	if w.cutHistories > 0 {
+		warnings = append(warnings, w.cutWarning())
+	}
 	if n := w.countsOnly(); n > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d of %d requests have lengths only: what their prompts shared is unknown, and they are rebuilt sharing nothing", n, w.Len()))
 	}
@@ -128,26 +133,6 @@ func (w *Workload) countsOnly() (n int) {
 		}
 	}
 	return n
-}
-
-// Records calls visit, in arrival order, with the records of some of the workload's
-// requests, and with every gap record.
-func (w *Workload) Records(requests iter.Seq[*Request], visit func(*format.Record) error) error {
-	indexes := slices.Clone(w.gaps)
-	for r := range requests {
-		indexes = append(indexes, r.record)
-	}
-	slices.Sort(indexes)
-	for _, i := range indexes {
-		record, err := w.records.At(i)
-		if err == nil {
-			err = visit(record)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // parse returns a request's whole body, as bytes and parsed.

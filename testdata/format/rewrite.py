@@ -19,7 +19,7 @@ SELECTIONS = {
     "duckdb-struct": "* REPLACE ({'seed': 1} AS body)",
     "duckdb-decimal": "* REPLACE (ttft_ms::DECIMAL(9, 3) AS ttft_ms)",
     "duckdb-null": "* REPLACE (NULL AS arrival)",
-    "duckdb-newer": "2 AS v, id, kind",
+    "duckdb-newer": "99 AS v, id, kind",
     "duckdb-other": "id, ttft_ms",
 }
 

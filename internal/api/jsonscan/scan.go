@@ -17,6 +17,9 @@ import (
 // View reads bytes as a string without a copy. Nothing cut from it may be kept.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // see above
 
+// Bytes is the reverse of View, for a function that only reads them.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) } //nolint:gosec // see above
+
 // stringEnd returns the index after the string that opens at s[start], or -1.
 func stringEnd(s string, start int) int {
 	var escaped, carry uint64

@@ -29,6 +29,9 @@ var outlines = sync.Pool{New: func() any { return new(outlineRoom) }}
 // Valid reports whether a text is JSON, as json.Valid does.
 func Valid(s string) bool { return (&checker{text: s}).whole() }
 
+// ValueEnd returns the index after the JSON value that s begins with, or -1 if there is no valid one.
+func ValueEnd(s string) int { return (&checker{text: s}).value(0, maxNesting-1) }
+
 // Walk reports whether a text is valid JSON, and if so shows it to visit. The value
 // carries its outline, in a field that gjson uses only for queries, so read it with
 // Members and Elements, and keep nothing of it but strings.

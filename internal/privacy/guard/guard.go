@@ -22,6 +22,8 @@ type Guard struct {
 	// Counts of the requests that have passed, by the mode that they came out in.
 	Redact, Shape int
 	FellBack      int // of Shape, those for which redact was asked
+
+	series *sanitize.Series
 }
 
 // Record returns what may be written of a record. After an error, none of the
@@ -30,7 +32,10 @@ func (g *Guard) Record(in *format.Record) (*format.Record, error) {
 	if audit.HasStrayText(in) {
 		return nil, fmt.Errorf("record %s says that it is shape, but holds text ('tokentape audit' shows where)", in.ID)
 	}
-	out := g.Sanitizer.Record(in)
+	if g.series == nil {
+		g.series = g.Sanitizer.NewSeries()
+	}
+	out := g.series.Record(in)
 	if err := g.Sanitizer.Err(); err != nil {
 		return nil, err
 	}

@@ -3,9 +3,12 @@ package shape
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"math"
 	"sync"
 
 	"github.com/dchest/siphash"
+
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Hasher holds the keys. Its zero value serves for planning text traces, where
@@ -48,6 +51,11 @@ type chain struct {
 	key     [2]uint64
 	state   uint64
 	scratch *scratch
+
+	memory  *Memory // nil if every text is spelled out
+	arrival int64
+	history bool // the texts in hand may be abridged
+	kept    int  // to so many leading blocks
 }
 
 // scratch is working memory, which forks share.
@@ -86,14 +94,55 @@ func (c *chain) text(tag byte, value string) string {
 	if value == "" {
 		return ""
 	}
+	return c.spelled(tag, func() string { return value }, value)
+}
+
+// call is text for a tool call. A client may reformat its arguments.
+func (c *chain) call(name, arguments string) string {
+	return c.spelled(tagCall, func() string { return name + " " + jsonscan.Compact(arguments) }, name, arguments)
+}
+
+// spelled adds the text that spell makes of some strings, and calls it only if it must.
+func (c *chain) spelled(tag byte, spell func() string, from ...string) string {
+	if c.memory == nil {
+		return c.form(c.hash(tag, spell(), math.MaxInt), false)
+	}
+	key := c.memory.key(c.state, tag, from)
+	// Readers go by arrival, and must meet the full form first.
+	earlier, found := c.memory.recall(key)
+	found = found && earlier.arrival <= c.arrival
+	if found && c.history && earlier.tokens > BlockStart(c.kept+1)+2 {
+		c.scratch.hashes = c.scratch.hashes[:0]
+		if c.kept > 0 {
+			c.hash(tag, spell(), c.kept)
+		}
+		c.state = earlier.state
+		c.scratch.hashes = binary.BigEndian.AppendUint64(c.scratch.hashes, c.state)
+		return c.form(earlier.tokens, true)
+	}
+	tokens := c.hash(tag, spell(), math.MaxInt)
+	if !found {
+		c.memory.note(key, written{c.state, c.arrival, tokens})
+	}
+	return c.form(tokens, false)
+}
+
+// hash adds at most so many blocks of a text, leaves their hashes in the scratch, and returns their tokens.
+func (c *chain) hash(tag byte, value string, blocks int) (tokens int) {
 	c.mix(tag, "")
-	tokens, hashes := 0, c.scratch.hashes[:0]
+	hashes := c.scratch.hashes[:0]
 	for block, upTo := range cut(value) {
 		c.mix(tagBlock, block)
 		tokens = upTo
-		hashes = binary.BigEndian.AppendUint64(hashes, c.state)
+		if hashes = binary.BigEndian.AppendUint64(hashes, c.state); len(hashes)/hashBytes == blocks {
+			break
+		}
 	}
 	c.scratch.hashes = hashes
-	c.scratch.text = appendText(c.scratch.text[:0], tokens, hashes)
+	return tokens
+}
+
+func (c *chain) form(tokens int, abridged bool) string {
+	c.scratch.text = appendText(c.scratch.text[:0], tokens, c.scratch.hashes, abridged)
 	return string(c.scratch.text)
 }

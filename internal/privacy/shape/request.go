@@ -14,7 +14,21 @@ const RoleOther = "other"
 // Apply replaces, in place, all the user's data in a request and its replies.
 // A reply is hashed as the next request's assistant message would be, which
 // shows later whether the client sent it back.
-func (h Hasher) Apply(r *api.Request, replies []api.Message) {
+func (h Hasher) Apply(r *api.Request, replies []api.Message) { h.ApplyAfter(Earlier{}, r, replies) }
+
+// Earlier is what is known from before a request.
+type Earlier struct {
+	// With a Memory, history that it knows is abridged. Arrival is the request's.
+	Memory  *Memory
+	Arrival int64
+
+	// If Messages is set, so many leading messages stand in for a history that ended in State.
+	Messages int
+	State    uint64
+}
+
+// ApplyAfter is Apply for a request that others came before. It returns the state that its messages end in.
+func (h Hasher) ApplyAfter(earlier Earlier, r *api.Request, replies []api.Message) (state uint64) {
 	// A server shares no cache entry across models or salts, so nor do we.
 	root := chain{key: h.BlockKey, scratch: scratches.Get().(*scratch)}
 	defer scratches.Put(root.scratch)
@@ -24,6 +38,11 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 
 	r.Flatten()
 	spellReferences(r)
+	history := 0
+	if earlier.Memory != nil && !r.Standalone() && !r.API.Pools {
+		history = historyOf(r)
+		root.memory, root.arrival, root.history = earlier.Memory, earlier.Arrival, history > 0 || r.PreviousID != ""
+	}
 
 	// Templates put tools in different places, so they have a chain of their own.
 	// Deferred ones have another, since a template may leave them out.
@@ -34,8 +53,7 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		if t.Deferred {
 			c = &deferred
 		}
-		t.Description.Value = c.text(tagTool, t.Name+" "+t.Description.Value+" "+jsonscan.Compact(t.Parameters))
-		t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
+		h.tool(c, t, r.Constrained())
 	}
 
 	// So do documents. Not every template writes a title, so the rest must not depend on it.
@@ -57,6 +75,12 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		if m.Role == api.RolePrompt {
 			messages = root // each prompt of a list stands alone
 		}
+		if i > 0 && i == earlier.Messages {
+			messages.state = earlier.State
+		}
+		if messages.history, messages.kept = i < history, 0; i == 0 {
+			messages.kept = keptBlocks
+		}
 		if r.PreviousID != "" && i == instructions {
 			messages.mix(tagScope, r.PreviousID) // in place of the history that it names
 		}
@@ -69,6 +93,7 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		}
 	}
 	api.NumberCalls(r.Messages)
+	messages.history = false
 	for i := range replies {
 		fork := messages
 		replies[i].Role, replies[i].CallID = api.RoleAssistant, ""
@@ -84,6 +109,32 @@ func (h Hasher) Apply(r *api.Request, replies []api.Message) {
 		r.Seed = strconv.FormatUint(h.sum("seed", r.Seed)>>33, 10)
 	}
 	r.Model, r.CacheSalt, r.Session, r.PreviousID = "", "", "", ""
+	return messages.state
+}
+
+// historyOf counts the leading messages that an earlier turn may have sent or received.
+// A last message that is the assistant's is still growing.
+func historyOf(r *api.Request) int {
+	for i := len(r.Messages) - 2; i >= 0; i-- {
+		if r.Messages[i].Role == api.RoleAssistant {
+			return i + 1
+		}
+	}
+	if r.Instructed && r.PreviousID != "" {
+		return 1
+	}
+	return 0
+}
+
+// tool leaves out the schema of an abridged tool too, unless it is the reply's grammar.
+func (h Hasher) tool(c *chain, t *api.Tool, constrained bool) {
+	spell := func() string { return t.Name + " " + t.Description.Value + " " + jsonscan.Compact(t.Parameters) }
+	t.Description.Value = c.spelled(tagTool, spell, t.Name, t.Description.Value, t.Parameters)
+	if isAbridged(t.Description.Value) && !t.Strict && !constrained {
+		t.Name, t.Parameters = h.name(t.Name), ""
+		return
+	}
+	t.Name, t.Parameters = h.name(t.Name), h.skeleton(t.Parameters)
 }
 
 // spellReferences makes a text of each reference to a tool: the definition that a template writes there.
@@ -151,7 +202,7 @@ func (h Hasher) message(c *chain, m *api.Message) {
 	}
 	for i := range m.Calls {
 		call := &m.Calls[i]
-		call.Arguments.Value = c.text(tagCall, call.Name+" "+jsonscan.Compact(call.Arguments.Value))
+		call.Arguments.Value = c.call(call.Name, call.Arguments.Value)
 		// A reply's call has no namespace here, and must hash as its echo does.
 		call.Name, call.Namespace = h.name(call.Name), ""
 	}

@@ -2,6 +2,7 @@ package shape
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -97,5 +98,29 @@ func TestAReplyIsHashedAsTheNextRequestHoldsIt(t *testing.T) {
 	next := apply(t, `{"messages":[{"role":"user","content":"q"},{"role":"assistant","content":"answer"}]}`)
 	if got, want := replies[0].Parts[0].Text.Value, next.Messages[1].Parts[0].Text.Value; got != want || got == "answer" {
 		t.Errorf("the reply is %q, and sent back %q", got, want)
+	}
+}
+
+func TestAnAbridgedTextReadsBackAndKeepsItsIdentity(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for blocks := 2; blocks < 40; blocks++ {
+		full := Text{Tokens: BlockStart(blocks)}
+		for range blocks {
+			full.Blocks = append(full.Blocks, random.Uint64())
+		}
+		kept := random.IntN(blocks - 1)
+		short := Text{Tokens: full.Tokens, Blocks: append(full.Blocks[:kept:kept], full.Last()), Abridged: true}
+		if got, err := ParseText(short.String()); err != nil || !reflect.DeepEqual(got, short) {
+			t.Errorf("%s was read as %v, %v", short, got, err)
+		}
+		other := Text{Tokens: full.Tokens, Blocks: []uint64{full.Last() + 1}, Abridged: true}
+		if id := Identity(full.String()); id != Identity(short.String()) || id == Identity(other.String()) {
+			t.Errorf("%s and %s are one text, and %s another", full, short, other)
+		}
+	}
+	for _, text := range []string{"9:~", "0:~AAAAAAAAAAA", "3:AAAAAAAAAAA~AAAAAAAAAAA", "9:AA~AAAAAAAAAAA", "9:~AAAAAAAAAAA~AAAAAAAAAAA", "9:~my password", "9999999999:~AAAAAAAAAAA"} {
+		if _, err := ParseText(text); err == nil {
+			t.Errorf("%q passed for a shaped text", text)
+		}
 	}
 }

@@ -30,7 +30,7 @@ type Options struct {
 	Log         *slog.Logger
 }
 
-// A Store writes segments. Append, Unfilled, Rotate, SealRequests, FreeReserve and Close belong
+// A Store writes segments. Append, Unfilled, Ended, Rotate, SealRequests, FreeReserve and Close belong
 // to one goroutine; the rest are safe from any.
 type Store struct {
 	// Wrap, if set before the first Append, stands between a writer and its file.
@@ -235,6 +235,14 @@ func (s *Store) announce(n name, requests int) {
 	if slices.Contains(s.options.Encodings, n.encoding) {
 		s.options.Log.Info("wrote trace", "records", requests, "file", n.path())
 	}
+}
+
+// Ended counts the segments that take no more records, whether sealed or given up.
+func (s *Store) Ended() int {
+	if s.open != nil {
+		return s.number - 1
+	}
+	return s.number
 }
 
 // Sealed counts the segments that this Store has sealed.

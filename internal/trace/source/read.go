@@ -2,12 +2,15 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/base/ahead"
 	"github.com/tokentape/tokentape/internal/storage/scratch"
 	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 )
@@ -70,13 +73,10 @@ func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 		records.SkipBad()
 		defer func() { l.reportSkipped(in, records.Skipped()) }()
 	}
-	for ctx.Err() == nil {
-		rec, err := records.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return asUnreadable(err)
+	for next := range readAll(records, start.seekable) {
+		rec := next.Record
+		if next.err != nil || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), asUnreadable(next.err))
 		}
 		if l.intake.has(rec.ID) {
 			continue
@@ -87,6 +87,33 @@ func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 		l.intake.admit(l.intake.entries.Len() - 1)
 	}
 	return ctx.Err()
+}
+
+// decoded is a record, or why there are no more.
+type decoded struct {
+	*format.Record
+	err error
+}
+
+// readAll decodes a file on a second core, but not a pipe, which may never answer.
+func readAll(records *format.Reader, isFile bool) iter.Seq[decoded] {
+	all := func(yield func(decoded) bool) {
+		for {
+			rec, err := records.Read()
+			if errors.Is(err, io.EOF) || !yield(decoded{rec, err}) || err != nil {
+				return
+			}
+		}
+	}
+	if !isFile {
+		return all
+	}
+	return ahead.Of(all, func(d decoded) int {
+		if d.err != nil {
+			return 0
+		}
+		return len(d.Body) + len(d.Reply)
+	})
 }
 
 // seekableIfParquet copies Parquet that comes from a pipe. The format's reader

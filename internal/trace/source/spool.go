@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 	"github.com/tokentape/tokentape/internal/storage/scratch"
 )
 
@@ -13,7 +14,8 @@ import (
 // parsing: a body read back is a slice of the bytes read.
 type spool struct {
 	scratch.File
-	record []byte
+	record  []byte
+	windows windows
 }
 
 // write adds a record, and notes its place in an entry.
@@ -27,8 +29,10 @@ func (s *spool) write(rec *format.Record, e entry) error {
 
 func (s *spool) read(e entry) (*format.Record, error) {
 	b := make([]byte, e.Int(entrySize))
-	if _, err := s.ReadAt(b, int64(e.Uint(entryOffset))); err != nil {
-		return nil, err
+	if offset := int64(e.Uint(entryOffset)); !s.windows.read(&s.File, b, offset) {
+		if _, err := s.ReadAt(b, offset); err != nil {
+			return nil, err
+		}
 	}
 	rec := new(format.Record)
 	unpack(b, reflect.ValueOf(rec).Elem())
@@ -107,7 +111,7 @@ func unpack(b []byte, v reflect.Value) []byte {
 	case reflect.Bool:
 		v.SetBool(true)
 	case reflect.String:
-		v.SetString(string(b[:length]))
+		v.SetString(jsonscan.View(b[:length]))
 		return b[length:]
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
