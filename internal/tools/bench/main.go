@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,13 +22,14 @@ import (
 
 // options are the command line.
 type options struct {
-	binary, out, page string
-	asJSON, keep      bool
-	repeats           int
-	peers             []string
-	measures          []measure
-	sizes             [2]int
-	patience          time.Duration
+	binary, release string
+	out, page       string
+	asJSON, keep    bool
+	repeats         int
+	peers           []string
+	measures        []measure
+	sizes           [2]int
+	patience        time.Duration
 }
 
 func main() {
@@ -58,6 +60,7 @@ func exit(code int, err error) {
 func parseOptions(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.binary, "binary", "", "measure this `FILE`, and do not build tokentape")
+	flags.StringVar(&o.release, "release", "", "compare with this `FILE`, an earlier build, named tokentape-VERSION")
 	flags.StringVar(&o.out, "out", "", "add to the results.md and results.json in this `FOLDER`, after each measure")
 	flags.StringVar(&o.page, "page", "", "also write the table into this Markdown `FILE`, such as docs/performance.md")
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON, with every repeat's value")
@@ -84,6 +87,9 @@ func parseOptions(args []string) (o options, err error) {
 	}
 	if _, err := fmt.Sscanf(*sizes, "%d,%d", &o.sizes[0], &o.sizes[1]); err != nil || o.sizes[0] < 1 || o.sizes[1] != 0 && o.sizes[1] <= o.sizes[0] {
 		return o, errors.New("--sizes takes a smaller and a larger count, such as 100000,1000000")
+	}
+	if o.release, err = filepath.Abs(o.release); err != nil {
+		return o, err
 	}
 	if o.peers, err = choosePeers(*peers); err != nil {
 		return o, err

@@ -63,13 +63,9 @@ func (b *bench) disk(ctx context.Context) error {
 	}
 	for ending, row := range rows {
 		for _, p := range proxies {
-			var size int64
-			for _, path := range p.files(ending) {
-				info, err := os.Stat(path)
-				if err != nil {
-					return err
-				}
-				size += info.Size()
+			size, err := p.size(ending)
+			if err != nil {
+				return err
 			}
 			row.Ours.Add(100 * float64(size) / float64(bench.bodyBytes))
 		}

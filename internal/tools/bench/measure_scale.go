@@ -27,13 +27,28 @@ const (
 
 // usage is that of one command.
 type usage struct {
-	took time.Duration
-	kib  int
+	took, cpu time.Duration
+	kib       int
+	temporary int64 // bytes
 }
 
 func (b *bench) inspectAtScale(ctx context.Context) error {
+	requests := slices.Max(b.sizes[:])
+	row := b.row(fmt.Sprintf("`inspect` of %s requests, time", words.Count(requests)), "s", table.Target{Limit: 0.5, Of: []string{release}})
+	for _, program := range b.entrants(release) {
+		// Each reads the format that it writes.
+		trace, err := b.generate(ctx, program, requests)
+		if err != nil {
+			return err
+		}
+		u, err := b.account(ctx, program, "requests", requests, "inspect", trace)
+		if err != nil {
+			return err
+		}
+		row.Of(program).Add(u.took.Seconds())
+	}
 	return b.atScale(ctx, "`inspect`", func(trace string, requests int) (usage, error) {
-		return b.account(ctx, "requests", requests, "inspect", trace)
+		return b.account(ctx, ours, "requests", requests, "inspect", trace)
 	})
 }
 
@@ -46,7 +61,7 @@ func (b *bench) replayAtScale(ctx context.Context) error {
 		defer upstream.Close()
 		out := b.path("run")
 		defer os.RemoveAll(out)
-		u, err := b.account(ctx, "summary.completed", requests, "replay", trace, "--target", upstream.URL(), "--model", mock.Model, "--concurrency", "64", "--out", out)
+		u, err := b.account(ctx, ours, "summary.completed", requests, "replay", trace, "--target", upstream.URL(), "--model", mock.Model, "--concurrency", "64", "--out", out)
 		if err != nil {
 			return u, err
 		}
@@ -66,7 +81,7 @@ func (b *bench) atScale(ctx context.Context, command string, run func(trace stri
 	}
 	var seconds [2]table.Figure
 	for i, n := range sizes {
-		trace, err := b.generate(ctx, n)
+		trace, err := b.generate(ctx, ours, n)
 		if err != nil {
 			return err
 		}
@@ -90,24 +105,25 @@ func (b *bench) atScale(ctx context.Context, command string, run func(trace stri
 }
 
 // generate makes a shape trace of four-turn chats that share a system prompt.
-func (b *bench) generate(ctx context.Context, requests int) (string, error) {
-	if b.traces[requests] == "" {
+func (b *bench) generate(ctx context.Context, program string, requests int) (string, error) {
+	name := fmt.Sprint(program, requests)
+	if b.traces[name] == "" {
 		path := b.path("trace.jsonl.zst")
 		flags := fmt.Sprintf("--requests %d --turns 4 --context-tokens 512 --shared-prefix-tokens 256 --max-tokens %d --rate 100", requests, scaleChunks)
-		if _, err := b.account(ctx, "requests", requests, append([]string{"generate", "--out", path}, strings.Fields(flags)...)...); err != nil {
+		if _, err := b.account(ctx, program, "requests", requests, append([]string{"generate", "--out", path}, strings.Fields(flags)...)...); err != nil {
 			return "", err
 		}
-		b.traces[requests] = path
+		b.traces[name] = path
 	}
-	return b.traces[requests], nil
+	return b.traces[name], nil
 }
 
 // account runs tokentape to its end, and checks a count in the JSON that it prints.
-func (b *bench) account(ctx context.Context, key string, want int, args ...string) (u usage, err error) {
+func (b *bench) account(ctx context.Context, program, key string, want int, args ...string) (u usage, err error) {
 	var out bytes.Buffer
-	cmd := b.command(b.binary, append(args, "--json")...)
+	cmd := b.command(b.binaryOf(program), append(args, "--json")...)
 	cmd.Stdout = &out
-	p, err := b.start(ours, cmd)
+	p, err := b.start(program, cmd)
 	if err != nil {
 		return u, err
 	}
@@ -115,7 +131,7 @@ func (b *bench) account(ctx context.Context, key string, want int, args ...strin
 	if u.kib, err = p.WaitForPeak(ctx, scaleLimit); err != nil {
 		return u, err
 	}
-	u.took = time.Since(p.Started)
+	u.took, u.cpu = time.Since(p.Started), p.SpentCPU()
 	if got := gjson.GetBytes(out.Bytes(), key).Int(); got != int64(want) {
 		return u, p.Errorf("%s gave %d as %s, not %d", args[0], got, key, want)
 	}

@@ -21,6 +21,7 @@ import (
 // Programs. Two are floors, the least that Go can do: goproxy records nothing, and net/http parses nothing.
 const (
 	ours     = "tokentape"
+	release  = "release" // an earlier build of ours
 	nginx    = "nginx"
 	goproxy  = "goproxy"
 	liteLLM  = "LiteLLM"
@@ -30,7 +31,7 @@ const (
 	aiPerf   = "AIPerf"
 )
 
-var allPeers = []string{nginx, goproxy, liteLLM, netHTTP, vLLM, guideLLM, aiPerf}
+var allPeers = []string{release, nginx, goproxy, liteLLM, netHTTP, vLLM, guideLLM, aiPerf}
 
 // entrants are tokentape and those of some peers that are chosen and installed. The table says why the others are not.
 func (b *bench) entrants(peers ...string) []string {
@@ -75,6 +76,9 @@ func (b *bench) version(peer string) (string, error) {
 	switch peer {
 	case netHTTP:
 		return "", nil
+	case release:
+		_, err := exec.LookPath(b.release)
+		return strings.TrimPrefix(filepath.Base(b.release), ours+"-"), err
 	case goproxy:
 		info, _ := debug.ReadBuildInfo()
 		for _, module := range info.Deps {
@@ -94,6 +98,14 @@ func (b *bench) version(peer string) (string, error) {
 		return string(pin[1]), b.python("installed", name).Run()
 	}
 	return "", errors.Join(err, errors.New("no version is pinned"))
+}
+
+// binaryOf is the file of this build or of the release.
+func (b *bench) binaryOf(program string) string {
+	if program == release {
+		return b.release
+	}
+	return b.binary
 }
 
 func nginxPath() string {

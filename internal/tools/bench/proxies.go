@@ -69,9 +69,9 @@ func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.S
 	var cmd *exec.Cmd
 	settings := filepath.Join(dir, "settings.yaml")
 	switch program {
-	case ours:
+	case ours, release:
 		p.admin, p.traces = addrs[1], dir
-		cmd = b.command(b.binary, "capture", "--upstream", upstream.URL(), "--listen", p.addr, "--admin-listen", p.admin, "--out", dir)
+		cmd = b.command(b.binaryOf(program), "capture", "--upstream", upstream.URL(), "--listen", p.addr, "--admin-listen", p.admin, "--out", dir)
 		cmd.Env = append(cmd.Env, "TOKENTAPE_KEY="+rand.Text()+rand.Text())
 	case goproxy:
 		cmd = b.role(goproxy, p.addr, upstream.Addr)

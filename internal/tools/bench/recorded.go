@@ -23,7 +23,7 @@ const (
 
 // checkRecorded stops capture, and fails unless each of its formats holds every request. Other proxies record nothing.
 func (p *proxy) checkRecorded(ctx context.Context, requests int) error {
-	if p.program != ours {
+	if p.traces == "" {
 		return nil
 	}
 	recorded, err := p.recorded(ctx)
@@ -59,6 +59,18 @@ func (p *proxy) files(ending string) (paths []string) {
 		return nil
 	})
 	return paths
+}
+
+// size is that of the files in one format.
+func (p *proxy) size(ending string) (total int64, err error) {
+	for _, path := range p.files(ending) {
+		info, err := os.Stat(path)
+		if err != nil {
+			return 0, err
+		}
+		total += info.Size()
+	}
+	return total, nil
 }
 
 func countWhole(path string) (n int, err error) {

@@ -30,11 +30,13 @@ var measures = []measure{
 	{"sanitize", "proxy", "speed of shape sanitizing", (*bench).sanitize},
 	{"drops", "proxy", "records lost at 300 requests/s of 64 KB", (*bench).drops},
 	{"disk", "proxy", "size of a trace of tau-bench", (*bench).disk},
+	{"agents", "proxy", "disk and CPU for a further turn of a long session", (*bench).agents},
 	{"lag", "replay", "send lag as the server sees it, at 2,000 requests/s", (*bench).lag},
 	{"streams", "replay", "TTFT error and CPU per chunk, at 1,000 open streams", (*bench).streams},
 	{"start", "replay", "time to the first request of Mooncake's conversation trace", (*bench).startUp},
 	{"inspect", "replay", "time and memory to inspect a short and a long trace", (*bench).inspectAtScale},
 	{"scale", "replay", "time and memory to replay them", (*bench).replayAtScale},
+	{"day", "replay", "time, memory and TMPDIR for a day of agent traffic", (*bench).day},
 }
 
 // bench is one run of the command.
@@ -48,12 +50,12 @@ type bench struct {
 	current  string       // the measure
 	rows     []*table.Row // its rows
 	files    int
-	traces   map[int]string // generated ones, by their requests
+	traces   map[string]string // generated ones, by their program and requests
 	failures []error
 }
 
 func run(ctx context.Context, o options) (err error) {
-	b := &bench{options: o, traces: map[int]string{}}
+	b := &bench{options: o, traces: map[string]string{}}
 	if b.dir, err = os.MkdirTemp("", "tokentape-bench-"); err != nil {
 		return err
 	}

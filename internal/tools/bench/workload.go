@@ -68,7 +68,7 @@ func (b *bench) write(ctx context.Context, w workload) (traceFile, error) {
 	if err := os.WriteFile(trace.path, w.mooncake(), 0o666); err != nil {
 		return trace, err
 	}
-	_, err := b.account(ctx, "requests", len(w), "convert", trace.path, "--time-unit", "ms", "--hash-block-size", fmt.Sprint(blockTokens), "--out", trace.native)
+	_, err := b.account(ctx, ours, "requests", len(w), "convert", trace.path, "--time-unit", "ms", "--hash-block-size", fmt.Sprint(blockTokens), "--out", trace.native)
 	return trace, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"syscall"
@@ -101,7 +102,7 @@ func MachineBusy() bool {
 // WaitForPeak is Wait that also returns the most memory that the program had resident.
 func (p *Process) WaitForPeak(ctx context.Context, limit time.Duration) (kib int, err error) {
 	err = p.Await(ctx, "end", limit, func() bool {
-		kib = max(kib, status(p.cmd.Process.Pid, "VmHWM"))
+		kib = max(kib, p.PeakKiB())
 		return p.Exited()
 	})
 	if err != nil {
@@ -112,4 +113,24 @@ func (p *Process) WaitForPeak(ctx context.Context, limit time.Duration) (kib int
 		kib = whole
 	}
 	return kib, p.Wait(ctx, limit)
+}
+
+// SpentCPU is all the time that a program took, user and system. It must have ended.
+func (p *Process) SpentCPU() time.Duration {
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
+}
+
+// PeakKiB is the most memory that a running program has had resident.
+func (p *Process) PeakKiB() int { return status(p.cmd.Process.Pid, "VmHWM") }
+
+// NamelessBytes is the size of the files that a running program has open and has unlinked.
+func (p *Process) NamelessBytes() (total int64) {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.cmd.Process.Pid))
+	for _, path := range paths {
+		var info unix.Stat_t
+		if unix.Stat(path, &info) == nil && info.Nlink == 0 {
+			total += info.Size
+		}
+	}
+	return total
 }
