@@ -1,10 +1,12 @@
 package capture
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -119,7 +121,12 @@ func TestPauseLeavesRequestsAloneAndIsNoDrop(t *testing.T) {
 	equal(t, "resume", post("/resume"), 200)
 	g.chat(plainRequest)
 
-	equal(t, "streamed", *g.record().Stream, false)
+	records := g.records()
+	slices.SortFunc(records, func(a, b *format.Record) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	equal(t, "records", len(records), 2)
+	pause, request := records[0].Gap, records[1]
+	equal(t, "mark", fmt.Sprintln(pause.Reason, pause.Count, pause.From < pause.To, pause.To <= request.Arrival), "paused 1 true true\n")
+	equal(t, "streamed", *request.Stream, false)
 	equal(t, "counted", g.metric(`tokentape_requests_total{api="chat",outcome="ok"}`), 2)
 	equal(t, "skipped", g.metric(`tokentape_records_skipped_total{reason="paused"}`), 1)
 	for text, want := range map[string]int{"recording paused": 1, "not_recorded=1": 1, "dropped=0": 1, "WARN": 0} {

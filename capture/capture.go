@@ -97,6 +97,7 @@ type Proxy struct {
 	started time.Time
 	asking  atomic.Bool // for token counts that the client did not ask for
 	held    budget
+	roll    roll
 	notices *notices
 
 	// A request meets these in order.
@@ -141,6 +142,7 @@ func New(cfg Config) (*Proxy, error) {
 		limits:        transport.Limits{FirstByte: cfg.FirstByteTimeout, Idle: cfg.IdleTimeout},
 		pool:          transport.Quicken(transport.NewPoolTrusting(cfg.UpstreamRoots)),
 		held:          budget{limit: maxHeld},
+		roll:          roll{patience: stallPatience, open: map[*exchange]struct{}{}},
 		sampler:       sampler,
 		sessionHeader: cfg.SessionHeader,
 		classHeader:   cfg.ClassHeader,
@@ -151,7 +153,7 @@ func New(cfg Config) (*Proxy, error) {
 	p.asking.Store(!cfg.Passive)
 	builder.notices, builder.models = p.notices, newServedModels(cfg, upstream, p.notices)
 	p.recorder = newRecorder(builder, files, p.notices)
-	p.recording, p.intake = newRecording(p.notices), newIntake(p.conclude)
+	p.recording, p.intake = newRecording(p.notices, p.markPause), newIntake(p.conclude)
 	p.metrics = newMetrics(p)
 	if bucket.Is(cfg.Out) {
 		p.uploader = newUploader(cfg.Out, files.dir, files.Store, p.notices)
@@ -213,7 +215,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.seen = p.observe(r, x.arrived)
 	if x.seen == nil {
 		p.metrics.others.Inc()
+	} else {
+		x.admission = x.seen.admission
 	}
+	p.roll.enter(x)
+	defer p.roll.leave(x)
 	defer x.report()
 	x.serve(r)
 	if x.ending != api.EndClean && !x.answered && r.Context().Value(http.ServerContextKey) != nil {
@@ -236,8 +242,7 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 	}
 	o := &observation{
 		api: dialect, name: name, path: path,
-		// Sub reads the monotonic clock, so a step of the wall clock moves nothing.
-		arrival:      p.started.UnixMicro() + arrived.Sub(p.started).Microseconds(),
+		arrival:      p.stamp(arrived),
 		class:        classOf(r.Header, p.classHeader),
 		credentials:  credentialsOf(r.Header),
 		bodyState:    trace.BodyAbsent,
@@ -247,17 +252,31 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 	}
 	o.session, o.parentSession = api.HeaderSession(r.Header, p.sessionHeader)
 	o.steering = o.api.SteeringOf(r.Header)
-	o.skip = p.recording.admit()
+	if o.skip = p.recording.admit(); o.skip == "" {
+		o.admission = &admission{arrival: o.arrival}
+	}
 	return o
 }
 
+// stamp gives microseconds since the Unix epoch. Sub reads the monotonic clock, so a
+// step of the wall clock moves nothing.
+func (p *Proxy) stamp(t time.Time) int64 {
+	return p.started.UnixMicro() + t.Sub(p.started).Microseconds()
+}
+
+func (p *Proxy) markPause(since time.Time, missed int) {
+	p.recorder.mark(format.Gap{Reason: trace.GapPaused, Count: missed, From: p.stamp(since), To: p.stamp(time.Now())})
+}
+
 // Close waits for the requests being recorded to end, stores what is queued, and
-// seals and uploads the files. An error means that a file is missing, incomplete
-// or not uploaded. Requests that arrive later are relayed and not recorded.
+// seals and uploads the files. It gives up on the record of a client that has
+// stalled for ten seconds. An error means that a file is missing, incomplete or
+// not uploaded. Requests that arrive later are relayed and not recorded.
 func (p *Proxy) Close() error { return p.close() }
 
 func (p *Proxy) endRecording() error {
-	p.recording.end()
+	p.recording.enter(skipEnded)
+	p.awaitAdmitted()
 	err := p.recorder.close()
 	p.recorder.builder.models.close()
 	p.notices.post(func(log *slog.Logger) {

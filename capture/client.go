@@ -18,6 +18,7 @@ const maxHold = 40 * time.Millisecond
 type clientWriter struct {
 	w       io.Writer
 	control *http.ResponseController
+	link    *clientLink
 	guard   func(func()) bool // runs the filter
 
 	mu      sync.Mutex       // the timers write too
@@ -100,6 +101,8 @@ func (c *clientWriter) send(p []byte) {
 		c.headers.Stop()
 		c.headers = nil
 	}
+	c.link.beginWait()
+	defer c.link.endWait(len(p))
 	if c.err == nil && len(p) > 0 {
 		var n int
 		n, c.err = c.w.Write(p)

@@ -66,7 +66,7 @@ func TestHeldEventReachesTheClientBeforeABreak(t *testing.T) {
 func TestTricklingBytesDoNotProlongTheHold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := httptest.NewRecorder()
-		c := &clientWriter{w: w, control: http.NewResponseController(w), filter: new(api.UsageFilter), guard: survives}
+		c := &clientWriter{link: new(clientLink), w: w, control: http.NewResponseController(w), filter: new(api.UsageFilter), guard: survives}
 		after := func(wait time.Duration) string {
 			time.Sleep(wait)
 			synctest.Wait()

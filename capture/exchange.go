@@ -25,6 +25,9 @@ type exchange struct {
 	received time.Time    // when a body that is held had been read
 	seen     *observation // nil on a route that is not recorded, and once reported
 
+	link      clientLink
+	admission *admission // nil unless it is to be recorded
+
 	ctx      context.Context
 	watchdog *transport.Watchdog
 	upload   *upload  // set if the body is forwarded as it arrives
@@ -71,10 +74,18 @@ func (x *exchange) report() {
 	}
 }
 
+// Write passes on a reply of our own; the upstream's goes through a clientWriter.
+func (x *exchange) Write(p []byte) (int, error) {
+	x.link.beginWait()
+	defer x.link.endWait(len(p))
+	return x.ResponseWriter.Write(p)
+}
+
 // Hijack notes the connection, which goproxy would leave open.
 func (x *exchange) Hijack() (conn net.Conn, rw *bufio.ReadWriter, err error) {
 	x.hijacked, rw, err = http.NewResponseController(x.ResponseWriter).Hijack()
 	if x.hijacked != nil {
+		x.proxy.roll.leave(x)
 		x.proxy.metrics.streams.Inc()
 	}
 	return x.hijacked, rw, err

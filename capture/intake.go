@@ -63,8 +63,10 @@ func (in *intake) close() {
 // conclude counts a finished request, and passes it on if it is to be recorded.
 func (p *Proxy) conclude(o *observation) {
 	transport.AllowPreemption() // for the recorder too, which goes on from here
-	if o.skip == "" {
+	if o.skip == "" && o.admission.settle() {
 		defer p.recording.open.Done()
+	} else if o.skip == "" {
+		o.skip = dropClientStalled
 	}
 	o.guard(func() {
 		p.metrics.count(o)
@@ -79,7 +81,9 @@ func (p *Proxy) conclude(o *observation) {
 	o.bodyShare.release()
 	o.replyShare.release()
 	if o.skip != "" {
-		p.recording.skipped[o.skip].Add(1)
+		if o.skip != dropClientStalled { // that was counted when it was given up
+			p.recording.skipped[o.skip].Add(1)
+		}
 		o.discard()
 		return
 	}

@@ -12,6 +12,8 @@ const (
 	// small ones their records.
 	maxHeld   = 1 << 30
 	freeShare = 32 << 10
+
+	spareFactor = 16
 )
 
 // A budget is memory that open requests share.
@@ -20,29 +22,34 @@ type budget struct {
 	used  atomic.Int64
 }
 
-// A share is one body's part of a budget.
+// A share is one body's part of a budget. Only release is for other goroutines too.
 type share struct {
 	budget *budget
-	taken  int64
+	taken  atomic.Int64
 }
 
-// grow reports whether the share can be this many bytes in all.
+// grow reports whether the share can be this many bytes in all. The larger it is,
+// the more it must leave, so that the last of the budget goes to the small.
 func (s *share) grow(size int) bool {
-	more := int64(size) - freeShare - s.taken
+	counted := int64(size) - freeShare
+	more := counted - s.taken.Load()
 	if more <= 0 {
 		return true
 	}
-	if s.budget.used.Add(more) > s.budget.limit {
+	spare := min(spareFactor*counted, s.budget.limit/4)
+	if s.budget.used.Add(more) > s.budget.limit-spare {
 		s.budget.used.Add(-more)
 		return false
 	}
-	s.taken += more
+	s.taken.Add(more)
 	return true
 }
 
+// crowding reports whether the share holds memory that others may soon lack.
+func (s *share) crowding() bool { return s.taken.Load() > 0 && s.budget.used.Load() > s.budget.limit/2 }
+
 func (s *share) release() {
-	if s.taken > 0 {
-		s.budget.used.Add(-s.taken)
-		s.taken = 0
+	if taken := s.taken.Swap(0); taken > 0 {
+		s.budget.used.Add(-taken)
 	}
 }

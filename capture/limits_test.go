@@ -91,7 +91,8 @@ func TestBodiesAreReadWholeWhateverTheyAnnounce(t *testing.T) {
 		body := strings.Repeat("a", size)
 		for _, announced := range []int{-1, size} {
 			o, rest := &observation{bodyShare: share{budget: &budget{limit: maxHeld}}}, strings.NewReader(body)
-			head := need(o.readBody(rest, int64(announced)))
+			head, _, err := o.readBody(rest, int64(announced))
+			equal(t, "error", err, nil)
 			equal(t, "bytes", len(head)+rest.Len(), size)
 			equal(t, fmt.Sprint("over the limit at ", size), o.limit != "", size > maxBody)
 		}

@@ -128,7 +128,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	p := c.proxy
 	stats := p.recorder.stats()
-	dropped := map[string]int64{dropQueueFull: 0, dropWriteError: 0, dropPanic: 0, dropDiskLimit: 0}
+	dropped := map[string]int64{dropQueueFull: 0, dropWriteError: 0, dropPanic: 0, dropDiskLimit: 0, dropClientStalled: 0}
 	for reason, n := range stats.Dropped {
 		dropped[reason] += n
 	}

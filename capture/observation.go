@@ -21,7 +21,8 @@ import (
 type observation struct {
 	submitted time.Time // to the recorder
 
-	skip string // why it is only counted; empty if it is to be recorded
+	skip      string     // why it is only counted; empty if it is to be recorded
+	admission *admission // in that case
 
 	api        *api.API // nil if only the arrival is recorded
 	name, path string   // of the route, in that case
@@ -117,7 +118,7 @@ func (o *observation) request() ([]byte, string) {
 		o.body, err = decompress(o.body, o.bodyEncoding)
 	}
 	switch {
-	case errors.Is(err, errTooLarge), err == nil && jsonscan.DeeperThan(o.body, maxDepth):
+	case errors.Is(err, errTooLarge), err == nil && (jsonscan.DeeperThan(o.body, maxDepth) || api.Overlong(o.body)):
 		o.body, o.bodyState = nil, trace.BodyOverLimit
 	case err != nil:
 		o.body, o.bodyState = nil, trace.BodyUnparsed

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/trace"
 )
 
 const (
@@ -39,6 +40,8 @@ const (
 	dropDiskLimit  = "disk_limit"
 	dropPanic      = "panic"
 	dropStalled    = "stalled"
+
+	dropClientStalled = "client_stalled"
 )
 
 // A recorder takes observations without ever blocking, and has one worker
@@ -54,6 +57,7 @@ type recorder struct {
 	served, written int64
 	dropped         map[string]int64
 	unaccounted     map[string]format.Gap // drops that no file holds yet, by reason
+	pauses          []format.Gap          // likewise
 	writingSince    time.Time             // zero between writes
 	givenUp         bool                  // the counts are final
 
@@ -126,6 +130,23 @@ func (r *recorder) submit(o *observation) {
 	}
 	r.mu.Unlock()
 	r.drop(gapOfOne(reason, o.arrival))
+}
+
+// giveUp counts a request that will never be submitted.
+func (r *recorder) giveUp(gap format.Gap) {
+	r.mu.Lock()
+	r.served++
+	r.mu.Unlock()
+	r.drop(gap)
+}
+
+// mark has a pause written. Each keeps its own times, so none is merged with another.
+func (r *recorder) mark(pause format.Gap) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.pauses) < maxQueued {
+		r.pauses = append(r.pauses, pause)
+	}
 }
 
 func (r *recorder) drop(gap format.Gap) {
@@ -209,7 +230,7 @@ func (r *recorder) flush() {
 	if !r.givenUp {
 		r.written += int64(written)
 	}
-	owed := len(r.unaccounted) > 0
+	owed := len(r.unaccounted)+len(r.pauses) > 0
 	r.mu.Unlock()
 
 	// After a failure, gaps wait a turn: a disk that takes them but no records
@@ -235,24 +256,30 @@ func (r *recorder) flush() {
 
 func (r *recorder) storeGaps() error {
 	r.mu.Lock()
-	gaps := r.unaccounted
-	r.unaccounted = map[string]format.Gap{}
+	gaps := r.pauses
+	for _, reason := range slices.Sorted(maps.Keys(r.unaccounted)) {
+		gaps = append(gaps, r.unaccounted[reason])
+	}
+	r.unaccounted, r.pauses = map[string]format.Gap{}, nil
 	r.mu.Unlock()
 	if len(gaps) == 0 {
 		return nil
 	}
 	var records []*format.Record
-	for _, reason := range slices.Sorted(maps.Keys(gaps)) {
-		records = append(records, r.builder.gap(gaps[reason]))
+	for _, gap := range gaps {
+		records = append(records, r.builder.gap(gap))
 	}
 	stored, err := r.files.Append(records)
-	for _, record := range stored {
-		delete(gaps, record.Gap.Reason)
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for reason, gap := range gaps {
-		r.unaccounted[reason] = merge(r.unaccounted[reason], gap)
+	for i, gap := range gaps {
+		switch {
+		case slices.Contains(stored, records[i]):
+		case gap.Reason == trace.GapPaused:
+			r.pauses = append(r.pauses, gap)
+		default:
+			r.unaccounted[gap.Reason] = merge(r.unaccounted[gap.Reason], gap)
+		}
 	}
 	return err
 }

@@ -18,8 +18,9 @@ const stateRecording = "recording"
 // A recording decides, as each request arrives, whether it may be recorded.
 type recording struct {
 	notices *notices
-	skipped map[string]*atomic.Int64 // by reason
-	open    sync.WaitGroup           // requests admitted and not yet with the recorder
+	paused  func(since time.Time, missed int) // is told when a pause ends in which requests came
+	skipped map[string]*atomic.Int64          // by reason
+	open    sync.WaitGroup                    // requests admitted and not yet with the recorder
 
 	mu       sync.Mutex // also orders additions to open before end
 	state    string     // stateRecording, skipPaused or skipEnded
@@ -27,15 +28,25 @@ type recording struct {
 	missed   int // arrivals since then
 }
 
-func newRecording(notices *notices) *recording {
+// An admission is settled once: by the end of its request, or by giving up on that.
+type admission struct {
+	arrival int64
+	settled atomic.Bool
+}
+
+// settle reports whether the caller came first, and so must call open.Done.
+func (a *admission) settle() bool { return a.settled.CompareAndSwap(false, true) }
+
+func newRecording(notices *notices, paused func(since time.Time, missed int)) *recording {
 	return &recording{
 		notices: notices,
+		paused:  paused,
 		skipped: map[string]*atomic.Int64{skipSampled: {}, skipPaused: {}, skipEnded: {}},
 		state:   stateRecording,
 	}
 }
 
-// admit returns the reason to skip a request. With none, call open.Done.
+// admit returns the reason to skip a request. With none, open counts it.
 func (r *recording) admit() (skip string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,12 +82,9 @@ func (r *recording) enter(state string) bool {
 	case state == stateRecording:
 		r.notices.info("recording resumed", "paused_at", r.pausedAt, "not_recorded", r.missed)
 	}
+	if r.state == skipPaused && r.missed > 0 {
+		r.paused(r.pausedAt, r.missed)
+	}
 	r.state = state
 	return true
-}
-
-// end waits for the requests that were admitted.
-func (r *recording) end() {
-	r.enter(skipEnded)
-	r.open.Wait()
 }

@@ -54,7 +54,7 @@ func (b *reply) WriteTo(io.Writer) (int64, error) {
 	x := b.x
 	client := &b.client
 	b.control = *http.NewResponseController(x.ResponseWriter)
-	client.w, client.control, client.guard = x.ResponseWriter, &b.control, x.seen.guard
+	client.w, client.control, client.link, client.guard = x.ResponseWriter, &b.control, &x.link, x.seen.guard
 	if b.events {
 		x.proxy.metrics.streams.Inc()
 		defer x.proxy.metrics.streams.Dec()

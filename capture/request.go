@@ -1,101 +1,11 @@
 package capture
 
 import (
-	"bytes"
-	"errors"
-	"io"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/trace"
 )
-
-// A client can announce any length, so memory beyond this waits for the bytes.
-const maxReserved = 256 << 10
-
-// takeBody reads a body that is to be recorded. It returns what there is to
-// forward as it arrives: any other body, and one that proves too large.
-func (x *exchange) takeBody(r *http.Request) (io.ReadCloser, error) {
-	var body io.Reader = r.Body
-	if r.Body == nil {
-		body = http.NoBody
-	}
-	if o := x.seen; o != nil && o.api != nil {
-		head, err := o.readBody(body, r.ContentLength)
-		if err != nil {
-			return nil, err
-		}
-		if o.limit == "" {
-			o.body, o.bodyState = head, trace.BodyComplete
-			return http.NoBody, nil
-		}
-		o.bodyState = trace.BodyOverLimit
-		body = io.MultiReader(bytes.NewReader(head), body)
-	}
-	if r.ContentLength == 0 {
-		return http.NoBody, nil
-	}
-	// Otherwise an HTTP/1 server closes the body when the reply begins, and the
-	// transport, failing to read it, cuts that reply short.
-	_ = http.NewResponseController(x.ResponseWriter).EnableFullDuplex()
-	x.upload = &upload{body: body}
-	return x.upload, nil
-}
-
-// readBody reads to the end, or until it has to name a limit.
-func (o *observation) readBody(body io.Reader, announced int64) (head []byte, err error) {
-	if announced > maxBody {
-		o.limit = limitBody
-		return nil, nil
-	}
-	for err == nil && len(head) <= maxBody {
-		if len(head) == cap(head) {
-			// One byte to spare, to meet the end without growing again.
-			size := min(max(2*len(head), 4<<10), maxBody+1)
-			if announced >= int64(len(head)) {
-				size = min(max(size, maxReserved), int(announced)+1)
-			}
-			_, size = poolFor(size)
-			if !o.bodyShare.grow(size) {
-				o.limit = limitMemory
-				return head, nil
-			}
-			full := head
-			head = append(takeBuffer(size), full...)
-			recycle(full)
-		}
-		var n int
-		n, err = body.Read(head[len(head):cap(head)])
-		head = head[:len(head)+n]
-	}
-	if len(head) > maxBody {
-		o.limit = limitBody
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return head, err
-}
-
-// An upload is a request body that the transport reads on its own goroutine.
-type upload struct {
-	body         io.Reader
-	done, failed atomic.Bool
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.body.Read(p)
-	if errors.Is(err, io.EOF) {
-		u.done.Store(true)
-	} else if err != nil {
-		u.failed.Store(true)
-	}
-	return n, err
-}
-
-// Close leaves the client's body to the server that owns it.
-func (u *upload) Close() error { return nil }
 
 // send forwards the request, and reports whether the reply is to one that was
 // changed to ask for token counts.

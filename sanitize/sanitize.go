@@ -102,6 +102,9 @@ func (s *Sanitizer) sanitizeBody(in, out *format.Record, memory *shape.Memory) {
 		parse = dialect.ParseReadable
 	}
 	request, err := parse(in.Body)
+	if errors.Is(err, api.ErrOverlong) {
+		out.BodyState = trace.BodyOverLimit
+	}
 	if err != nil {
 		return
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +9,8 @@ import (
 	"log"
 	"log/slog"
 	"net"
-	"net/http"
 	"os/signal"
-	"sync"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -22,11 +18,6 @@ import (
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
-)
-
-const (
-	certificateCheck = 2 * time.Second
-	logPatience      = 5 * time.Second // at the end, with a log that nobody reads
 )
 
 func captureCommand() *cli.Command {
@@ -80,8 +71,8 @@ func runCapture(c *cli.Context) error {
 
 	// net/http prints stray bytes from an upstream through the standard logger.
 	log.SetOutput(io.Discard)
-	// The end of whatever reads the log must not be the end of the traffic.
-	signal.Ignore(syscall.SIGPIPE)
+	// The end of the terminal, or of whatever reads the log, must not be the end of the traffic.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
 
 	job.announce(c.App.ErrWriter)
 	return job.run(c.Context, proxy)
@@ -103,53 +94,6 @@ func (j *captureJob) announce(w io.Writer) {
 	say("listening", scheme+j.traffic.Addr().String())
 	if j.admin != nil {
 		say("admin", "http://"+j.admin.Addr().String())
-	}
-}
-
-// run serves until ctx ends, drains, and seals. The admin port answers to the last.
-func (j *captureJob) run(ctx context.Context, proxy *capture.Proxy) error {
-	ctx, drain := context.WithCancel(ctx)
-	var logging sync.WaitGroup
-	logging.Go(func() { j.narrate(ctx) })
-	defer waitAtMost(&logging, logPatience)
-
-	if j.admin != nil {
-		admin := newServer(proxy.Admin(ctx.Done()))
-		defer admin.Close()
-		logging.Go(func() {
-			if err := admin.Serve(j.admin); !errors.Is(err, http.ErrServerClosed) {
-				j.Logger.Error("the admin port stopped; requests are still served", "error", err)
-			}
-		})
-	}
-
-	// The server does not wait for WebSockets, whose connections it has given away.
-	var open sync.WaitGroup
-	server := newServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		open.Add(1)
-		defer open.Done()
-		proxy.ServeHTTP(w, r)
-	}))
-	if j.certificate != nil {
-		server.TLSConfig = j.certificate.Config()
-		logging.Go(func() { j.certificate.Follow(ctx, certificateCheck, j.Logger) })
-	}
-	err := serveOn(ctx, transport.QuickListener{Listener: j.traffic}, server)
-	drain()
-	err = cmp.Or(proxy.Close(), err)
-	open.Wait()
-	return err
-}
-
-func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(limit):
 	}
 }
 

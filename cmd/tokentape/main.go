@@ -2,13 +2,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -34,17 +31,13 @@ func usageErrorf(format string, args ...any) error {
 }
 
 func main() {
-	// The first signal asks the command to finish; the second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-
 	app := newApp()
 	if answerShell(os.Stdout, app, os.Args) {
 		return
 	}
 	args, err := flagsFirst(app, os.Args)
 	if err == nil {
-		err = app.RunContext(ctx, args)
+		err = app.RunContext(untilSignalled(), args)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "tokentape:", err)
@@ -89,6 +82,9 @@ func newApp() *cli.App {
 		command.OnUsageError = explainUsage
 		if slices.Contains([]string{"capture", "replay", "capacity", "inspect", "report", "compare", "corpus", "convert"}, command.Name) {
 			command.Action = withHeadroom(command.Action)
+		}
+		if command.Name == "replay" || command.Name == "capacity" {
+			command.Action = untilHangup(command.Action)
 		}
 	}
 	return app

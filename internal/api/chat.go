@@ -22,7 +22,7 @@ var Chat = &API{
 
 func readChatMessages(p *parser, value gjson.Result) {
 	p.Messages = make([]Message, 0, jsonscan.Length(value))
-	for m := range jsonscan.Elements(value) {
+	for m := range jsonscan.Items(value) {
 		p.Messages = append(p.Messages, p.parseMessage(m))
 	}
 	if len(p.Messages) > 0 && p.Messages[0].Role == RoleSystem {
@@ -32,7 +32,7 @@ func readChatMessages(p *parser, value gjson.Result) {
 
 func readChatTools(p *parser, value gjson.Result) {
 	p.Tools = slices.Grow([]Tool(nil), jsonscan.Length(value))
-	for t := range jsonscan.Elements(value) {
+	for t := range jsonscan.Items(value) {
 		var tool Tool
 		var deferred bool
 		for name, member := range jsonscan.Members(t) {
@@ -74,7 +74,7 @@ func (r *Request) parseMessage(v gjson.Result) Message {
 			m.CallID = str(value)
 		case "tool_calls":
 			m.Calls = nil
-			for call := range jsonscan.Elements(value) {
+			for call := range jsonscan.Items(value) {
 				function := jsonscan.Member(call, "function")
 				m.Calls = append(m.Calls, Call{
 					ID:        str(jsonscan.Member(call, "id")),
@@ -97,7 +97,7 @@ func (r *Request) parseContent(v gjson.Result) []Part {
 		return []Part{{Text: textOf(v)}}
 	}
 	var parts []Part
-	for part := range jsonscan.Elements(v) {
+	for part := range jsonscan.Items(v) {
 		parts = append(parts, r.parsePart(part))
 	}
 	return parts
@@ -195,7 +195,7 @@ func readChatDelta(message gjson.Result) (d delta) {
 				d.reasoning = s
 			}
 		case "tool_calls":
-			for call := range jsonscan.Elements(value) {
+			for call := range jsonscan.Items(value) {
 				function := jsonscan.Member(call, "function")
 				c := callDelta{index: len(d.calls), name: str(jsonscan.Member(function, "name")), arguments: d.take(jsonscan.Member(function, "arguments"))}
 				if index := count(jsonscan.Member(call, "index")); index != nil {

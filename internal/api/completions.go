@@ -37,7 +37,7 @@ func prompts(value gjson.Result, role string) (messages []Message) {
 	case !value.IsArray() || value.Get("0").Type == gjson.Number:
 		add(value) // a list of numbers is one prompt of token ids
 	default:
-		for prompt := range jsonscan.Elements(value) {
+		for prompt := range jsonscan.Items(value) {
 			add(prompt)
 		}
 	}

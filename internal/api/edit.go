@@ -73,7 +73,7 @@ func (f Fields) DropCredentials() { f.drop(credentialFields...) }
 func (f Fields) DropToolCredentials(body []byte) {
 	var tools []string
 	var found bool
-	for tool := range jsonscan.Elements(gjson.GetBytes(body, "tools")) {
+	for tool := range jsonscan.Items(gjson.GetBytes(body, "tools")) {
 		if !tool.Get("authorization").Exists() && !tool.Get("headers").Exists() {
 			tools = append(tools, tool.Raw)
 			continue

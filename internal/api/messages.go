@@ -59,14 +59,14 @@ func readSystem(p *parser, value gjson.Result) {
 
 func readMessagesTurns(p *parser, value gjson.Result) {
 	p.Messages, p.toolChanges = nil, nil
-	for m := range jsonscan.Elements(value) {
+	for m := range jsonscan.Items(value) {
 		p.Messages = append(p.Messages, p.parseBlocks(m)...)
 	}
 }
 
 func readMessagesTools(p *parser, value gjson.Result) {
 	p.Tools = nil
-	for t := range jsonscan.Elements(value) {
+	for t := range jsonscan.Items(value) {
 		p.Tools = append(p.Tools, p.parseFunction(t, "input_schema"))
 	}
 }
@@ -97,7 +97,7 @@ func (r *Request) parseBlocks(v gjson.Result) (messages []Message) {
 	if !m.Listed {
 		m.Parts = r.parseContent(content)
 	}
-	for block := range jsonscan.Elements(content) {
+	for block := range jsonscan.Items(content) {
 		switch kind := jsonscan.Member(block, "type").Str; kind {
 		case "tool_use":
 			m.Calls = append(m.Calls, Call{

@@ -106,6 +106,12 @@ func (m *Meter) Feed(p []byte, at time.Duration) {
 // Events is the number of output events so far.
 func (m *Meter) Events() int { return m.result.Events }
 
+// Beyond reports whether there have been more output events than this, or more text than they could hold.
+func (m *Meter) Beyond(events int) bool {
+	const longestToken = 256
+	return m.result.Events > events || m.text > longestToken*events
+}
+
 // Buffered is roughly how many bytes the meter holds.
 func (m *Meter) Buffered() int { return len(m.body) + m.events.buffered() + min(m.text, maxReply) }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,6 +16,16 @@ import (
 
 // ErrUnparsed means that a body is not a request of the API that it was sent to.
 var ErrUnparsed = errors.New("the body is not a JSON request with a prompt")
+
+// ErrOverlong means that a body has more than MaxItems.
+var ErrOverlong = fmt.Errorf("the body has more than %d items", MaxItems)
+
+// MaxItems bounds the elements and members of a body, since each takes hundreds of
+// times its own bytes once parsed. A conversation of 10,000 messages has about 40,000.
+const MaxItems = 250_000
+
+// Overlong reports whether a body has more than MaxItems.
+func Overlong(body []byte) bool { return jsonscan.MoreItemsThan(jsonscan.View(body), MaxItems) }
 
 // Parse reads a request body. The result shares no memory with it.
 func (a *API) Parse(body []byte) (*Request, error) {
@@ -41,6 +52,9 @@ type parser struct {
 
 // parse shows each top-level member to the caller too.
 func (a *API) parse(body string, see func(name string, value gjson.Result)) (*Request, error) {
+	if jsonscan.MoreItemsThan(body, MaxItems) {
+		return nil, ErrOverlong
+	}
 	if !utf8.ValidString(body) {
 		return nil, ErrUnparsed
 	}

@@ -115,8 +115,11 @@ func EncodeReply(choices []Message) []byte {
 
 // ParseReply reads what EncodeReply wrote.
 func ParseReply(reply []byte) []Message {
+	if Overlong(reply) {
+		return nil
+	}
 	var choices []Message
-	for m := range jsonscan.Elements(gjson.GetBytes(reply, "choices")) {
+	for m := range jsonscan.Items(gjson.GetBytes(reply, "choices")) {
 		choices = append(choices, parseMessage(m))
 	}
 	return choices

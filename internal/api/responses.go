@@ -43,7 +43,7 @@ func readItems(p *parser, value gjson.Result) {
 		p.Messages = []Message{say(RoleUser, textOf(value))}
 	}
 	var last gjson.Result
-	for item := range jsonscan.Elements(value) {
+	for item := range jsonscan.Items(value) {
 		p.addItem(item)
 		last = item
 	}
@@ -55,7 +55,7 @@ func readPreviousID(p *parser, value gjson.Result) { p.PreviousID = str(value) }
 
 func readResponsesTools(p *parser, value gjson.Result) {
 	p.Tools = nil
-	for t := range jsonscan.Elements(value) {
+	for t := range jsonscan.Items(value) {
 		p.addResponsesTool(t, nil)
 	}
 }
@@ -272,7 +272,7 @@ func readResponse(m *Meter, event gjson.Result) output {
 		m.readRefusal(either(event, "error", "@this"))
 	case "": // a whole reply, or an error in chat's form
 		var reply Request
-		for item := range jsonscan.Elements(jsonscan.Member(event, "output")) {
+		for item := range jsonscan.Items(jsonscan.Member(event, "output")) {
 			reply.addItem(item)
 		}
 		for _, said := range reply.Messages {

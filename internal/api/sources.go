@@ -21,7 +21,7 @@ var sourceKeys = []string{"text", "content", "contents", "snippet", "page_conten
 
 func readSources(p *parser, value gjson.Result) {
 	p.Sources = nil
-	for document := range jsonscan.Elements(value) {
+	for document := range jsonscan.Items(value) {
 		p.Sources = append(p.Sources, parseSource(document))
 	}
 }

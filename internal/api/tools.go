@@ -54,7 +54,7 @@ func (r *Request) addResponsesTool(t gjson.Result, within *Namespace) {
 	switch kind := jsonscan.Member(t, "type"); {
 	case kind.Str == "namespace" && within == nil:
 		group := &Namespace{str(jsonscan.Member(t, "name")), str(jsonscan.Member(t, "description"))}
-		for inner := range jsonscan.Elements(jsonscan.Member(t, "tools")) {
+		for inner := range jsonscan.Items(jsonscan.Member(t, "tools")) {
 			r.addResponsesTool(inner, group)
 		}
 		return

@@ -23,6 +23,8 @@ type Profile struct {
 	// Duration runs from the first arrival to the last.
 	Duration    *float64 `json:"duration_s"`
 	RequestRate *float64 `json:"request_rate"`
+	// Paused is the part of Duration in which nothing was recorded. RequestRate leaves it out.
+	Paused float64 `json:"paused_s"`
 	// PeakOpen is the most requests that were open at once.
 	PeakOpen *int   `json:"peak_open"`
 	Peaks    []Peak `json:"peaks"`
@@ -141,7 +143,9 @@ func (p *Profile) addTiming(loaded *workload.Workload) {
 	if loaded.Clock == trace.ClockUTC {
 		p.Start = new(time.UnixMicro(origin.Microseconds()).UTC())
 	}
-	p.Duration, p.RequestRate = new(span.Seconds()), stats.Ratio(float64(len(demands)-1), span.Seconds())
+	paused := loaded.Pauses.Within(origin, origin+span)
+	p.Duration, p.Paused = new(span.Seconds()), paused.Seconds()
+	p.RequestRate = stats.Ratio(float64(len(demands)-1), (span - paused).Seconds())
 	p.PeakOpen = peakOpen(starts, ends)
 	for _, length := range peakLengths {
 		if length >= span {

@@ -57,6 +57,9 @@ func profileFacts(t *inspect.Profile) (facts document.Facts) {
 		if t.Start != nil {
 			span += " from " + t.Start.Format(time.DateTime) + " UTC"
 		}
+		if t.Paused > 0 {
+			span += ", " + words.Seconds(t.Paused) + " of it paused"
+		}
 		if t.RequestRate != nil {
 			span += ", " + words.Number(t.RequestRate) + " requests/s"
 		}

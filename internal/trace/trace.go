@@ -10,6 +10,9 @@ const (
 	KindGap     = "gap"
 )
 
+// GapPaused is the reason of a gap in which the operator had paused the recording.
+const GapPaused = "paused"
+
 // Clocks.
 const (
 	ClockUTC      = "utc"

@@ -7,7 +7,7 @@ import (
 
 // mendForks gives texts that part ways inside a block what they shared of that
 // block, which its hash hides. It returns the spans after which a text grew.
-func (t *textTree) mendForks() (grew map[spanID]bool) {
+func (t *textTree) mendForks(betweenBlocks bool) (grew map[spanID]bool) {
 	var branches []span
 	for id := range t.spans.Len() {
 		if s := t.spans.at(spanID(id)); s.start() > 0 && t.spans.at(s.previous()).is(markForksInside) {
@@ -29,7 +29,7 @@ func (t *textTree) mendForks() (grew map[spanID]bool) {
 		case grows(branches[:n]):
 			t.join(branches[:n])
 			grew[stem.id] = true
-		case !stem.is(markEndsText): // or it would lengthen the text that ends there
+		case !betweenBlocks && !stem.is(markEndsText): // or it would lengthen the text that ends there
 			shareHalf(stem, branches[:n])
 		}
 		branches = branches[n:]

@@ -59,7 +59,7 @@ func (l *loader) noteLost(r *Request, record *format.Record, body *api.Request) 
 		if seen := l.witnesses[i]; value != "" && r.Index < seen.first+maxWitnesses {
 			seen.values[r.Index] = strings.Clone(value)
 		}
-		if f := &w.lost[i]; !(r.Text && api.IsArgument(path)) && (f.loss != api.OfMedia || r.hasMedia) {
+		if f := &w.lost[i]; (!r.Text || !api.IsArgument(path)) && (f.loss != api.OfMedia || r.hasMedia) {
 			r.lost |= 1 << i
 			f.count++
 		}

@@ -21,6 +21,7 @@ import (
 
 // loader holds what is needed only while a trace is read.
 type loader struct {
+	pauses     []format.Gap
 	workload   *Workload
 	sessions   *linker
 	texts      textTree
@@ -82,7 +83,9 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 	w.Sources = slices.Sorted(maps.Keys(l.sources))
 	w.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
 	l.counts.settle(w)
-	grew := l.texts.mendForks() // a hit there is on the whole of the earlier text
+	l.settlePauses()
+	madeUp := w.Keys == 0 && !w.holdsText // as by generate, whose texts part ways between blocks
+	grew := l.texts.mendForks(madeUp)     // a hit there is on the whole of the earlier text
 	w.samples = groupSamples(slices.DeleteFunc(w.samples, func(v forkSample) bool { return grew[v.span] }))
 	w.estimateOutputs()
 	w.plain = sync.OnceValue(func() *Sizing { return w.SizeFor(nil) })
@@ -92,8 +95,9 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 func (l *loader) add(next prepared) {
 	w, index, record := l.workload, next.index, next.Record
 	if record.Kind != trace.KindRequest {
-		if record.Gap != nil {
-			w.Dropped, w.gaps = w.Dropped+record.Gap.Count, append(w.gaps, index)
+		if gap := record.Gap; gap != nil {
+			w.gaps = append(w.gaps, index)
+			l.addGap(*gap)
 		}
 		return
 	}

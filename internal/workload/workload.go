@@ -26,7 +26,8 @@ type Records interface {
 type Workload struct {
 	Templates  []*Template
 	Sessions   int
-	Dropped    int     // requests that the proxy served and could not record
+	Dropped    int // requests that the proxy served and could not record
+	Pauses     Pauses
 	SampleRate float64 // the smallest share of sessions that a proxy kept; zero if none sampled
 	Hash       string  // of the records, whichever files held them
 	Clock      string
@@ -110,6 +111,9 @@ func (w *Workload) Warnings() []string {
 	var warnings []string
 	if w.Dropped > 0 {
 		warnings = append(warnings, fmt.Sprintf("the proxy served %d requests that it could not record, so the trace understates the load", w.Dropped))
+	}
+	if len(w.Pauses) > 0 {
+		warnings = append(warnings, w.Pauses.warning())
 	}
 	if w.SampleRate > 0 {
 		warnings = append(warnings, fmt.Sprintf("the proxy kept only %.3g%% of the sessions, so 1x is that share of the load; replay the whole of it with --users %.3gx", 100*w.SampleRate, 1/w.SampleRate))

@@ -9,6 +9,7 @@ package jsonscan
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -83,11 +84,52 @@ func Elements(v gjson.Result) iter.Seq[gjson.Result] {
 	}
 }
 
-// Length counts an array's values.
+// Length counts the values that Items yields.
 func Length(v gjson.Result) (n int) {
+	if ofNumbers(v.Raw) {
+		return 0
+	}
 	c := open(v, '[')
 	for c.next() != "" {
 		n++
 	}
 	return n
+}
+
+// Items is Elements, but yields nothing of a list that begins with a number: that is
+// token ids, of which a prompt may have millions.
+func Items(v gjson.Result) iter.Seq[gjson.Result] {
+	if ofNumbers(v.Raw) {
+		v = gjson.Result{}
+	}
+	return Elements(v)
+}
+
+// ofNumbers reports whether a text begins with a list that begins with a number.
+func ofNumbers(s string) bool {
+	first := skipSpace(s, 1)
+	return first < len(s) && s[0] == '[' && (s[first] == '-' || '0' <= s[first] && s[first] <= '9')
+}
+
+// MoreItemsThan reports whether JSON has over limit elements and members at all its
+// levels, besides those that Items leaves out. It needs no valid JSON.
+func MoreItemsThan(s string, limit int) bool {
+	if len(s) <= limit || strings.Count(s, ",") < limit {
+		return false
+	}
+	for i, items := 0, 1; 0 <= i && i < len(s); {
+		switch {
+		case s[i] == '"':
+			i = stringEnd(s, i)
+		case s[i] == '[' && ofNumbers(s[i:]):
+			i, _ = nested(s, i)
+		case s[i] == ',' && items == limit:
+			return true
+		case s[i] == ',':
+			i, items = i+1, items+1
+		default:
+			i++
+		}
+	}
+	return false
 }

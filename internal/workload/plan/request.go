@@ -55,6 +55,9 @@ func (r *Request) RepliesAsked() int {
 	return r.Replies
 }
 
+// MostOutput is the most tokens that the replies may have together, or zero if the model decides.
+func (r *Request) MostOutput() int { return cmp.Or(r.Output, r.Limit) * r.RepliesAsked() }
+
 // Steps is the prompt as a prefix cache sees it.
 func (r *Request) Steps() workload.Path { return r.Path(r.Variant) }
 

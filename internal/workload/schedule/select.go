@@ -22,6 +22,7 @@ type Selection struct {
 	// Replicas is the factor of Users that comes from a change in their number.
 	Replicas float64
 	MaxGap   time.Duration
+	Pauses   workload.Pauses
 	Seed     uint64
 	// RemoteMedia lets the requests be sent that name a URL for the server to fetch.
 	RemoteMedia bool
@@ -120,12 +121,12 @@ func keep(requests []candidate, share float64, seed uint64) []candidate {
 	return slices.DeleteFunc(requests, func(c candidate) bool { return !kept[c.root] })
 }
 
-// closeGaps counts arrivals from the first, with no gap over MaxGap.
+// closeGaps counts arrivals from the first, with no pause of the recording and no gap over MaxGap.
 func (s Selection) closeGaps(requests []candidate) {
 	var offset time.Duration
 	previous := requests[0].arrival
 	for i := range requests {
-		gap := requests[i].arrival - previous
+		gap := requests[i].arrival - previous - s.Pauses.Within(previous, requests[i].arrival)
 		if s.MaxGap > 0 {
 			gap = min(gap, s.MaxGap)
 		}

@@ -108,11 +108,8 @@ func setLoggedPrompt(body api.Fields, to *api.API, messages gjson.Result) {
 	case to == api.Completions:
 		prompt = messages.Get("#.content").Raw
 	case to == api.Messages && first.Get("role").Str == api.RoleSystem && messages.Get("1").Exists():
-		var turns []string
-		for _, turn := range messages.Array()[1:] {
-			turns = append(turns, turn.Raw)
-		}
-		body["system"], prompt = first.Get("content").Raw, "["+strings.Join(turns, ",")+"]"
+		_, turns, _ := strings.Cut(strings.Replace(messages.Raw, first.Raw, "", 1), ",")
+		body["system"], prompt = first.Get("content").Raw, "["+turns
 	}
 	body[promptField[to]] = prompt
 }

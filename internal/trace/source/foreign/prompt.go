@@ -28,7 +28,7 @@ func readTools(r *row) (tools []api.Tool) {
 	if name == "" {
 		return nil
 	}
-	for _, function := range r.json(name).Array() {
+	for _, function := range r.items(name, r.json(name)) {
 		if inner := function.Get("function"); inner.IsObject() {
 			function = inner
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"unicode/utf8"
 
 	"github.com/tokentape/tokentape/format"
@@ -36,6 +37,9 @@ func setBody(r *row, rec *format.Record, to *api.API, body []byte) {
 	switch {
 	case !utf8.Valid(body):
 		r.fail("the text is not UTF-8; save the file as UTF-8")
+		return
+	case errors.Is(err, api.ErrOverlong):
+		r.fail("the request %s", overlong)
 		return
 	case err != nil:
 		r.fail("the request has no prompt or messages")

@@ -12,6 +12,9 @@ import (
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 type place struct {
@@ -40,8 +43,11 @@ func objectRow(f *File, at place, object gjson.Result) *row {
 		r.names, r.values = make([]string, 0, 4), make([]gjson.Result, 0, 4)
 		object.ForEach(func(name, value gjson.Result) bool {
 			r.names, r.values = append(r.names, f.fold(name.Str)), append(r.values, value)
-			return true
+			return len(r.names) <= api.MaxItems
 		})
+	}
+	if len(r.names) > api.MaxItems {
+		r.fail("an object %s", overlong)
 	}
 	return r
 }
@@ -167,6 +173,9 @@ func (r *row) jsonObject(name string) gjson.Result {
 
 func (r *row) nested(path string, object gjson.Result) *row {
 	inner := objectRow(r.file, r.place, object)
+	if inner.err != nil {
+		r.failField(path, overlong)
+	}
 	inner.outer, inner.within = r, r.within+path+"."
 	return inner
 }
@@ -182,7 +191,7 @@ func (r *row) list(name string) []*row {
 
 func (r *row) array(name string) []gjson.Result {
 	if v := r.json(name); v.IsArray() {
-		return v.Array()
+		return r.items(name, v)
 	}
 	if r.given(name) {
 		r.failField(name, "must be a list")
@@ -190,9 +199,29 @@ func (r *row) array(name string) []gjson.Result {
 	return nil
 }
 
+// items returns a list's values, unless they are too many.
+func (r *row) items(name string, list gjson.Result) (values []gjson.Result) {
+	if !list.IsArray() {
+		return list.Array() // of that one value
+	}
+	for value := range jsonscan.Elements(list) {
+		if values = append(values, value); len(values) > api.MaxItems {
+			r.failField(name, overlong)
+			return nil
+		}
+	}
+	return values
+}
+
+var overlong = fmt.Sprintf("has more than %d items", api.MaxItems)
+
 // ids reads block ids, which may use all 64 bits.
 func (r *row) ids(name string, base int) []uint64 {
 	if v := r.get(name); base == 10 && v.Type == gjson.JSON {
+		if strings.Count(v.Raw, ",") >= maxTokens {
+			r.failField(name, fmt.Sprintf("has more than %d ids", maxTokens))
+			return nil
+		}
 		if ids, ok := plainIDs(v.Raw); ok {
 			return ids
 		}

@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,9 @@ import (
 // a closed loop does not send its turns all at once.
 const turnSpacing = 64
 
+// maxShareGPTTurns bounds the requests of one row, which grow with its square.
+const maxShareGPTTurns = 4096
+
 // In ShareGPT each reply to a user makes one request, which holds all before it.
 var shareGPT = dialect{
 	name:    "ShareGPT",
@@ -27,6 +31,10 @@ var shareGPT = dialect{
 				r.need("conversations")
 			}
 			messages, tools, turns := shareGPTMessages(r), readTools(r), 0
+			if len(messages) > maxShareGPTTurns {
+				r.failField("conversations", fmt.Sprintf("has more than %d turns", maxShareGPTTurns))
+				return nil
+			}
 			r.noteUnread("id", "source", "category", "language", "image", "images", "video")
 			for i, m := range messages {
 				last := i == len(messages)-1

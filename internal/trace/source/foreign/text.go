@@ -219,8 +219,10 @@ func unwrap(r *row, visit func(*row) error) error {
 	if !r.get("data").IsArray() || recognise(r) != nil {
 		return visit(r)
 	}
-	for i, value := range r.get("data").Array() {
-		if err := visit(objectRow(r.file, place{r.line, i + 1}, value)); err != nil {
+	item := 0
+	for value := range jsonscan.Elements(r.get("data")) {
+		item++
+		if err := visit(objectRow(r.file, place{r.line, item}, value)); err != nil {
 			return err
 		}
 	}
