@@ -200,7 +200,8 @@ def returning_users(path, sessions):
 @pytest.mark.on(full=["vllm-small"])
 def test_warm_window_on_a_small_cache(tokentape, engine, figure):
     trace = tokentape.scratch("window") / "trace.jsonl"
-    done = tokentape("convert", returning_users(trace.with_name("log.jsonl"), 40), "--hash-block-size", "32", "--out", trace)
+    log = returning_users(trace.with_name("log.jsonl"), 40)
+    done = tokentape("convert", log, "--hash-block-size", "32", "--out", trace)
     assert done.returncode == 0, done.stderr
     window = ["--cache", "warm", "--from", "100s", "--to", "140s"]
     whole, alone = tokentape.replay(trace, engine), tokentape.replay(trace, engine, *window)
@@ -210,7 +211,8 @@ def test_warm_window_on_a_small_cache(tokentape, engine, figure):
     ids = {row["id"] for row in alone.rows}
     within = cached_share([c for row, c in zip(whole.rows, whole.counts, strict=True) if row["id"] in ids])
     figure(
-        f"{len(ids)} of {len(whole.rows)} requests, {alone.record['contract']['deployment']['cache_tokens']} tokens of cache: "
+        f"{len(ids)} of {len(whole.rows)} requests, "
+        f"{alone.record['contract']['deployment']['cache_tokens']} tokens of cache: "
         f"{within:.1%} cached in the whole, {cached_share(alone.counts):.1%} as a warm window, "
         f"{cached_share(unbounded.counts):.1%} with all history primed, {cached_share(cold.counts):.1%} cold"
     )
