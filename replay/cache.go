@@ -117,7 +117,7 @@ func (r *run) sendUnmeasured(
 		if gaveUp.Load() {
 			try = r.target.client.Send
 		}
-		answer := try(sending, server.Call{API: request.API, Body: body, Phase: phase, Session: request.SessionID()})
+		answer := try(sending, server.Call{API: request.API, Body: body, Phase: phase, Session: request.SessionID(), Tokens: request.MostOutput()})
 		if answer.Passing() {
 			gaveUp.Store(true)
 		}

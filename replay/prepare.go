@@ -83,7 +83,7 @@ func (r *run) prepare(ctx context.Context) (*Preview, error) {
 	if len(r.evidence.Invalid) > 0 {
 		return nil, errors.New(r.evidence.Invalid[0])
 	}
-	return r.preview(r.plan, r.loadContract()), nil
+	return r.preview(ctx, r.plan, r.loadContract())
 }
 
 func newSharedPlan(cfg *Config) (*sharedPlan, error) {

@@ -33,15 +33,18 @@ func DryRun(ctx context.Context, cfg Config) (*Preview, error) {
 	}
 	defer s.close()
 	planned := s.newPlan(plan.Target{Context: cfg.ContextLength}, s.schedule, newSalt())
-	return s.preview(planned, s.cfg.declaredLoad()), nil
+	return s.preview(ctx, planned, s.cfg.declaredLoad())
 }
 
-func (s *selection) preview(planned *plan.Plan, load result.Load) *Preview {
+func (s *selection) preview(ctx context.Context, planned *plan.Plan, load result.Load) (*Preview, error) {
 	cfg := &s.cfg
 	p := &Preview{Workload: s.workloadContract(), Load: load, Endless: s.schedule.Endless}
 	tally := plan.Tally{Skips: map[string]int{}}
 	var sessions keyset.Set
 	for r := range planned.All {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		if !r.Skipped() && cfg.Duration > 0 && r.Due > cfg.Duration {
 			r.Unsent = result.ReasonDuration
 		}
@@ -70,5 +73,5 @@ func (s *selection) preview(planned *plan.Plan, load result.Load) *Preview {
 		p.Skips[reason] *= cfg.Repeat
 	}
 	p.Duration *= float64(cfg.Repeat)
-	return p
+	return p, nil
 }

@@ -210,7 +210,7 @@ func (r *run) measure(ctx context.Context, ro *timed.Roster, requests int) (*tim
 
 	c := &r.cfg
 	loop := timed.Loop{
-		Client: r.target.client, Rows: r.rows, Log: r.log,
+		Client: r.target.client, Rows: r.openJournal(ctx, requests), Log: r.log,
 		StartAt: c.StartAt, Duration: c.Duration, Grace: c.Grace, MaxErrorRate: c.MaxErrorRate, Hopeless: r.hopeless,
 	}
 	if c.transport == nil { // a test's own transport comes with its own clock

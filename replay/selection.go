@@ -62,7 +62,9 @@ func (s *selection) choose(ctx context.Context, loaded *Workload) (err error) {
 		c.Concurrency, c.Speed, c.Pacing = 1, 0, ""
 		s.untimed = true
 	}
-	s.schedule, err = schedule.New(s.workload, c.scheduleOptions())
+	options := c.scheduleOptions()
+	options.Pauses = s.workload.Pauses
+	s.schedule, err = schedule.New(s.workload, options)
 	if errors.Is(err, schedule.ErrNothingSelected) {
 		return err
 	} else if err != nil {

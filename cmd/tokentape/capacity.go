@@ -54,6 +54,7 @@ func capacityCommand() *cli.Command {
 		UsageText:   "tokentape capacity TRACE... --target URL --slo 'ttft.p95<2s' [options]",
 		Description: traceHelp + "\nEach step is a replay of the whole selection. The exit code is 3 if none passes.",
 		Flags: append(flagsOf(capacitySections(&capacity.Options{})), runOutFlag(),
+			switchFlag("resume", "", "go on from the steps that a search with the same flags has finished in --out"),
 			switchFlag("dry-run", "", "say how long the search would take, and contact no server"), requireFaithfulFlag(), forceFlag(), jsonFlag()),
 		Action: runCapacity,
 	}
@@ -63,6 +64,9 @@ func runCapacity(c *cli.Context) error {
 	o := capacity.Options{Replay: replay.Config{Warmup: defaultWarmup}, Headroom: capacity.DefaultHeadroom}
 	if err := readReplayConfig(c, &o.Replay, capacitySections(&o)); err != nil {
 		return err
+	}
+	if o.Resume = c.Bool("resume"); o.Resume && !c.IsSet("out") {
+		return usageErrorf("--resume needs --out, with the folder of the search")
 	}
 	if err := o.Check(); err != nil {
 		return usageErrorf("%w", err)

@@ -71,21 +71,36 @@ func runReport(c *cli.Context) error {
 	}
 	defer rows.Close()
 	record.Contract.Output.Dir = to.Name
-	if !copying && c.IsSet("vllm-bench") {
+	died := rundir.OnlyJournal(from.Local)
+	if !died {
+		if aside, err := rundir.SetJournalAside(c.Context, from.Local); aside != "" && err == nil {
+			warnAll(c.App.ErrWriter, []string{"this is the earlier run: " + rundir.DiedNotice(aside)})
+		}
+	}
+	// A bucket has no lock to show that the run has died, and is not under way.
+	if !copying && died && storage.IsRemote(from.Name) {
+		record.Contract.Output.Dir = ""
+	}
+	if !copying && (c.IsSet("vllm-bench") || record.Contract.Output.Dir == "") {
 		return finishReport(c, record, rows, func() error { return nil }) // the run is only read
 	}
 	if copying {
 		warnAll(c.App.ErrWriter, rundir.Lacking(from, record))
 	}
 	write := func(dir string) error {
-		if copying {
+		if copying || died {
 			if err := rundir.Copy(from.Local, dir, record, rows); err != nil {
 				return from.Explain(err)
 			}
 		}
 		return report.SaveRun(dir, record, rows)
 	}
-	return finishReport(c, record, rows, func() error { return to.Publish(c.Context, write) })
+	return finishReport(c, record, rows, func() error {
+		if err := to.Publish(c.Context, write); err != nil || copying || !died {
+			return err
+		}
+		return storage.Remove(c.Context, storage.Join(from.Name, rundir.JournalFile))
+	})
 }
 
 // finishReport publishes a run once the file of --vllm-bench is whole, and prints it.

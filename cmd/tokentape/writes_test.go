@@ -147,7 +147,7 @@ func (r *outputRig) contents(dir string) map[string]string {
 func (r *outputRig) reset(earlier string) {
 	r.check(os.RemoveAll("out"))
 	r.check(os.CopyFS("out", os.DirFS(earlier)))
-	r.check(os.RemoveAll(os.TempDir()))
+	r.check(os.RemoveAll(os.Getenv("TMPDIR")))
 	r.check(os.Mkdir(os.TempDir(), 0o700))
 }
 
@@ -264,7 +264,11 @@ func TestAFailureAtAnyWriteLeavesTheEarlierOutputWhole(t *testing.T) {
 			r := newOutputRig(t)
 			r.must(quickReplay + " --attach new.log --out other")
 			r.failEach(c.earlier, c.command, c.fails, func(n int, err error) {
-				if changed := r.changes(c.earlier, err); len(changed) > 0 {
+				changed := r.changes(c.earlier, err)
+				if strings.Contains(err.Error(), "the rows are in its journal.jsonl") {
+					changed = slices.DeleteFunc(changed, func(file string) bool { return file == rundir.JournalFile })
+				}
+				if len(changed) > 0 {
 					t.Errorf("write %d: %q changed after: %v", n, changed, err)
 				}
 				kept := keptIn.FindAllStringSubmatch(err.Error(), -1)

@@ -38,7 +38,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	out, err := rundir.Stage(ctx, o.Replay.Out, o.Replay.Force, o.Replay.Log)
+	out, err := o.stage(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +69,8 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	}
 	switch {
 	case err == nil:
+	case errors.Is(err, errOtherSearch):
+		return nil, err
 	case len(s.result.Steps) == 0 && ctx.Err() != nil:
 		return nil, errors.Join(fmt.Errorf("stopped before any step had finished: %w", ctx.Err()), out.KeepSteps(ctx))
 	case len(s.result.Steps) == 0:
@@ -82,6 +84,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		s.result.warnf("%v", err)
 	}
 	s.result.conclude(o)
+	s.result.checkDeployment()
 	output := &s.result.Contract.Output
 	output.Attachments = s.result.Baseline.record.Contract.Output.Attachments
 	output.Dir = o.Replay.Out
@@ -98,9 +101,22 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	return s.result, errors.Join(err, unsaved)
 }
 
+func (o Options) stage(ctx context.Context) (*rundir.Staged, error) {
+	if o.Resume {
+		return rundir.Resume(ctx, o.Replay.Out, o.Replay.Log)
+	}
+	return rundir.Stage(ctx, o.Replay.Out, o.Replay.Force, o.Replay.Log)
+}
+
 const baselineName = "baseline"
 
-func stepName(n int) string { return fmt.Sprintf("%02d", n) }
+// stepName is that of the folder of the nth step, after so many repeats.
+func stepName(n, repeats int) string {
+	if repeats > 0 {
+		return fmt.Sprintf("%02d-%d", n, repeats+1)
+	}
+	return fmt.Sprintf("%02d", n)
+}
 
 func (s *searcher) baseline(ctx context.Context) error {
 	cfg := s.asRecorded()
@@ -157,7 +173,11 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	if cfg.Out, cfg.Staging, err = s.out.Step(name); err != nil {
 		return Step{}, err
 	}
-	record, err := replay.Run(ctx, cfg)
+	record, err := s.finished(ctx, cfg)
+	if record == nil && err == nil {
+		cfg.Force = cfg.Force || s.Resume // over a step that was broken off
+		record, err = replay.Run(ctx, cfg)
+	}
 	if s.out.TakeStep(name, err) {
 		err = nil // what was measured still counts
 	}

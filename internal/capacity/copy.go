@@ -54,7 +54,7 @@ func (r *Result) named() iter.Seq2[string, *Step] {
 			return
 		}
 		for i := range r.Steps {
-			if !yield(stepName(i+1), &r.Steps[i]) {
+			if !yield(stepName(i+1, r.Steps[i].Repeated), &r.Steps[i]) {
 				return
 			}
 		}

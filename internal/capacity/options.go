@@ -36,6 +36,7 @@ type Options struct {
 	Steps    []float64 // run these loads instead of searching
 	Start    float64
 	MaxSteps int
+	Resume   bool // take the finished steps in Replay.Out as they are
 
 	Headroom float64
 	Demand   float64 // the load to plan replicas for; by default the recorded one
@@ -69,6 +70,8 @@ func (o Options) Check() error {
 		return errors.New("--by concurrency needs whole numbers in --start and --steps")
 	case by == ByConcurrency && o.DemandIsMultiple:
 		return errors.New("--demand counts open requests under --by concurrency, so write it without x or %")
+	case o.Resume && c.Force:
+		return errors.New("--resume and --force cannot be combined: one keeps the finished steps, and the other replaces them")
 	case o.Headroom < 0 || o.Headroom >= 1:
 		return errors.New("--headroom is a share below 100%, such as 20%")
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"time"
 
@@ -40,8 +39,8 @@ func (s Step) outage() map[string]int {
 func (s *searcher) step(ctx context.Context, cfg replay.Config, load float64, n int) (Step, error) {
 	var last Step
 	var first string
-	for repeats, name := 0, stepName(n); ; repeats++ {
-		step, err := s.try(ctx, cfg, load, name)
+	for repeats := 0; ; repeats++ {
+		step, err := s.try(ctx, cfg, load, stepName(n, repeats))
 		allowed, met := 0, ""
 		switch failures := step.outage(); {
 		case errors.Is(err, server.ErrUnavailable):
@@ -63,7 +62,7 @@ func (s *searcher) step(ctx context.Context, cfg replay.Config, load float64, n 
 			return last, err
 		}
 		s.log.Printf("step %d may have met an outage (%s), and is repeated", n, met)
-		first, name = cmp.Or(first, met), fmt.Sprintf("%s-%d", stepName(n), repeats+2)
+		first = cmp.Or(first, met)
 		cfg.WaitReady = max(cfg.WaitReady, outagePatience)
 	}
 }

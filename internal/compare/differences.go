@@ -163,3 +163,21 @@ func (r *Result) differFromRecording(base, next *Side) {
 	r.differ(recorded, replayed)
 	r.notef("a trace says nothing of its deployment but the model, and its times were taken at the proxy")
 }
+
+// Differences names what two contracts declare differently, or are both told differently by their servers.
+func Differences(a, b result.Contract) (names []string) {
+	declaredA, declaredB := declared(a), declared(b)
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(declaredA)), slices.Collect(maps.Keys(declaredB))) {
+		if declaredA[name] != declaredB[name] {
+			names = append(names, name)
+		}
+	}
+	toldB := told(b.Deployment)
+	for name, value := range told(a.Deployment) {
+		if other, both := toldB[name]; both && other != value {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

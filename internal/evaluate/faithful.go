@@ -32,6 +32,9 @@ func (r review) checkFaithful(rows *rowtable.Table, seen Evidence) {
 	r.checkPrompts(work)
 	r.checkReplies(work)
 	r.checkMissing(work)
+	if seen.Died {
+		r.unknownf("the run died before its cache hits were checked")
+	}
 	if len(f.UnfaithfulReasons) > 0 {
 		f.Faithful, f.UnknownReasons = new(false), []string{}
 	} else if len(f.UnknownReasons) == 0 {

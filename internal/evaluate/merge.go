@@ -58,7 +58,7 @@ func Merge(parts []Part, rows *rowtable.Table, unread []error) (*result.Record, 
 		seconds = max(seconds, p.Record.Summary.Duration)
 		own := p.Record.Contract.Output.Shard
 		seen.Warnings, seen.Unfaithful = union(seen.Warnings, own.Warnings), union(seen.Unfaithful, own.Unfaithful)
-		seen.Basis = addBasis(seen.Basis, p.Record.Fidelity.Basis)
+		seen.Basis, seen.Died = addBasis(seen.Basis, p.Record.Fidelity.Basis), seen.Died || p.Record.Recovered
 	}
 	rows.Keep(order)
 	if shard.Watched < seconds && len(seen.Server.Endpoints) > 0 {

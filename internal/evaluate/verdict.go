@@ -24,6 +24,10 @@ type Evidence struct {
 	// recorded. Each says what differs, by how much, and whether that is easier or harder.
 	Unfaithful []string
 	Basis      result.Basis
+
+	// Died is set if the rows are only those that had finished, of Planned if that is known.
+	Died    bool
+	Planned int
 }
 
 // Run computes a run's record. If the table fails, the record is invalid and
@@ -53,6 +57,7 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
 	r.checkEnding()
+	r.checkDeath(seen)
 	r.checkGenerator()
 	r.checkBatching(objectives)
 	r.checkCache(rows, seen.Basis.SetAside)
@@ -106,6 +111,18 @@ func (r review) checkEnding() {
 		r.warnf("%d of %d requests failed (%.1f%%); latencies cover only the %d that completed",
 			s.Failed, s.Failed+s.Completed, 100*float64(s.Failed)/float64(s.Failed+s.Completed), s.Completed)
 	}
+}
+
+func (r review) checkDeath(seen Evidence) {
+	if !seen.Died {
+		return
+	}
+	finished := words.Some(r.Summary.Scheduled, "request")
+	if seen.Planned > 0 {
+		finished = words.Count(r.Summary.Scheduled) + " of " + words.Some(seen.Planned, "request")
+	}
+	reason := "it was interrupted: its process died with " + finished + " finished, and those that were open, often the slowest, are missing"
+	r.Partial, r.Recovered, r.InvalidReasons = true, true, slices.Insert(r.InvalidReasons, 0, reason)
 }
 
 func (r review) checkBatching(objectives []Objective) {

@@ -81,7 +81,7 @@ func WriteJSON(w io.Writer, value any) error {
 
 // Dir takes a directory, or the JSON file in it, for the directory.
 func Dir(path string) string {
-	if name := filepath.Base(path); name == RecordFile || name == CapacityFile {
+	if name := filepath.Base(path); name == RecordFile || name == CapacityFile || name == JournalFile {
 		return storage.Dir(path)
 	}
 	return path
@@ -128,6 +128,10 @@ func ReadRecord(path string) (*result.Record, error) {
 		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
 	} else if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a run directory: there is no such folder", dir)
+	} else if OnlyJournal(dir) {
+		return nil, fmt.Errorf("the run in %s is under way, or died; 'tokentape report' saves the rows of one that died", dir)
+	} else if _, err := os.Stat(filepath.Join(dir, baselineRecord)); err == nil && !Exists(dir) {
+		return nil, fmt.Errorf("%s holds a search that has not ended; 'tokentape capacity --resume' goes on with it, and each folder under %s is a run", dir, StepsDir)
 	} else if !Exists(dir) {
 		return nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
 	}
@@ -138,7 +142,7 @@ func ReadRecord(path string) (*result.Record, error) {
 	return &record, nil
 }
 
-// Read opens a run directory, or the run.json in one. The caller closes the table.
+// Read opens a run directory, or the run.json in one, even if the run died. The caller closes the table.
 func Read(path string) (*result.Record, *rowtable.Table, error) {
 	rows := rowtable.New()
 	record, err := readInto(rows, path)
@@ -151,6 +155,9 @@ func Read(path string) (*result.Record, *rowtable.Table, error) {
 
 // readInto appends a run's rows to a table.
 func readInto(rows *rowtable.Table, path string) (*result.Record, error) {
+	if OnlyJournal(path) {
+		return recoverInto(rows, Dir(path))
+	}
 	record, err := Scan(path, func(row *result.Row) bool {
 		rows.Append(row)
 		return true

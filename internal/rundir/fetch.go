@@ -24,8 +24,11 @@ func Fetch(ctx context.Context, name string) (*storage.Folder, error) {
 
 func download(ctx context.Context, folder *storage.Folder) error {
 	files, err := storage.Files(ctx, folder.Name, false)
-	if err != nil || !slices.Contains(files, RecordFile) && !slices.Contains(files, CapacityFile) {
+	if err != nil {
 		return err
+	}
+	if !slices.Contains(files, RecordFile) && !slices.Contains(files, CapacityFile) {
+		return downloadJournal(ctx, folder)
 	}
 	files = slices.DeleteFunc(files, func(name string) bool {
 		return !slices.Contains([]string{RecordFile, CapacityFile, ParquetFile, RepliesFile}, name)

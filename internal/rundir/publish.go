@@ -40,8 +40,14 @@ func (s *Staged) Publish(ctx context.Context, write func(dir string) error) erro
 // PublishOrKeep is Publish for measurements, which cannot be made again from
 // files. After a failure it keeps them where it can, and says where. It may call
 // write a second time, with a folder under TMPDIR.
-func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error) error {
+func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error) (err error) {
 	ctx = context.WithoutCancel(ctx)
+	defer func() {
+		_, kept := errors.AsType[*keptError](err)
+		if s.endJournal(err == nil || kept) {
+			err = fmt.Errorf("%w; the rows are in its %s, which 'tokentape report' opens", err, JournalFile)
+		}
+	}()
 	whole := func(dir string) error {
 		if err := s.gather(ctx, dir); err != nil {
 			return err
@@ -51,7 +57,7 @@ func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error
 	if err := s.fill(whole); err != nil {
 		return s.rescue(ctx, s.explain(err), whole)
 	}
-	err := s.swap(ctx)
+	err = s.swap(ctx)
 	if errors.Is(err, storage.ErrNotUndone) && !storage.IsRemote(s.Name) {
 		return s.rescue(ctx, s.explain(err), whole) // some files have left the staging folder
 	}
@@ -135,7 +141,7 @@ func (s *Staged) staged(ctx context.Context) (files []string) {
 func (s *Staged) keep(ctx context.Context) (dir string) {
 	s.kept = true
 	if !storage.IsRemote(s.Name) {
-		_ = s.staging.Rename(s.freeName(ctx, unsavedFolder)) // or the next writer does it
+		_ = s.staging.Rename(freeName(ctx, s.Name, unsavedFolder)) // or the next writer does it
 	}
 	return s.staging.Local
 }

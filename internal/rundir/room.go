@@ -15,8 +15,8 @@ import (
 // What a run takes on disk, rounded up from measured runs.
 const (
 	bytesPerRun     = 512 << 10 // run.json and the reports
-	bytesPerRequest = 512       // its row, in both tables
-	bytesPerEvent   = 4         // a gap between streamed tokens
+	bytesPerRequest = 1280      // its row, in both tables and in the journal
+	bytesPerEvent   = 11        // a gap between streamed tokens, likewise
 	bytesPerReply   = 256       // in replies.jsonl, besides its text
 	bytesPerToken   = 6         // of that text
 )

@@ -2,6 +2,7 @@ package rundir
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 
@@ -23,6 +24,8 @@ type Staged struct {
 	release   func()
 	claim     string // an object to remove once the run is there
 	log       *progress.Log
+	journal   *Journal
+	spare     string // the folder for it, if it will be unfinished
 
 	staging *storage.Folder // made when first needed
 	kept    bool            // Close leaves it
@@ -79,6 +82,21 @@ func (s *Staged) reserve(ctx context.Context) error {
 	return nil
 }
 
+// Resume is Stage for a search that goes on from the steps in its directory. Those
+// that are named to Step stay, and the earlier result makes way even for an unfinished one.
+func Resume(ctx context.Context, dir string, log io.Writer) (*Staged, error) {
+	if isRun, err := storage.Exists(ctx, storage.Join(dir, RecordFile)); err != nil {
+		return nil, err
+	} else if isRun {
+		return nil, fmt.Errorf("%s holds a replay, and only a search can be resumed", dir)
+	}
+	s, err := Stage(ctx, dir, true, log)
+	if err == nil {
+		s.replacing = false
+	}
+	return s, err
+}
+
 // Amend stages files that replace their namesakes in a directory, and no others.
 func Amend(dir string) *Staged {
 	return &Staged{Name: dir, force: true, amends: true, release: func() {}}
@@ -104,6 +122,7 @@ func (s *Staged) Folder() (string, error) {
 
 // Close removes what was staged and is not to be kept, and lets other runs in.
 func (s *Staged) Close() {
+	s.endJournal(false)
 	switch {
 	case s.staging == nil:
 	case s.kept:

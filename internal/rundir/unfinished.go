@@ -19,24 +19,34 @@ const (
 
 // BrokenOff reports whether a run was ended by something other than its own settings.
 func BrokenOff(r *result.Record) bool {
-	return r.StoppedBy(result.ReasonInterrupt) || r.StoppedBy(result.ReasonLate)
+	return r.Recovered || r.StoppedBy(result.ReasonInterrupt) || r.StoppedBy(result.ReasonLate)
 }
 
 // Unfinished keeps this output from replacing an earlier one. It returns the
 // directory that it will be published in: if need be, a new one inside the first.
 func (s *Staged) Unfinished(ctx context.Context) string {
+	name := s.unfinishedName(ctx)
+	if s.replacing {
+		s.beside = name
+	}
+	return name
+}
+
+func (s *Staged) unfinishedName(ctx context.Context) string {
 	if !s.replacing {
 		return s.Name
 	}
-	s.beside = s.freeName(context.WithoutCancel(ctx), unfinishedFolder)
-	return s.beside
+	if s.spare == "" {
+		s.spare = freeName(context.WithoutCancel(ctx), s.Name, unfinishedFolder)
+	}
+	return s.spare
 }
 
 // freeName is inside the directory, since its parent may be read-only, or be the
 // folder of shards that a merge reads.
-func (s *Staged) freeName(ctx context.Context, word string) string {
+func freeName(ctx context.Context, dir, word string) string {
 	for n := 1; ; n++ {
-		name := storage.Join(s.Name, fmt.Sprintf("%s-%d", word, n))
+		name := storage.Join(dir, fmt.Sprintf("%s-%d", word, n))
 		if !storage.IsRemote(name) {
 			if _, err := os.Lstat(name); err != nil {
 				return name
@@ -77,9 +87,13 @@ func (s *Staged) tidy(ctx context.Context) error {
 		files, err := storage.Files(ctx, left.New.Local, true)
 		if err == nil && !slices.ContainsFunc(files, func(file string) bool { return isClaim(path.Base(file)) }) {
 			left.New.Close() // nothing measured is in it
-		} else if left.New.Rename(s.freeName(ctx, unfinishedFolder)) == nil {
+		} else if left.New.Rename(freeName(ctx, s.Name, unfinishedFolder)) == nil {
 			s.log.Printf("a command died before its output was in place; what it had written is now in %s", left.New.Local)
 		}
 	}
-	return nil
+	aside, err := SetJournalAside(ctx, s.Name)
+	if aside != "" && err == nil {
+		s.log.Printf("%s", DiedNotice(aside))
+	}
+	return err
 }

@@ -50,6 +50,12 @@ type Call struct {
 	ID       string // random if empty
 	Session  string
 	KeepText bool
+	Tokens   int // the most that the replies may have together, if that is known
+
+	// If Again can make the body once more, it is dropped as soon as it has been
+	// written. Written is then called, perhaps more than once.
+	Again   func() ([]byte, error)
+	Written func()
 
 	// The call is abandoned after this many output events, or this long, if set.
 	CancelAfterEvents int
@@ -119,12 +125,17 @@ var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
 func (c *Client) Send(ctx context.Context, call Call) Answer {
 	ctx, watchdog := c.Limits.Watch(ctx)
 	defer watchdog.Stop()
+	ctx, leash := c.newLeash(ctx, call)
+	defer leash.release()
 	if call.CancelAfter > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, call.CancelAfter)
 		defer cancel()
 	}
 	request := c.newRequest(ctx, http.MethodPost, call.API.Path, call)
+	if call.Again != nil {
+		request, call.Body = withDroppedBody(request, call), nil
+	}
 
 	a := Answer{Sent: time.Now()}
 	response, err := c.Transport.RoundTrip(request)
@@ -150,6 +161,7 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 	for {
 		n, err := response.Body.Read(buffer[:])
 		a.Elapsed = time.Since(a.Sent)
+		before := meter.Events()
 		meter.Feed(buffer[:n], a.Elapsed)
 		if err != nil {
 			if end = ending(ctx, err); end == api.EndBroken {
@@ -161,12 +173,15 @@ func (c *Client) Send(ctx context.Context, call Call) Answer {
 			end = api.EndCancelled
 			break
 		}
-		if meter.Events() > 0 {
-			// A role event or a keep-alive comment can come long before prefill ends.
+		if meter.Events() > before { // a role event or a keep-alive comment is no sign of work
 			watchdog.Heard()
 		}
+		leash.check(meter, n)
 	}
 	a.Result = meter.Finish(end)
+	if end == api.EndCancelled && errors.Is(context.Cause(ctx), errEndless) && a.Outcome != trace.HTTPError {
+		a.Outcome = Endless
+	}
 	if a.Status = cmp.Or(a.Refusal, response.StatusCode); passing(a.Status) {
 		a.retryAfter = retryAfter(response.Header)
 	}

@@ -33,7 +33,7 @@ const (
 
 func (p Prober) call(request *api.Request, fields api.Fields) Call {
 	request.Model, request.MaxTokens = p.Model.Name, 1
-	return Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe}
+	return Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe, Tokens: 2}
 }
 
 // ask sends a call until its answer says something about the call. llama.cpp
@@ -93,6 +93,8 @@ func (p Prober) send(ctx context.Context, request *api.Request, fields api.Field
 		return a.Usage, fmt.Errorf("%w (HTTP %d)", workload.ErrRefused, a.Status)
 	case passing(a.Status):
 		return a.Usage, c.busy("a one-token request", a.Status)
+	case a.Outcome == Endless:
+		return a.Usage, fmt.Errorf("%s never ended its reply to a one-token request; check --target and any gateway before it", c.Endpoint)
 	case a.Outcome == trace.HTTPError:
 		return a.Usage, fmt.Errorf("%s answered a one-token request with HTTP %d; check --target and the server's log", c.Endpoint, a.Status)
 	default:

@@ -17,11 +17,13 @@ type job struct {
 	roster *Roster
 	row    result.Row
 	body   []byte // built ahead of the deadline where that is possible
+
+	giveRoom func() // that the body took; it may be called twice
 }
 
 func (ro *Roster) job(i int) *job {
 	request := ro.plan.Request(ro.start + i)
-	return &job{Request: request, roster: ro, row: request.Row()}
+	return &job{Request: request, roster: ro, row: request.Row(), giveRoom: func() {}}
 }
 
 func (j *job) place() int    { return j.Position - j.roster.start }
@@ -39,7 +41,10 @@ func (j *job) build() (err error) {
 func (j *job) call() server.Call {
 	c := server.Call{
 		API: j.API, Body: j.body, Phase: server.PhaseMeasure, ID: j.RequestID(), Session: j.SessionID(),
-		KeepText: j.Greedy || j.entry().wantsReply,
+		KeepText: j.Greedy || j.entry().wantsReply, Tokens: j.MostOutput(),
+	}
+	if len(j.body) >= largeBody {
+		c.Again, c.Written = j.Build, j.giveRoom
 	}
 	if j.Recorded.Outcome != trace.Cancelled {
 		return c

@@ -40,6 +40,7 @@ type measurement struct {
 	pace     Pace
 	schedule *schedule.Schedule
 	clock    *alarm.Clock
+	room     bodyRoom
 	started  time.Time
 
 	sending  context.Context // ends when no more may be sent
@@ -63,7 +64,7 @@ type measurement struct {
 // that it reaches. Cancelling the context ends the sending, and is no error.
 // There is an outcome even if there is an error.
 func (l Loop) Run(ctx context.Context, ro *Roster) (*Outcome, error) {
-	m := &measurement{Loop: l, pace: ro.pace, schedule: ro.plan.Schedule, dispatched: make(chan struct{})}
+	m := &measurement{Loop: l, pace: ro.pace, schedule: ro.plan.Schedule, room: newBodyRoom(), dispatched: make(chan struct{})}
 	var abandon context.CancelFunc
 	m.sending, m.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	m.open, abandon = context.WithCancel(context.WithoutCancel(ctx))
@@ -111,7 +112,7 @@ func (m *measurement) feed(ro *Roster, ready chan<- *job, filled chan<- struct{}
 	defer close(ready)
 	markFilled := sync.OnceFunc(func() { close(filled) })
 	defer markFilled()
-	for {
+	for fed := 0; ; {
 		rosters = append(rosters, ro)
 		for i := range ro.entries {
 			e := &ro.entries[i]
@@ -120,6 +121,10 @@ func (m *measurement) feed(ro *Roster, ready chan<- *job, filled chan<- struct{}
 			}
 			j := ro.job(i)
 			if j.historyKnown() && !m.build(j) {
+				return rosters
+			}
+			// A closed loop's first requests must all leave on time, whatever they weigh.
+			if fed++; fed > m.pace.share(m.pace.Concurrency) && !m.room.take(m.sending, j, markFilled) {
 				return rosters
 			}
 			if len(ready) == cap(ready) {
@@ -258,6 +263,7 @@ func (m *measurement) launch(j *job, due time.Time) {
 			due = free // in a closed loop a request is due when a slot is
 		}
 	} else if m.inFlight.Load() >= int64(m.pace.MaxOpen) {
+		j.giveRoom()
 		j.skip(result.ReasonOverload)
 		j.file(m.Rows)
 		m.release(j, due)
@@ -274,8 +280,13 @@ func (m *measurement) send(j *job) {
 	}
 	call := j.call()
 	j.body = nil
+	// In a burst the next is built when this one has gone. On a schedule, no server may hold the next up.
+	if call.Written == nil || !m.pace.AtOnce {
+		j.giveRoom()
+	}
 	m.sent.Add(1)
 	answer := m.Client.Send(m.open, call)
+	j.giveRoom()
 	ended := answer.Sent.Add(answer.Elapsed)
 
 	j.record(&answer, m.started)

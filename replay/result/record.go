@@ -19,6 +19,8 @@ type Record struct {
 	InvalidReasons []string `json:"invalid_reasons"`
 	// Partial is set if the run ended before its schedule did, or lacks a shard.
 	Partial bool `json:"partial"`
+	// Recovered is set if the process died, so that the run has only the rows that had finished.
+	Recovered bool `json:"recovered,omitempty"`
 	// Warnings are what a reader of the figures should know, in words for people.
 	Warnings []string `json:"warnings"`
 

@@ -199,7 +199,7 @@ func isCredible(text string, f Finding, n number) bool {
 		return n.isPrintedLikeACard() && n.near(cardWords, labelReach, 0) && !inArray
 	case f.Type == Card:
 		alone := !digits.at(n.text, n.start()-2) && !digits.at(n.text, n.end()+1)
-		return n.near(cardWords, labelReach, 0) || n.isPrintedLikeACard() && alone && !(n.isYear(0) && n.isYear(1))
+		return n.near(cardWords, labelReach, 0) || n.isPrintedLikeACard() && alone && (!n.isYear(0) || !n.isYear(1))
 	case f.Type == Phone && worst == oddJoint:
 		return n.count() >= 10 && (n.hasPlus() || n.isBracketed() || n.near(phoneWords, 24, 0))
 	}
