@@ -182,7 +182,7 @@ func (j *sanitizeJob) commitWithManifest(out *source.Output, manifestFile storag
 		return err
 	}
 	j.result.Aliases = j.sharer.Aliases()
-	manifest, err := j.sharer.Manifest(traceFile.Draft())
+	manifest, err := j.sharer.Manifest(traceFile)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 // patience is how long finished work waits for a store that is unavailable.
@@ -24,8 +26,8 @@ const patience = 20 * time.Second
 type File interface {
 	io.Writer
 	Name() string
-	Draft() string // the local path at which it can be read until Commit
-	Finish() error // does all that needs room on the disk
+	Draft() (io.ReadCloser, error) // reads what has been written, until Commit
+	Finish() error                 // does all that needs room on the disk
 	Commit() error
 	Abort()
 }
@@ -95,7 +97,7 @@ func Create(name string, force bool) (File, error) {
 			return nil, atomicfile.ExistsError(name)
 		}
 	}
-	temp, err := os.CreateTemp("", "tokentape-*-"+path.Base(name))
+	temp, err := tempfile.New()
 	if err != nil {
 		return nil, &bucket.Error{Verb: "write", URL: name, Cause: noTemporary(err)}
 	}
@@ -110,6 +112,7 @@ func checkObjectName(url string) error {
 	return err
 }
 
+// A remoteFile waits for its upload without a name, so a killed process leaves nothing.
 type remoteFile struct {
 	temp  *os.File
 	url   string
@@ -118,8 +121,7 @@ type remoteFile struct {
 	done  bool
 }
 
-func (f *remoteFile) Name() string  { return f.url }
-func (f *remoteFile) Draft() string { return f.temp.Name() }
+func (f *remoteFile) Name() string { return f.url }
 
 func (f *remoteFile) Write(p []byte) (int, error) {
 	if f.err != nil {
@@ -134,27 +136,46 @@ func (f *remoteFile) Write(p []byte) (int, error) {
 
 func (f *remoteFile) Finish() error { return f.err }
 
+func (f *remoteFile) Draft() (io.ReadCloser, error) {
+	content, err := bucket.Whole(f.temp)
+	return io.NopCloser(content), err
+}
+
 func (f *remoteFile) Commit() error {
 	if f.done {
 		return &bucket.Error{Verb: "write", URL: f.url, Cause: fs.ErrClosed}
 	}
 	defer f.Abort()
-	if err := errors.Join(f.err, f.temp.Close()); err != nil {
+	content, err := bucket.Whole(f.temp)
+	if err := cmp.Or(f.err, err); err != nil {
 		return err
 	}
-	if err := Upload(context.Background(), f.temp.Name(), f.url, f.force); err != nil {
-		f.done = true
-		return fmt.Errorf("%w; the file is kept as %s", err, f.temp.Name())
+	if err := send(context.Background(), content, f.url, f.force); err != nil {
+		kept, keepErr := f.keep()
+		if keepErr != nil {
+			return fmt.Errorf("%w; TMPDIR could not keep the file either (%s)", err, keepErr.Error())
+		}
+		return fmt.Errorf("%w; the file is kept as %s", err, kept)
 	}
 	return nil
 }
 
-func (f *remoteFile) Abort() {
-	if !f.done {
-		f.done = true
-		_ = f.temp.Close()
-		_ = os.Remove(f.temp.Name())
+// keep gives the content a name, since losing it is worse than leaving it.
+func (f *remoteFile) keep() (name string, err error) {
+	named, err := os.CreateTemp("", "tokentape-*-"+path.Base(f.url))
+	if err != nil {
+		return "", err
 	}
+	if err := cmp.Or(tempfile.Move(named, f.temp), named.Close()); err != nil {
+		_ = os.Remove(named.Name())
+		return "", err
+	}
+	return named.Name(), nil
+}
+
+func (f *remoteFile) Abort() {
+	f.done = true
+	_ = f.temp.Close()
 }
 
 // Upload copies a local file to a bucket. Without force it replaces nothing.

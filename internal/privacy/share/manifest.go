@@ -1,7 +1,6 @@
 package share
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
@@ -27,8 +26,8 @@ const note = "Pseudonymized: ids, hashes and stand-ins are under a key that was 
 	"and models, sources and classes are aliases. Run 'tokentape audit' to see what the file still reveals."
 
 // Manifest describes the records so far, which were written to a file.
-func (s *Sharer) Manifest(path string) (*Manifest, error) {
-	file, err := storage.Open(context.Background(), path)
+func (s *Sharer) Manifest(written storage.File) (*Manifest, error) {
+	file, err := written.Draft()
 	if err != nil {
 		return nil, err
 	}

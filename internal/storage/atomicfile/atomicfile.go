@@ -78,8 +78,8 @@ func CheckLocal(path string) error {
 // Name is the path that the file will have.
 func (f *File) Name() string { return f.path }
 
-// Draft is the path at which it can be read until Commit.
-func (f *File) Draft() string { return f.temp.Name() }
+// Draft reads what has been written, until Commit.
+func (f *File) Draft() (io.ReadCloser, error) { return os.Open(f.temp.Name()) }
 
 // Write adds to the file. After it fails, so do later writes and Commit.
 func (f *File) Write(p []byte) (n int, err error) {

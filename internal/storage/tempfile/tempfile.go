@@ -4,6 +4,7 @@ package tempfile
 
 import (
 	"crypto/rand"
+	"io"
 	"os"
 	"path/filepath"
 )
@@ -20,4 +21,28 @@ func In(dir string) (*os.File, error) {
 	}
 	_ = os.Remove(name) // where an open file cannot be removed, deleteOnClose does it
 	return file, nil
+}
+
+// Move empties a file into another. It works from the end and frees what it has
+// moved, so a disk that allows holes needs no room for a second copy.
+func Move(to, from *os.File) error {
+	end, err := from.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	buffer := make([]byte, 256<<10)
+	for end > 0 {
+		piece := buffer[:min(end, int64(len(buffer)))]
+		end -= int64(len(piece))
+		if _, err := from.ReadAt(piece, end); err != nil {
+			return err
+		}
+		if err := from.Truncate(end); err != nil {
+			return err
+		}
+		if _, err := to.WriteAt(piece, end); err != nil {
+			return err
+		}
+	}
+	return nil
 }
