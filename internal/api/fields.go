@@ -73,7 +73,7 @@ var requestFields = []field{
 	{name: "tool_choice", apis: inMessages, effect: onGrammar, record: parsed(readMessagesToolChoice)},
 	{name: "response_format", apis: inAll, effect: onGrammar, record: parsed(readResponseFormat)},
 	{name: "text", apis: inResponses, effect: onGrammar, record: parsed(readInnerFormat)},
-	{name: "output_config", apis: inMessages, effect: onGrammar, record: parsed(readOutputConfig)},
+	{name: "output_config", apis: inMessages, effect: onGrammar, record: parsed(readOutputConfig), loss: OfPrompt},
 	{name: "structured_outputs", apis: inAll, effect: onGrammar, record: parsed(readStructuredOutputs)},
 	{name: "guided_json", apis: inAll, effect: onGrammar, record: parsed(readGuidedJSON)},
 	{name: "json_schema", apis: inChat | inCompletions, effect: onGrammar, record: parsed(readSchema)},
@@ -228,6 +228,9 @@ var harmlessMembers = map[string][]string{
 	atPart:    strings.Fields("cache_control citations annotations logprobs detail signature"),
 	atTool:    strings.Fields("type cache_control key_order authorization headers"),
 }
+
+// harmlessInSettings are the members of a setting that only say how reasoning is shown, or are read elsewhere.
+var harmlessInSettings = strings.Fields("summary generate_summary exclude display format")
 
 // templateArguments are the members of chat_template_kwargs that a shape record
 // keeps, with their rules. Public templates read them.

@@ -192,3 +192,29 @@ func TestEditsRemoveWhatTheRowsSay(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEffortThatCannotBeKeptIsNoted(t *testing.T) {
+	for _, c := range []struct {
+		api          *API
+		member, lost string
+	}{
+		{Chat, `"reasoning_effort":"ultra"`, "reasoning_effort"},
+		{Chat, `"reasoning":{"effort":"ultra"}`, "reasoning"},
+		{Chat, `"reasoning":{"enabled":false}`, "reasoning"},
+		{Messages, `"thinking":{"type":"deep"}`, "thinking"},
+		{Messages, `"output_config":{"effort":"ultra"}`, "output_config"},
+		{Chat, `"reasoning":{"effort":"low","summary":"auto"}`, ""},
+		{Chat, `"reasoning":{"effort":null,"summary":"auto"}`, ""},
+		{Chat, `"reasoning":{}`, ""},
+		{Messages, `"thinking":{"type":"adaptive"}`, ""},
+		{Messages, `"output_config":{"format":{"type":"json_object"}}`, ""},
+	} {
+		lost := ""
+		for _, o := range parse(t, c.api, `{"messages":[{"role":"user","content":"a"}],`+c.member+`}`).Omitted {
+			if lost += o.Name; o.Loss() != OfPrompt {
+				t.Errorf("%s: the loss is %d", c.member, o.Loss())
+			}
+		}
+		same(t, c.member, lost, c.lost)
+	}
+}

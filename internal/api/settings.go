@@ -34,9 +34,19 @@ func (r *Request) keepSetting(f *field, value gjson.Result) {
 				r.omitMember(atArguments, name, argument)
 			}
 		}
-	case rebuilt == "" && value.Type != gjson.JSON, f.name == "priority" && math.Abs(value.Num) > maxPriority:
+	case rebuilt == "" && value.Type != gjson.JSON, lacksMember(rebuilt, value), f.name == "priority" && math.Abs(value.Num) > maxPriority:
 		r.omit(f, f.name, value)
 	}
+}
+
+// lacksMember reports whether a rebuilt setting has lost a member that may change the prompt.
+func lacksMember(rebuilt string, sent gjson.Result) bool {
+	for name, value := range jsonscan.Members(sent) {
+		if value.Type != gjson.Null && !slices.Contains(harmlessInSettings, name) && !jsonscan.Member(gjson.Parse(rebuilt), name).Exists() {
+			return true
+		}
+	}
+	return false
 }
 
 // maxPriority bounds what is kept of a priority. Beyond it, one can be a time or an id.
