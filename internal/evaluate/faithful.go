@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/http"
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -63,6 +62,7 @@ type work struct {
 	planned               int // prompt tokens, of the requests that the prompts' figures cover
 	wanted, generated     int // reply tokens
 	constrained           int // of wanted
+	replies, uncounted    int // completed, and those of them that lack a count on either side
 }
 
 func sumWork(rows *rowtable.Table) (w work) {
@@ -70,16 +70,16 @@ func sumWork(rows *rowtable.Table) (w work) {
 	for row := range rows.Scan(rowtable.WithoutGaps) {
 		tokens := *cmp.Or(row.RecordedPrompt, &row.PlannedPrompt) + *cmp.Or(row.RecordedOutput, new(0))
 		switch {
-		case row.Result == result.Skipped && !cannotBeSent[row.Error]:
+		case row.Result == result.Skipped && !cannotBeSent[row.Error] && !isShortage(row.Error):
 			continue
-		case row.Result == result.Skipped:
+		case row.Result == result.Skipped || isShortage(row.Error):
 			w.unsent.add(tokens)
 			w.unsentBy[row.Error]++
-		case row.Result == result.Failed && row.Status != nil && isRefusal(*row.Status):
+		case row.Result == result.Failed && row.Status != nil && workload.IsRejection(*row.Status):
 			w.refused.add(tokens)
-		case row.Result != result.Completed || row.PromptTokens == nil || row.OutputTokens == nil:
+		case row.Result != result.Completed:
 		case row.Clipped:
-			w.clipped.add(max(0, tokens-*row.PromptTokens-*row.OutputTokens))
+			w.clipped.add(max(0, tokens-*cmp.Or(row.PromptTokens, &row.PlannedPrompt)-*cmp.Or(row.OutputTokens, &row.PlannedOutput)))
 		default:
 			w.addCompleted(row)
 		}
@@ -89,10 +89,15 @@ func sumWork(rows *rowtable.Table) (w work) {
 }
 
 func (w *work) addCompleted(row *result.Row) {
-	if row.RecordedPrompt != nil {
+	if row.RecordedPrompt != nil && row.PromptTokens != nil {
 		w.planned += row.PlannedPrompt
 	}
-	if row.RecordedOutput == nil || row.OutputEstimated {
+	if row.PlannedOutput == 0 {
+		return // a pooling API has no reply to count
+	}
+	w.replies++
+	if row.RecordedOutput == nil || row.OutputEstimated || row.OutputTokens == nil {
+		w.uncounted++
 		return
 	}
 	w.wanted, w.generated = w.wanted+row.PlannedOutput, w.generated+*row.OutputTokens
@@ -105,11 +110,7 @@ func (w *work) addCompleted(row *result.Row) {
 var cannotBeSent = map[string]bool{
 	workload.SkipNoBody: true, workload.SkipUnknownAPI: true, workload.SkipMedia: true, workload.SkipRemote: true,
 	result.ReasonTooLong: true, result.ReasonUnsaltable: true, result.ReasonNoText: true,
-}
-
-// isRefusal reports whether a status faults the request. Any other failure is the server's result.
-func isRefusal(status int) bool {
-	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity
+	result.ReasonOverload: true, result.ReasonLate: true,
 }
 
 func (r review) checkHits() {
@@ -167,7 +168,13 @@ func (r review) checkPrompts(w work) {
 }
 
 func (r review) checkReplies(w work) {
-	if r.Contract.Load.OutputLength == "natural" || math.Abs(float64(w.generated-w.wanted)) <= tokenTolerance*float64(w.wanted) {
+	if r.Contract.Load.OutputLength == "natural" {
+		return
+	}
+	if 2*w.uncounted > w.replies {
+		r.unknownf("most replies lack a token count, in the trace or from the target, so nothing confirms their lengths")
+	}
+	if math.Abs(float64(w.generated-w.wanted)) <= tokenTolerance*float64(w.wanted) {
 		return
 	}
 	difference, direction := lengths("replies", w.wanted, w.generated)
@@ -199,7 +206,7 @@ func (r review) checkMissing(w work) {
 			r.unfaithfulf("%s could not be sent (%s), so %s", some(w.unsent), words.Tally(w.unsentBy), easier)
 		}
 		if w.refused.requests > 0 {
-			r.unfaithfulf("the target refused %s as malformed and did none of their work, so %s", some(w.refused), easier)
+			r.unfaithfulf("the target refused %s as malformed or unauthorized and did none of their work, so %s", some(w.refused), easier)
 		}
 		if w.clipped.tokens > 0 {
 			r.unfaithfulf("%s %s clipped, which took off %.1f%% of all tokens, so %s", some(w.clipped), words.Were(w.clipped.requests), 100*ofTokens(w.clipped), easier)

@@ -113,11 +113,15 @@ func (w *Workload) newRequest(index int, record *format.Record) Request {
 	if record.Status != nil {
 		r.Recorded.Status = *record.Status
 	}
-	// Being turned away is real demand; being malformed is not.
-	if s := r.Recorded.Status; s >= 300 && s < 500 && s != http.StatusRequestTimeout && s != http.StatusTooManyRequests {
+	if IsRejection(r.Recorded.Status) {
 		r.Skip = SkipRejected
 	}
 	return r
+}
+
+// IsRejection reports whether a status faults the request. One that a busy server turned away is real demand.
+func IsRejection(status int) bool {
+	return status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
 // maxCount is beyond any context, and keeps an edited count from filling memory with filler.
