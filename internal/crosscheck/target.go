@@ -32,17 +32,13 @@ type route struct {
 	stream bool
 }
 
-type routeCounts struct{ hits, zeros, due int }
-
 // counts sums up what a target reported.
 type counts struct {
-	routes            map[route]routeCounts
-	apis              map[string]routeCounts
-	hits, abovePrompt int
-	divisor           int // of the hits
-	distinct          map[int]bool
-	novel, whole      int // requests that ended in new text, and those of them that were called cached
-	longest           result.Row
+	cachemodel.Counts
+	routes       map[route]cachemodel.Route
+	apis         map[string]cachemodel.Route
+	novel, whole int // requests that ended in new text, and those of them that were called cached
+	longest      result.Row
 }
 
 // Weigh takes the cached counts that make no sense out of the rows from first on, puts in
@@ -50,13 +46,13 @@ type counts struct {
 func (t Target) Weigh(basis *result.Basis, rows *rowtable.Table, first int) (warnings []string) {
 	c := t.count(rows, first)
 	switch {
-	case c.abovePrompt > 1 && 20*c.abovePrompt > c.hits:
+	case c.Miscounts():
 		basis.SetAside = asideAbovePrompt
 		basis.PromptDoubt = "the target may leave cached tokens out of its prompt count"
 	case c.whole > 0 && 4*c.whole > c.novel && t.Overclaims(&c.longest):
 		basis.SetAside = asideDecoder
-	case c.abovePrompt > 0:
-		warnings = append(warnings, fmt.Sprintf("%s for %d of its replies, whose cached counts are set aside", asideAbovePrompt, c.abovePrompt))
+	case c.AbovePrompt > 0:
+		warnings = append(warnings, fmt.Sprintf("%s for %d of its replies, whose cached counts are set aside", asideAbovePrompt, c.AbovePrompt))
 	}
 	if basis.SetAside == "" {
 		basis.BlockSize = cmp.Or(basis.BlockSize, t.largerBlock(c, rows, first))
@@ -99,28 +95,16 @@ func counted(rows *rowtable.Table, first int) func(func(*result.Row) bool) {
 }
 
 func (t Target) count(rows *rowtable.Table, first int) *counts {
-	c := &counts{routes: map[route]routeCounts{}, apis: map[string]routeCounts{}, distinct: map[int]bool{}}
+	c := &counts{routes: map[route]cachemodel.Route{}, apis: map[string]cachemodel.Route{}}
 	for row := range counted(rows, first) {
-		key := route{row.API, row.Stream}
-		c.routes[key], c.apis[row.API] = c.routes[key].with(row), c.apis[row.API].with(row)
+		key, due := route{row.API, row.Stream}, row.ExpectedCached == nil || *row.ExpectedCached > 0
+		c.routes[key], c.apis[row.API] = c.routes[key].With(row.CachedTokens, due), c.apis[row.API].With(row.CachedTokens, due)
 		if row.CachedTokens == nil {
 			continue
 		}
 		hit, computed := *row.CachedTokens, *row.PromptTokens-*row.CachedTokens
-		if hit > 0 {
-			c.hits++
-		}
-		if computed < 0 {
-			c.abovePrompt++
-			continue
-		}
-		if hit > 0 && computed > 1 { // a hit on all but the last token need not be whole blocks
-			c.divisor = gcd(c.divisor, hit)
-			if len(c.distinct) < 8 {
-				c.distinct[hit] = true
-			}
-		}
-		if row.AllowedCached == nil || *row.AllowedCached >= *row.PromptTokens {
+		c.Add(*row.PromptTokens, hit)
+		if computed < 0 || row.AllowedCached == nil || *row.AllowedCached >= *row.PromptTokens {
 			continue
 		}
 		c.novel++
@@ -133,28 +117,12 @@ func (t Target) count(rows *rowtable.Table, first int) *counts {
 	return c
 }
 
-func (c routeCounts) with(row *result.Row) routeCounts {
-	switch {
-	case row.CachedTokens == nil:
-	case *row.CachedTokens == 0:
-		c.zeros++
-	default:
-		c.hits++
-	}
-	if row.ExpectedCached == nil || *row.ExpectedCached > 0 {
-		c.due++
-	}
-	return c
-}
-
 // settled is a row's cached count as far as it can be believed.
 func (c *counts) settled(row *result.Row) *int {
 	if row.PromptTokens == nil || row.CachedTokens != nil && *row.CachedTokens <= *row.PromptTokens {
 		return row.CachedTokens
 	}
-	// A route that had cause to report a hit and never did may report nothing at all.
-	own, all := c.routes[route{row.API, row.Stream}], c.apis[row.API]
-	omits := all.hits > 0 && all.zeros == 0 && (own.hits > 0 || own.due == 0)
+	omits := c.routes[route{row.API, row.Stream}].OmitsZeros(c.apis[row.API])
 	if row.CachedTokens == nil && row.Result == result.Completed && omits {
 		return new(0)
 	}
@@ -165,7 +133,7 @@ func (c *counts) settled(row *result.Row) *int {
 // larger than was thought, and otherwise zero.
 func (t Target) largerBlock(c *counts, rows *rowtable.Table, first int) int {
 	thought := cmp.Or(t.BlockSize, cachemodel.DefaultBlockSize)
-	if c.divisor <= thought {
+	if c.Divisor <= thought {
 		return 0
 	}
 	// Prefixes of one length give equal hits too, and so can eviction: only the target can tell.
@@ -173,19 +141,12 @@ func (t Target) largerBlock(c *counts, rows *rowtable.Table, first int) int {
 		if row.CachedTokens == nil || row.ExpectedCached == nil {
 			continue
 		}
-		if missed := *row.ExpectedCached - *row.CachedTokens; missed > thought+templateSlack && missed < c.divisor {
-			if t.HasBlocks(row, c.divisor) {
-				return c.divisor
+		if missed := *row.ExpectedCached - *row.CachedTokens; missed > thought+templateSlack && missed < c.Divisor {
+			if t.HasBlocks(row, c.Divisor) {
+				return c.Divisor
 			}
 			break
 		}
 	}
 	return 0
-}
-
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }

@@ -22,20 +22,14 @@ func (t *traits) route() route { return route{origin{t.source, t.model}, t.api, 
 // countJudge weighs the recorded cached counts against what the prompts share.
 type countJudge struct {
 	servers map[origin]*serverCounts
-	routes  map[route]*routeCounts
+	routes  map[route]cachemodel.Route
 }
 
 type serverCounts struct {
-	hits, abovePrompt int
-	divisor           int          // of the hits
-	distinct          map[int]bool // the first few hits
-	novel             int          // requests that ended in new text
-	overclaims        map[int]int  // those whose new text was called cached, by the tokens that were not
-}
-
-type routeCounts struct {
-	hits, zeros int
-	repeats     int // requests that began as an earlier one did
+	cachemodel.Counts
+	distinct   map[int]bool // the first few hits
+	novel      int          // requests that ended in new text
+	overclaims map[int]int  // those whose new text was called cached, by the tokens that were not
 }
 
 // novelty is how a request's prompt differs from all earlier ones in the trace.
@@ -51,40 +45,28 @@ const (
 )
 
 func newCountJudge() countJudge {
-	return countJudge{map[origin]*serverCounts{}, map[route]*routeCounts{}}
+	return countJudge{map[origin]*serverCounts{}, map[route]cachemodel.Route{}}
 }
 
 func (j countJudge) add(r *Request, news novelty) {
 	key := route{origin{r.Source, r.Model}, r.API, r.Stream}
-	if j.routes[key] == nil {
-		j.routes[key] = &routeCounts{}
-	}
 	if j.servers[key.origin] == nil {
 		j.servers[key.origin] = &serverCounts{distinct: map[int]bool{}, overclaims: map[int]int{}}
 	}
-	route, server := j.routes[key], j.servers[key.origin]
-	if news.repeats {
-		route.repeats++
+	server, cached := j.servers[key.origin], r.Recorded.Cached
+	if r.Recorded.Prompt == nil {
+		cached = nil
 	}
-	if r.Recorded.Prompt == nil || r.Recorded.Cached == nil {
+	j.routes[key] = j.routes[key].With(cached, news.repeats)
+	if cached == nil {
 		return
 	}
-	hit, computed := *r.Recorded.Cached, *r.Recorded.Prompt-*r.Recorded.Cached
-	if hit == 0 {
-		route.zeros++
-	} else {
-		route.hits++
-		server.hits++
+	hit, computed := *cached, *r.Recorded.Prompt-*cached
+	if inBlocks := server.Add(*r.Recorded.Prompt, hit); inBlocks && len(server.distinct) < enoughDistinct {
+		server.distinct[hit] = true
 	}
-	switch {
-	case computed < 0:
-		server.abovePrompt++
+	if computed < 0 {
 		return
-	case hit > 0 && computed > 1: // a hit on all but the last token need not be whole blocks
-		server.divisor = gcd(server.divisor, hit)
-		if len(server.distinct) < enoughDistinct {
-			server.distinct[hit] = true
-		}
 	}
 	if r.Replies > 1 && computed > 1 {
 		return // the count may be that of a choice which hit on the first
@@ -98,23 +80,13 @@ func (j countJudge) add(r *Request, news novelty) {
 	}
 }
 
-func gcd(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
-// miscounts reports whether so many counts are impossible that the rest are wrong too.
-func (s *serverCounts) miscounts() bool { return s.abovePrompt > 1 && 20*s.abovePrompt > s.hits }
-
 // decodes reports whether the server calls new prompts cached up to their last block.
 // A few may have been sent before the recording. Not all need be: some routers
 // send only long prompts to another server for prefill.
 func (s *serverCounts) decodes() bool {
 	whole := 0
 	for computed, n := range s.overclaims {
-		if computed <= max(s.divisor, 1) {
+		if computed <= max(s.Divisor, 1) {
 			whole += n
 		}
 	}
@@ -125,31 +97,29 @@ func (s *serverCounts) decodes() bool {
 type blockSize struct{ likely, most int }
 
 func (s *serverCounts) blockSize() blockSize {
-	if s.divisor == 0 {
+	if s.Divisor == 0 {
 		return blockSize{1, 1}
 	}
 	// Each further hit is a multiple of a larger block than the usual by this chance.
-	usual := gcd(s.divisor, cachemodel.DefaultBlockSize)
-	chance := float64(usual) / float64(s.divisor)
+	usual := s.UsualBlock()
+	chance := float64(usual) / float64(s.Divisor)
 	if math.Pow(chance, float64(len(s.distinct)-1)) <= 1.0/16 {
-		return blockSize{s.divisor, s.divisor}
+		return blockSize{s.Divisor, s.Divisor}
 	}
-	return blockSize{usual, s.divisor}
+	return blockSize{usual, s.Divisor}
 }
 
 // omitters returns the routes on which a missing count is a zero.
 func (j countJudge) omitters() map[route]bool {
 	whole := func(r route) route { return route{origin: origin{source: r.source}, api: r.api} }
-	totals := map[route]routeCounts{}
+	totals := map[route]cachemodel.Route{}
 	for key, counts := range j.routes {
 		total := totals[whole(key)]
-		totals[whole(key)] = routeCounts{hits: total.hits + counts.hits, zeros: total.zeros + counts.zeros}
+		totals[whole(key)] = cachemodel.Route{Hits: total.Hits + counts.Hits, Zeros: total.Zeros + counts.Zeros}
 	}
 	omits := map[route]bool{}
 	for key, counts := range j.routes {
-		// A route that had cause to report a hit and never did may report nothing at all.
-		total := totals[whole(key)]
-		omits[key] = total.hits > 0 && total.zeros == 0 && (counts.hits > 0 || counts.repeats == 0)
+		omits[key] = counts.OmitsZeros(totals[whole(key)])
 	}
 	return omits
 }
@@ -161,11 +131,11 @@ func (j countJudge) settle(w *Workload) {
 	w.blocks = map[origin]blockSize{}
 	for key, server := range j.servers {
 		switch {
-		case server.miscounts():
+		case server.Miscounts():
 			setAside[key] = &c.abovePrompt
 		case server.decodes():
 			setAside[key] = &c.decoded
-		case server.hits > server.abovePrompt:
+		case server.Hits > server.AbovePrompt:
 			block := server.blockSize()
 			w.blocks[key] = block
 			c.BlockSize, c.MaxBlockSize = max(c.BlockSize, block.likely), max(c.MaxBlockSize, block.most)
