@@ -111,12 +111,13 @@ type textField struct {
 
 func newTextField(within, name string, v gjson.Result) (f textField, ok bool) {
 	f = textField{within: within, name: name, listed: v.IsArray()}
-	for _, item := range v.Array() {
-		switch {
-		case item.IsObject():
-			f.texts, f.listed, f.document = []string{jsonscan.Compact(v.Raw)}, false, true
-			return f, true
-		case item.Type != gjson.String: // numbers could be token ids
+	items := v.Array()
+	if slices.ContainsFunc(items, gjson.Result.IsObject) {
+		f.texts, f.listed, f.document = []string{jsonscan.Compact(v.Raw)}, false, true
+		return f, true
+	}
+	for _, item := range items {
+		if item.Type != gjson.String { // numbers could be token ids
 			return f, false
 		}
 		f.texts = append(f.texts, item.Str)

@@ -3,7 +3,9 @@ package redact
 import (
 	"encoding/json"
 	"errors"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -50,7 +52,7 @@ func Rewrite(r *api.Request, replies []api.Message, change, rename func(string) 
 	} else {
 		r.Seed = ""
 	}
-	r.RewriteTexts(w.text, rename)
+	r.RewriteTexts(w.field, rename)
 	return w.err
 }
 
@@ -78,6 +80,16 @@ func (w *rewriter) message(m *api.Message) {
 		c := &m.Calls[i]
 		c.Name, c.Namespace, c.Arguments.Value = w.rename(c.Name), w.rename(c.Namespace), w.text(c.Arguments.Value)
 	}
+}
+
+var inlineMedia = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|")data:[^\s",]*;base64,`) })
+
+// field is text for a field of the client's design, in which no part is marked as media.
+func (w *rewriter) field(before string) string {
+	if strings.Contains(before, ";base64,") && inlineMedia().MatchString(before) {
+		w.err = errMedia
+	}
+	return w.text(before)
 }
 
 func (w *rewriter) text(before string) string {
