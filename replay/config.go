@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -105,7 +106,7 @@ type Config struct {
 	// For a series of runs, such as a capacity search.
 	LogWarning func(warning string) bool // whether Log gets it; the record has them all
 	Excerpt    bool                      // an objective's class or model need only be in the trace, not in the selection
-	Staging    string                    // a local folder to write the run to, for a caller that then moves it to Out
+	Staging    *storage.Folder           // for tokentape's own commands: takes the run, which the caller then moves to Out
 
 	transport http.RoundTripper // for tests, like maxOpen
 	maxOpen   int

@@ -18,7 +18,7 @@ func ReadResult(ctx context.Context, run string) (*result.Record, error) {
 // ReadRows yields a row for each scheduled request of a run, which is named as for
 // [ReadResult]. The rows are read as they are needed, so a run of any length takes
 // little memory, and each is the caller's to keep. A run in a bucket is first
-// copied to a temporary folder, which is removed when the loop ends.
+// copied to nameless temporary files, which go when the loop ends.
 //
 // An error comes with a nil row, and ends the sequence. It can follow some rows,
 // as when the file is damaged further on, and then they are not the whole run.
@@ -30,7 +30,7 @@ func ReadRows(ctx context.Context, run string) iter.Seq2[*result.Row, error] {
 			return
 		}
 		defer folder.Close()
-		_, err = rundir.Scan(folder.Local, func(row *result.Row) bool {
+		_, err = rundir.Scan(folder, func(row *result.Row) bool {
 			if err := ctx.Err(); err != nil {
 				yield(nil, err)
 				return false
@@ -40,7 +40,7 @@ func ReadRows(ctx context.Context, run string) iter.Seq2[*result.Row, error] {
 			return yield(&kept, nil)
 		})
 		if err != nil {
-			yield(nil, folder.Explain(err))
+			yield(nil, err)
 		}
 	}
 }

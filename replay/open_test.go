@@ -32,7 +32,7 @@ func savedRun(t *testing.T, rows, gaps int) (string, *result.Record) {
 		table.Append(rowtest.Varied(i, gaps))
 	}
 	dir, record := t.TempDir(), evaluate.Run(result.Contract{}, table, nil, evaluate.Evidence{})
-	if err := rundir.Write(dir, record, table); err != nil {
+	if err := rundir.Write(rundir.At(dir), record, table); err != nil {
 		t.Fatal(err)
 	}
 	return dir, record

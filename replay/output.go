@@ -6,11 +6,12 @@ import (
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 func (c *Config) stage(ctx context.Context) (*rundir.Staged, error) {
-	if c.Staging != "" {
+	if c.Staging != nil {
 		return rundir.Part(c.Out, c.Staging), nil
 	}
 	return rundir.Stage(ctx, c.Out, c.Force, c.Log)
@@ -40,7 +41,7 @@ func outputSize(cfg *Config, s *schedule.Schedule) rundir.Size {
 }
 
 // writeRun fills a folder. What cannot be had again comes first.
-func writeRun(dir string, record *Result, rows *rowtable.Table, replies []rundir.Reply, attach []string) error {
+func writeRun(dir *storage.Folder, record *Result, rows *rowtable.Table, replies []rundir.Reply, attach []string) error {
 	if err := rundir.WriteReplies(dir, replies); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -78,5 +79,5 @@ func runWithRows(ctx context.Context, cfg Config) (*Result, *rowtable.Table, err
 		record.Contract.Output.Dir = out.Unfinished(ctx)
 	}
 	defer r.log.Follow(func() string { return "writing the results" })()
-	return record, rows, out.PublishOrKeep(ctx, func(dir string) error { return writeRun(dir, record, rows, r.replies, cfg.Attach) })
+	return record, rows, out.PublishOrKeep(ctx, func(dir *storage.Folder) error { return writeRun(dir, record, rows, r.replies, cfg.Attach) })
 }

@@ -48,7 +48,7 @@ func TestSavedRepliesAreRedactedAndComeFromUnchangedGreedyRequests(t *testing.T)
 	equal(t, "cache, lengths, greedy and concurrency", []any{load.Cache, load.OutputLength, load.Greedy, load.Concurrency}, []any{"keep", "natural", true, 1})
 	equal(t, "first request", measured[0].Get(`[messages.0.content,temperature,max_tokens,stop,n,ignore_eos,cache_salt]`).Raw, `["who do I write to",0,50,["END"]]`)
 
-	replies := must(rundir.ReadReplies(out))
+	replies := must(rundir.ReadReplies(rundir.At(out)))
 	equal(t, "invalid JSON", []bool{replies[0].InvalidJSON, replies[1].InvalidJSON}, []bool{false, true})
 	if text := string(replies[0].Reply); !strings.Contains(text, "write to ") || strings.Contains(text, "ada.private") || replies[0].KeyID == "" {
 		t.Errorf("saved as %s under key %q", text, replies[0].KeyID)
@@ -60,5 +60,5 @@ func TestSavedRepliesAreRedactedAndComeFromUnchangedGreedyRequests(t *testing.T)
 	}
 	cfg.SaveReplies = nil
 	must(Run(t.Context(), cfg))
-	equal(t, "replies left by the run that was replaced", len(must(rundir.ReadReplies(out))), 0)
+	equal(t, "replies left by the run that was replaced", len(must(rundir.ReadReplies(rundir.At(out)))), 0)
 }

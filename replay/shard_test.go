@@ -80,7 +80,7 @@ func merged(t *testing.T, shards []outcome) *Result {
 	var dirs []string
 	for _, o := range shards {
 		dirs = append(dirs, t.TempDir())
-		if err := rundir.Write(dirs[len(dirs)-1], o.Result, rowtable.New(o.rows...)); err != nil {
+		if err := rundir.Write(rundir.At(dirs[len(dirs)-1]), o.Result, rowtable.New(o.rows...)); err != nil {
 			t.Fatal(err)
 		}
 	}

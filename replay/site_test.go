@@ -258,7 +258,7 @@ func (s *site) replayUntil(ctx context.Context, cfg Config) outcome {
 	record, rows, err := runWithRows(ctx, s.aim(cfg))
 	if s.handlers.Wait(); err == nil && cfg.Out != "" {
 		rows.Close()
-		record, rows, err = rundir.Read(cfg.Out)
+		record, rows, err = rundir.Read(rundir.At(cfg.Out))
 	}
 	if err != nil {
 		s.t.Fatal(err)

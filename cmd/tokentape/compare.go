@@ -101,9 +101,9 @@ func readRun(c *cli.Context, path string) (*compare.Side, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	side, err := compare.ReadRun(dir.Local)
+	side, err := compare.ReadRun(dir)
 	if err != nil {
-		return nil, dir.Explain(err)
+		return nil, err
 	}
 	side.Name = path
 	return side, nil

@@ -59,14 +59,21 @@ func runDemo(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	stagedTrace := filepath.Join(staging, demoTrace)
+	traces := staging.Local
+	if storage.IsRemote(dir) { // capture needs a real folder, and the traffic is simulated
+		if traces, err = os.MkdirTemp("", "tokentape-demo-*"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(traces)
+	}
+	stagedTrace := filepath.Join(traces, demoTrace)
 	step := func(format string, args ...any) { fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...) }
 
 	simulator := sim.New(sim.Config{})
 	defer simulator.Close()
 	return whileServing(c.Context, simulator, func(simulatorURL string) error {
 		step("Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
-		if err := captureDemo(c.Context, simulatorURL, staging); err != nil {
+		if err := captureDemo(c.Context, simulatorURL, traces); err != nil {
 			return err
 		}
 
@@ -92,10 +99,23 @@ func runDemo(c *cli.Context) error {
 			result.Contract.Output.Dir = out.Unfinished(c.Context)
 		}
 		if err == nil {
-			err = out.Publish(c.Context, func(string) error { return nil }) // all is staged
+			err = out.Publish(c.Context, func(to *storage.Folder) error { return stageDemoTraces(c.Context, traces, to) })
 		}
 		return showRun(c, result, err)
 	})
+}
+
+// stageDemoTraces adds them to the run, unless they were captured there.
+func stageDemoTraces(ctx context.Context, dir string, to *storage.Folder) error {
+	for _, name := range []string{demoTrace, demoParquet} {
+		if to.Has(name) {
+			continue
+		}
+		if err := rundir.CopyFile(ctx, filepath.Join(dir, name), to, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // captureDemo leaves the trace in dir under fixed names.

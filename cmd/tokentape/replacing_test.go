@@ -69,7 +69,7 @@ func TestARunThatItsOwnSettingsStopStillReplaces(t *testing.T) {
 	for _, flags := range []string{"--slo e2e.max<0.001ms --fail-fast --concurrency 1 --repeat 3", "--rate 1 --burstiness inf --duration 10ms --users 2"} {
 		r.reset("run")
 		r.must("replay t.jsonl --target SIM --warmup 0 --out out --force " + flags)
-		record, err := rundir.ReadRecord("out")
+		record, err := rundir.ReadRecord(rundir.At("out"))
 		r.check(err)
 		if record.Summary.Completed > 2 || record.Contract.Output.Dir != "out" {
 			t.Errorf("%s: %d requests were completed, and it left %q", flags, record.Summary.Completed, r.names("out"))
@@ -83,7 +83,7 @@ func TestACopyOfASearchHasItsSteps(t *testing.T) {
 	r.must("report search --out " + buckettest.URL + "/search")
 	r.must("report " + buckettest.URL + "/search --out copy")
 	steps := r.contents("search/steps")
-	search, err := capacity.Read("copy")
+	search, err := capacity.Read(rundir.At("copy"))
 	r.check(err)
 	if !maps.Equal(r.contents("copy/steps"), steps) || search.Steps[1].Dir != "copy/steps/02" {
 		t.Errorf("the copy has %q, and a step in %s", r.names("copy"), search.Steps[1].Dir)

@@ -61,19 +61,19 @@ func runReport(c *cli.Context) error {
 		}
 	}
 	defer to.Close()
-	if rundir.IsSearch(from.Local) {
-		return from.Explain(reportCapacity(c, from, to, copying))
+	if from.Has(rundir.CapacityFile) {
+		return reportCapacity(c, from, to, copying)
 	}
 
-	record, rows, err := rundir.Read(from.Local)
+	record, rows, err := rundir.Read(from)
 	if err != nil {
-		return from.Explain(err)
+		return err
 	}
 	defer rows.Close()
 	record.Contract.Output.Dir = to.Name
-	died := rundir.OnlyJournal(from.Local)
+	died := rundir.OnlyJournal(from)
 	if !died {
-		if aside, err := rundir.SetJournalAside(c.Context, from.Local); aside != "" && err == nil {
+		if aside, err := rundir.SetJournalAside(c.Context, from.Name); aside != "" && err == nil {
 			warnAll(c.App.ErrWriter, []string{"this is the earlier run: " + rundir.DiedNotice(aside)})
 		}
 	}
@@ -87,10 +87,10 @@ func runReport(c *cli.Context) error {
 	if copying {
 		warnAll(c.App.ErrWriter, rundir.Lacking(from, record))
 	}
-	write := func(dir string) error {
+	write := func(dir *storage.Folder) error {
 		if copying || died {
-			if err := rundir.Copy(from.Local, dir, record, rows); err != nil {
-				return from.Explain(err)
+			if err := rundir.Copy(from, dir, record, rows); err != nil {
+				return err
 			}
 		}
 		return report.SaveRun(dir, record, rows)
@@ -126,7 +126,7 @@ func reportCapacity(c *cli.Context, from *storage.Folder, to *rundir.Staged, cop
 	if c.IsSet("vllm-bench") {
 		return usageErrorf("--vllm-bench needs one run; name a folder under %s/%s", from.Name, capacity.StepsDir)
 	}
-	result, err := capacity.Read(from.Local)
+	result, err := capacity.Read(from)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func reportCapacity(c *cli.Context, from *storage.Folder, to *rundir.Staged, cop
 		lacking, err = capacity.Copy(c.Context, result, from.Name, to)
 	} else {
 		result.Contract.Output.Dir = to.Name
-		err = to.Publish(c.Context, func(dir string) error { return capacity.Save(dir, result) })
+		err = to.Publish(c.Context, func(dir *storage.Folder) error { return capacity.Save(dir, result) })
 	}
 	if err != nil {
 		return err

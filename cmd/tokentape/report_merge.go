@@ -37,7 +37,7 @@ func mergeShards(c *cli.Context, dirs []string) error {
 		merged.Record.Contract.Output.Dir = to.Unfinished(c.Context)
 	}
 	warnAll(c.App.ErrWriter, merged.Lacking())
-	write := func(dir string) error {
+	write := func(dir *storage.Folder) error {
 		if err := merged.Write(dir); err != nil {
 			return err
 		}

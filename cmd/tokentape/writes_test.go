@@ -229,7 +229,7 @@ func (r *outputRig) mustRead(dir string) {
 	r.Helper()
 	runs := []string{dir}
 	if rundir.IsSearch(dir) {
-		search, err := capacity.Read(dir)
+		search, err := capacity.Read(rundir.At(dir))
 		r.check(err)
 		runs = []string{dir + "/steps/baseline"}
 		for i := range search.Steps {
@@ -237,10 +237,10 @@ func (r *outputRig) mustRead(dir string) {
 		}
 	}
 	for _, run := range runs {
-		_, rows, err := rundir.Read(run)
+		_, rows, err := rundir.Read(rundir.At(run))
 		r.check(err)
 		rows.Close()
-		_, err = rundir.ReadReplies(run)
+		_, err = rundir.ReadReplies(rundir.At(run))
 		r.check(err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
 	"github.com/tokentape/tokentape/replay/result"
@@ -94,7 +95,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	if s.result.Interrupted {
 		s.result.moveTo(out.Unfinished(ctx))
 	}
-	unsaved := out.PublishOrKeep(ctx, func(dir string) error { return Save(dir, s.result) })
+	unsaved := out.PublishOrKeep(ctx, func(dir *storage.Folder) error { return Save(dir, s.result) })
 	if unsaved != nil {
 		output.Dir = "" // the error says where the results are
 	}

@@ -14,7 +14,7 @@ import (
 // directory from. The warnings name what that lacks.
 func Copy(ctx context.Context, r *Result, from string, to *rundir.Staged) (warnings []string, err error) {
 	r.moveTo(to.Name)
-	err = to.Publish(ctx, func(dir string) error {
+	err = to.Publish(ctx, func(dir *storage.Folder) error {
 		copied, err := rundir.CopySteps(ctx, from, dir)
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,11 +13,12 @@ import (
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Save writes the result and its reports to a staging folder.
-func Save(dir string, r *Result) error {
+func Save(dir *storage.Folder, r *Result) error {
 	if err := rundir.WriteCapacity(dir, r); err != nil {
 		return err
 	}
@@ -26,9 +26,9 @@ func Save(dir string, r *Result) error {
 }
 
 // Read opens what Save wrote.
-func Read(dir string) (*Result, error) {
+func Read(dir *storage.Folder) (*Result, error) {
 	var r Result
-	if err := rundir.ReadJSON(filepath.Join(dir, rundir.CapacityFile), &r); err != nil {
+	if err := rundir.ReadJSON(dir, rundir.CapacityFile, &r); err != nil {
 		return nil, err
 	}
 	return &r, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/replay/result"
@@ -26,17 +27,17 @@ type Side struct {
 }
 
 // ReadRun opens a run directory.
-func ReadRun(path string) (*Side, error) {
-	record, rows, err := rundir.Read(path)
+func ReadRun(dir *storage.Folder) (*Side, error) {
+	record, rows, err := rundir.Read(dir)
 	if err != nil {
 		return nil, err
 	}
-	replies, err := rundir.ReadReplies(path)
+	replies, err := rundir.ReadReplies(dir)
 	if err != nil {
 		rows.Close()
 		return nil, err
 	}
-	return &Side{Name: path, Record: record, Rows: rows, Replies: replies}, nil
+	return &Side{Name: dir.Name, Record: record, Rows: rows, Replies: replies}, nil
 }
 
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between

@@ -21,7 +21,7 @@ var version1 = filepath.Join("..", "..", "testdata", "run", "v1")
 // dropLaterMetrics clears the metrics that were added after the run was saved.
 func dropLaterMetrics(t *testing.T, s *result.Summary) {
 	var saved struct{ Summary map[string]any }
-	if err := rundir.ReadJSON(filepath.Join(version1, rundir.RecordFile), &saved); err != nil {
+	if err := rundir.ReadJSON(rundir.At(version1), rundir.RecordFile, &saved); err != nil {
 		t.Fatal(err)
 	}
 	for _, m := range metric.All {
@@ -39,7 +39,7 @@ func dropLaterMetrics(t *testing.T, s *result.Summary) {
 }
 
 func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
-	record, rows, err := rundir.Read(version1)
+	record, rows, err := rundir.Read(rundir.At(version1))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -21,7 +22,7 @@ const (
 )
 
 // Save writes a document to a directory in both forms.
-func Save(dir string, d *document.Document) error {
+func Save(dir *storage.Folder, d *document.Document) error {
 	if err := rundir.WriteFile(dir, HTMLFile, d.HTML); err != nil {
 		return err
 	}
@@ -33,7 +34,7 @@ const definitions = "TTFT runs from the send to the first event with text, reaso
 	"Only completed requests count, and objectives add the send lag."
 
 // SaveRun writes a run's report to a directory.
-func SaveRun(dir string, r *result.Record, rows *rowtable.Table) error {
+func SaveRun(dir *storage.Folder, r *result.Record, rows *rowtable.Table) error {
 	d, err := Run(r, rows)
 	if err != nil {
 		return err

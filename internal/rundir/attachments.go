@@ -69,20 +69,20 @@ func readHead(path string) ([]byte, error) {
 }
 
 // Attach copies files, as they are, into a run's folder.
-func Attach(dir string, paths []string) error {
+func Attach(dir *storage.Folder, paths []string) error {
 	for _, path := range paths {
-		if err := copyFile(context.Background(), path, filepath.Join(dir, AttachmentsDir), filepath.Base(path)); err != nil {
+		if err := CopyFile(context.Background(), path, dir, AttachmentsDir+"/"+filepath.Base(path)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// attachmentsIn returns the paths of those that a run has, and the names of the
-// rest. Logs are often deleted before a run is passed on.
-func attachmentsIn(dir string, record *result.Record) (paths, missing []string) {
+// attachmentsIn returns the paths, below a run, of those that it has, and the names
+// of the rest. Logs are often deleted before a run is passed on.
+func attachmentsIn(dir *storage.Folder, record *result.Record) (paths, missing []string) {
 	for _, name := range record.Contract.Output.Attachments {
-		if path := filepath.Join(dir, AttachmentsDir, filepath.Base(name)); isRegular(path) {
+		if path := AttachmentsDir + "/" + filepath.Base(name); dir.HasRegular(path) {
 			paths = append(paths, path)
 		} else {
 			missing = append(missing, name)
@@ -93,7 +93,7 @@ func attachmentsIn(dir string, record *result.Record) (paths, missing []string) 
 
 // Lacking returns a warning for each attachment that a copy of a run will lack.
 func Lacking(run *storage.Folder, record *result.Record) (warnings []string) {
-	_, missing := attachmentsIn(run.Local, record)
+	_, missing := attachmentsIn(run, record)
 	for _, name := range missing {
 		warnings = append(warnings, NotCopied(run.Name, AttachmentsDir+"/"+name))
 	}

@@ -28,7 +28,7 @@ func TestScoresAreReadHoweverTheFileWasSaved(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := Attach(dir, []string{path}); err != nil {
+		if err := Attach(At(dir), []string{path}); err != nil {
 			t.Fatal(err)
 		}
 		_, got, err := ReadAttachments([]string{path})

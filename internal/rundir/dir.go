@@ -14,7 +14,6 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/storage"
-	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -42,7 +41,7 @@ func DefaultDir(now time.Time) string {
 }
 
 // Write saves a run to a staging folder. run.json comes last, so a folder that has it is whole.
-func Write(dir string, record *result.Record, rows *rowtable.Table) error {
+func Write(dir *storage.Folder, record *result.Record, rows *rowtable.Table) error {
 	if err := rows.Err(); err != nil {
 		return err
 	}
@@ -56,13 +55,13 @@ func Write(dir string, record *result.Record, rows *rowtable.Table) error {
 }
 
 // WriteCapacity saves a search's result to a staging folder.
-func WriteCapacity(dir string, result any) error {
+func WriteCapacity(dir *storage.Folder, result any) error {
 	return WriteFile(dir, CapacityFile, func(w io.Writer) error { return WriteJSON(w, result) })
 }
 
 // WriteFile saves one file of a directory, whole or not at all.
-func WriteFile(dir, name string, write func(io.Writer) error) error {
-	return atomicfile.Write(filepath.Join(dir, name), true, func(w io.Writer) error {
+func WriteFile(dir *storage.Folder, name string, write func(io.Writer) error) error {
+	return dir.WriteFile(name, func(w io.Writer) error {
 		buffered := bufio.NewWriterSize(w, 256<<10)
 		if err := write(buffered); err != nil {
 			return err
@@ -87,6 +86,9 @@ func Dir(path string) string {
 	return path
 }
 
+// At is Fetch for a name that is known to be local.
+func At(path string) *storage.Folder { return storage.At(Dir(path)) }
+
 // Exists reports whether a path is a run's directory or its run.json.
 func Exists(path string) bool {
 	_, err := os.Stat(filepath.Join(Dir(path), RecordFile))
@@ -101,7 +103,7 @@ func IsSearch(dir string) bool {
 
 // Copy writes a run that was read from one directory to another, with its
 // attachments. [Lacking] tells of those that are not there.
-func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
+func Copy(from, to *storage.Folder, record *result.Record, rows *rowtable.Table) error {
 	replies, err := ReadReplies(from)
 	if err != nil {
 		return err
@@ -110,10 +112,12 @@ func Copy(from, to string, record *result.Record, rows *rowtable.Table) error {
 }
 
 // writeCopy is Write with replies, and with the attachments that are in from.
-func writeCopy(from, to string, record *result.Record, rows *rowtable.Table, replies []Reply) error {
+func writeCopy(from, to *storage.Folder, record *result.Record, rows *rowtable.Table, replies []Reply) error {
 	attachments, _ := attachmentsIn(from, record)
-	if err := Attach(to, attachments); err != nil {
-		return err
+	for _, file := range attachments {
+		if err := copyBetween(from, to, file); err != nil {
+			return err
+		}
 	}
 	if err := WriteReplies(to, replies); err != nil {
 		return err
@@ -122,30 +126,35 @@ func writeCopy(from, to string, record *result.Record, rows *rowtable.Table, rep
 }
 
 // ReadRecord reads the run.json of a directory, and leaves the rows unread.
-func ReadRecord(path string) (*result.Record, error) {
-	dir := Dir(path)
-	if IsSearch(dir) && !Exists(dir) {
-		return nil, fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir)
-	} else if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is not a run directory: there is no such folder", dir)
-	} else if OnlyJournal(dir) {
-		return nil, fmt.Errorf("the run in %s is under way, or died; 'tokentape report' saves the rows of one that died", dir)
-	} else if _, err := os.Stat(filepath.Join(dir, baselineRecord)); err == nil && !Exists(dir) {
-		return nil, fmt.Errorf("%s holds a search that has not ended; 'tokentape capacity --resume' goes on with it, and each folder under %s is a run", dir, StepsDir)
-	} else if !Exists(dir) {
-		return nil, fmt.Errorf("%s is not a run directory: it has no readable %s", dir, RecordFile)
+func ReadRecord(dir *storage.Folder) (*result.Record, error) {
+	if !dir.Has(RecordFile) {
+		return nil, whyNoRun(dir)
 	}
 	var record result.Record
-	if err := ReadJSON(filepath.Join(dir, RecordFile), &record); err != nil {
+	if err := ReadJSON(dir, RecordFile, &record); err != nil {
 		return nil, err
 	}
 	return &record, nil
 }
 
-// Read opens a run directory, or the run.json in one, even if the run died. The caller closes the table.
-func Read(path string) (*result.Record, *rowtable.Table, error) {
+func whyNoRun(dir *storage.Folder) error {
+	switch _, err := os.Stat(dir.Local); {
+	case dir.Has(CapacityFile):
+		return fmt.Errorf("%s holds a capacity search; name one of the runs under its steps", dir.Name)
+	case errors.Is(err, fs.ErrNotExist) && !storage.IsRemote(dir.Name):
+		return fmt.Errorf("%s is not a run directory: there is no such folder", dir.Name)
+	case OnlyJournal(dir):
+		return fmt.Errorf("the run in %s is under way, or died; 'tokentape report' saves the rows of one that died", dir.Name)
+	case dir.Has(baselineRecord):
+		return fmt.Errorf("%s holds a search that has not ended; 'tokentape capacity --resume' goes on with it, and each folder under %s is a run", dir.Name, StepsDir)
+	}
+	return fmt.Errorf("%s is not a run directory: it has no readable %s", dir.Name, RecordFile)
+}
+
+// Read opens a run directory, even if the run died. The caller closes the table.
+func Read(dir *storage.Folder) (*result.Record, *rowtable.Table, error) {
 	rows := rowtable.New()
-	record, err := readInto(rows, path)
+	record, err := readInto(rows, dir)
 	if err != nil {
 		rows.Close()
 		return nil, nil, err
@@ -154,11 +163,11 @@ func Read(path string) (*result.Record, *rowtable.Table, error) {
 }
 
 // readInto appends a run's rows to a table.
-func readInto(rows *rowtable.Table, path string) (*result.Record, error) {
-	if OnlyJournal(path) {
-		return recoverInto(rows, Dir(path))
+func readInto(rows *rowtable.Table, dir *storage.Folder) (*result.Record, error) {
+	if OnlyJournal(dir) {
+		return recoverInto(rows, dir)
 	}
-	record, err := Scan(path, func(row *result.Row) bool {
+	record, err := Scan(dir, func(row *result.Row) bool {
 		rows.Append(row)
 		return true
 	})

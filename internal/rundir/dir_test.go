@@ -19,7 +19,7 @@ import (
 
 func write(t *testing.T, rows ...*result.Row) (string, *result.Record) {
 	dir, record := t.TempDir(), evaluate.Run(result.Contract{}, rowtable.New(rows...), nil, evaluate.Evidence{})
-	if err := Write(dir, record, rowtable.New(rows...)); err != nil {
+	if err := Write(At(dir), record, rowtable.New(rows...)); err != nil {
 		t.Fatal(err)
 	}
 	return dir, record
@@ -30,7 +30,7 @@ func TestARunIsReadBackWithZeroAndUnknownApart(t *testing.T) {
 	rows[0].Overlapped, rows[0].CachedTokens, rows[1].Overlapped = new(true), nil, new(false)
 	dir, record := write(t, rows...)
 	for _, path := range []string{dir, filepath.Join(dir, RecordFile)} {
-		gotRecord, gotRows, err := Read(path)
+		gotRecord, gotRows, err := Read(At(path))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -55,7 +55,7 @@ func TestADamagedRunIsAnErrorThatNamesIt(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, c.file), []byte(c.content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := Read(dir); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), dir) {
+		if _, _, err := Read(At(dir)); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), dir) {
 			t.Errorf("%s of %q: got %v, want %q", c.file, c.content, err, c.want)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/tokentape/tokentape/internal/storage"
 )
 
-// Fetch makes a run or a search, named by a local path or an s3:// URL, readable
-// at Local. Where a bucket holds neither, that folder is empty, and reading it says so.
-// Pass errors through Explain, and Close the folder after its last use.
+// Fetch makes a run or a search, named by a local path or an s3:// URL, readable.
+// Where a bucket holds neither, the folder is empty, and reading it says so.
+// Close it after its last use.
 func Fetch(ctx context.Context, name string) (*storage.Folder, error) {
 	folder, err := storage.NewFolder(Dir(name))
 	if err != nil || !storage.IsRemote(name) {

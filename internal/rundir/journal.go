@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"sync"
 	"time"
 
@@ -23,11 +24,12 @@ const (
 	// journalParts is the folder that stands for it in a bucket, where nothing can be appended to.
 	journalParts = "journal"
 
-	diskInterval   = 200 * time.Millisecond
-	bucketInterval = 10 * time.Second
+	diskInterval = 200 * time.Millisecond
 	// maxUnsaved is how many bytes wait for a disk or a store before the journal is given up.
 	maxUnsaved = 64 << 20
 )
+
+var bucketInterval = 10 * time.Second // tests shorten it
 
 // An Opening is what is known of a run when its clock starts.
 type Opening struct {
@@ -191,12 +193,16 @@ func (d *journalOnDisk) close(remove bool) {
 type journalInBucket struct {
 	prefix string
 	parts  int
+	tried  int // one more than parts while the next may have arrived unconfirmed
 }
+
+var partName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{3}-\d{7}\.jsonl$`)
 
 func (b *journalInBucket) part(n int) string { return fmt.Sprintf("%s-%07d.jsonl", b.prefix, n) }
 
 func (b *journalInBucket) append(ctx context.Context, lines []byte) error {
 	content := io.NewSectionReader(bytes.NewReader(lines), 0, int64(len(lines)))
+	b.tried = b.parts + 1
 	if err := (bucket.Upload{URL: b.part(b.parts), Content: content, Replace: true}).Send(ctx); err != nil {
 		return err
 	}
@@ -206,7 +212,7 @@ func (b *journalInBucket) append(ctx context.Context, lines []byte) error {
 
 func (b *journalInBucket) close(remove bool) {
 	// From the end, and only while that works: what stays is still a run's beginning.
-	for n := b.parts - 1; remove && n >= 0; n-- {
+	for n := b.tried - 1; remove && n >= 0; n-- {
 		remove = bucket.Remove(context.Background(), b.part(n)) == nil
 	}
 }

@@ -5,22 +5,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/textfile"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
 // ReadJSON reads run.json or capacity.json, which an editor or a shell may have saved again.
-func ReadJSON(path string, into any) error {
-	text, err := os.ReadFile(path)
+func ReadJSON(dir *storage.Folder, name string, into any) error {
+	text, err := dir.ReadFile(name)
 	if err != nil {
 		return err
 	}
-	return DecodeJSON(path, text, into)
+	return DecodeJSON(dir.Path(name), text, into)
 }
 
 // DecodeJSON is ReadJSON for a file that has been read.

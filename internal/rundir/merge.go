@@ -52,8 +52,8 @@ func (m *Merged) merge(ctx context.Context, dirs []string) error {
 		}
 		m.fetched = append(m.fetched, folder)
 		from := rows.Len()
-		if record, err := readInto(rows, folder.Local); err != nil {
-			unread = append(unread, folder.Explain(err))
+		if record, err := readInto(rows, folder); err != nil {
+			unread = append(unread, err)
 		} else {
 			parts = append(parts, evaluate.Part{Name: folder.Name, Record: record, From: from, To: rows.Len()})
 			folders[record] = folder
@@ -77,14 +77,14 @@ func (m *Merged) Unfinished() bool {
 func (m *Merged) Lacking() []string { return Lacking(m.counted[0], m.Record) }
 
 // Write saves the run, with the shards' replies and the first one's attachments.
-func (m *Merged) Write(dir string) error {
+func (m *Merged) Write(dir *storage.Folder) error {
 	var replies []Reply
 	for _, p := range m.counted {
-		own, err := ReadReplies(p.Local)
+		own, err := ReadReplies(p)
 		if err != nil {
-			return p.Explain(err)
+			return err
 		}
 		replies = append(replies, own...)
 	}
-	return writeCopy(m.counted[0].Local, dir, m.Record, m.Rows, replies)
+	return writeCopy(m.counted[0], dir, m.Record, m.Rows, replies)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtest"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/storage/bucket/buckettest"
 	"github.com/tokentape/tokentape/replay/result"
@@ -47,7 +48,7 @@ func saveShard(t *testing.T, dir string, index int, change func(*result.Contract
 	}
 	defer out.Close()
 	rows := rowtable.New(shardRows(index)...)
-	if err := out.Publish(t.Context(), func(dir string) error { return Write(dir, evaluate.Run(contract, rows, nil, seen), rows) }); err != nil {
+	if err := out.Publish(t.Context(), func(dir *storage.Folder) error { return Write(dir, evaluate.Run(contract, rows, nil, seen), rows) }); err != nil {
 		t.Fatal(err)
 	}
 	return dir
@@ -175,7 +176,7 @@ func TestResultsThatCannotBeUploadedAreKept(t *testing.T) {
 	})
 	rows := rowtable.New(rowtest.Completed(1))
 	record := evaluate.Run(result.Contract{}, rows, nil, evaluate.Evidence{})
-	err = out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
+	err = out.PublishOrKeep(t.Context(), func(dir *storage.Folder) error { return Write(dir, record, rows) })
 	out.Close()
 	if kept := out.staging.Local; !isKept(err) || !strings.Contains(err.Error(), kept) || !Exists(kept) {
 		t.Errorf("got %v", err)

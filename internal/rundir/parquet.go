@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -56,20 +56,20 @@ func writeParquet(w io.Writer, rows *rowtable.Table) error {
 	return out.Close()
 }
 
-// readParquet shows a function each row of a file, until it returns false.
-func readParquet(path string, visit func(*result.Row) (more bool)) error {
-	f, err := os.Open(path)
+// readParquet shows a function each row of a run, until it returns false.
+func readParquet(dir *storage.Folder, visit func(*result.Row) (more bool)) error {
+	f, err := dir.Open(ParquetFile)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	info, err := f.Stat()
+	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
 	var in *parquet.GenericReader[result.Row]
 	err = withoutPanic(func() error {
-		file, err := parquet.OpenFile(f, info.Size(), parquet.SkipPageIndex(true))
+		file, err := parquet.OpenFile(f, size, parquet.SkipPageIndex(true))
 		if err == nil {
 			in = parquet.NewGenericReader[result.Row](file)
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/storage"
@@ -27,7 +26,7 @@ func (e *keptError) Unwrap() error { return e.cause }
 // Publish has write fill the staging folder, and then puts its files in place of
 // the earlier output. After a failure that output is as it was. It goes on even
 // if ctx has ended: an interrupted run is saved too.
-func (s *Staged) Publish(ctx context.Context, write func(dir string) error) error {
+func (s *Staged) Publish(ctx context.Context, write func(dir *storage.Folder) error) error {
 	if err := s.fill(write); err != nil {
 		return s.explain(err)
 	}
@@ -40,7 +39,7 @@ func (s *Staged) Publish(ctx context.Context, write func(dir string) error) erro
 // PublishOrKeep is Publish for measurements, which cannot be made again from
 // files. After a failure it keeps them where it can, and says where. It may call
 // write a second time, with a folder under TMPDIR.
-func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error) (err error) {
+func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir *storage.Folder) error) (err error) {
 	ctx = context.WithoutCancel(ctx)
 	defer func() {
 		_, kept := errors.AsType[*keptError](err)
@@ -48,7 +47,7 @@ func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error
 			err = fmt.Errorf("%w; the rows are in its %s, which 'tokentape report' opens", err, JournalFile)
 		}
 	}()
-	whole := func(dir string) error {
+	whole := func(dir *storage.Folder) error {
 		if err := s.gather(ctx, dir); err != nil {
 			return err
 		}
@@ -62,29 +61,29 @@ func (s *Staged) PublishOrKeep(ctx context.Context, write func(dir string) error
 		return s.rescue(ctx, s.explain(err), whole) // some files have left the staging folder
 	}
 	s.dropStrays()
-	if err != nil {
-		return s.keptIn(ctx, s.keep(ctx), s.explain(err))
+	if err == nil {
+		return nil
 	}
-	return nil
+	dir, isWhole := s.keep(ctx)
+	if !isWhole {
+		return s.notKept(s.explain(err), dir)
+	}
+	return s.keptIn(ctx, dir, s.explain(err))
 }
 
-func (s *Staged) fill(write func(dir string) error) error {
+func (s *Staged) fill(write func(dir *storage.Folder) error) error {
 	dir, err := s.Folder()
 	if err != nil {
 		return err
 	}
-	err = write(dir)
-	if storage.IsRemote(s.Name) {
-		return err // it is this machine's disk that failed
-	}
-	return s.staging.Explain(err)
+	return dir.Explain(write(dir))
 }
 
 func (s *Staged) swap(ctx context.Context) error {
 	if s.isPart {
 		return nil
 	}
-	files, err := storage.Files(ctx, s.staging.Local, true)
+	files, err := s.staging.Files(ctx)
 	if err != nil {
 		return err
 	}
@@ -108,14 +107,14 @@ func (s *Staged) replace(ctx context.Context, files []string) error {
 	if err != nil {
 		return err
 	}
-	return storage.Swap{From: s.staging.Local, To: s.Name, Files: files, Earlier: earlier, Force: s.force}.Do(ctx)
+	return storage.Swap{From: s.staging, To: s.Name, Files: files, Earlier: earlier, Force: s.force}.Do(ctx)
 }
 
 // overwrite needs no right to delete. Each object changes at once, and the old
 // and the new ones tell of the same run.
 func (s *Staged) overwrite(ctx context.Context, files []string) error {
 	for _, file := range files {
-		if err := storage.Upload(ctx, filepath.Join(s.staging.Local, file), storage.Join(s.Name, file), true); err != nil {
+		if err := s.staging.Upload(ctx, file, storage.Join(s.Name, file), true); err != nil {
 			return err
 		}
 	}
@@ -132,26 +131,30 @@ func (s *Staged) explain(err error) error {
 
 func (s *Staged) staged(ctx context.Context) (files []string) {
 	if s.staging != nil {
-		files, _ = storage.Files(ctx, s.staging.Local, true)
+		files, _ = s.staging.Files(ctx)
 	}
 	return files
 }
 
 // keep makes the staging folder outlast Close, under a name that shows if it can.
-func (s *Staged) keep(ctx context.Context) (dir string) {
+func (s *Staged) keep(ctx context.Context) (dir string, isWhole bool) {
 	s.kept = true
+	isWhole = s.staging.Keep() == nil
 	if !storage.IsRemote(s.Name) {
 		_ = s.staging.Rename(freeName(ctx, s.Name, unsavedFolder)) // or the next writer does it
 	}
-	return s.staging.Local
+	return s.staging.Local, isWhole
 }
 
 // rescue writes everything to one folder under TMPDIR, which is often on another disk.
-func (s *Staged) rescue(ctx context.Context, cause error, write func(dir string) error) error {
+func (s *Staged) rescue(ctx context.Context, cause error, write func(dir *storage.Folder) error) error {
 	staged := s.staged(ctx)
-	spare, err := writeSpare(func(dir string) error {
-		if slices.ContainsFunc(staged, isInStep) {
-			if _, err := CopySteps(ctx, s.staging.Local, dir); err != nil {
+	spare, err := writeSpare(func(dir *storage.Folder) error {
+		for _, file := range staged {
+			if !isInStep(file) {
+				continue
+			}
+			if err := copyBetween(s.staging, dir, file); err != nil {
 				return err
 			}
 		}
@@ -163,17 +166,24 @@ func (s *Staged) rescue(ctx context.Context, cause error, write func(dir string)
 	}
 	var written string
 	if len(staged) > 0 && !s.isPart {
-		written = ", and the part that was written is in " + s.keep(ctx)
+		written, _ = s.keep(ctx)
+	}
+	return s.notKept(cause, written)
+}
+
+func (s *Staged) notKept(cause error, written string) error {
+	if written != "" {
+		written = ", and the part that was written is in " + written
 	}
 	return fmt.Errorf("%w; TMPDIR could not take the results either%s%s", cause, written, s.otherSteps())
 }
 
-func writeSpare(write func(dir string) error) (dir string, err error) {
-	dir, err = os.MkdirTemp("", "tokentape-results-*")
+func writeSpare(write func(dir *storage.Folder) error) (dir string, err error) {
+	dir, err = storage.NewSpare()
 	if err != nil {
 		return "", err
 	}
-	if err := write(dir); err != nil {
+	if err := write(storage.At(dir)); err != nil {
 		_ = os.RemoveAll(dir)
 		return "", err
 	}

@@ -27,7 +27,7 @@ func publish(t *testing.T, dir, version string, files ...string) error {
 		return err
 	}
 	defer out.Close()
-	return out.PublishOrKeep(t.Context(), func(dir string) error {
+	return out.PublishOrKeep(t.Context(), func(dir *storage.Folder) error {
 		for _, file := range files {
 			err := WriteFile(dir, file, func(w io.Writer) error {
 				_, err := io.WriteString(w, `{"v":1,"contract":{"output":{"attachments":["`+version+`.log"]}}}`)

@@ -23,33 +23,30 @@ import (
 // maxJournalLine holds the gaps of several million events.
 const maxJournalLine = 64 << 20
 
-// OnlyJournal reports whether a local directory holds a run that has not been saved.
-func OnlyJournal(path string) bool {
-	_, err := os.Stat(storage.Join(Dir(path), JournalFile))
-	return err == nil && !Exists(path)
-}
+// OnlyJournal reports whether a directory holds a run that has not been saved.
+func OnlyJournal(dir *storage.Folder) bool { return dir.Has(JournalFile) && !dir.Has(RecordFile) }
 
 // recoverInto appends the rows of a journal to a table, and judges them as a run that died.
-func recoverInto(all *rowtable.Table, dir string) (*result.Record, error) {
-	file, err := os.Open(storage.Join(dir, JournalFile))
+func recoverInto(all *rowtable.Table, dir *storage.Folder) (*result.Record, error) {
+	file, err := dir.Open(JournalFile)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if errors.Is(filelock.Try(file), filelock.ErrTaken) {
-		return nil, fmt.Errorf("the run in %s is still under way", dir)
+	if onDisk, ok := file.(*os.File); ok && errors.Is(filelock.Try(onDisk), filelock.ErrTaken) {
+		return nil, fmt.Errorf("the run in %s is still under way", dir.Name)
 	}
 	rows := rowtable.New()
 	defer rows.Close()
 	opening, err := readJournal(file, rows)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+		return nil, fmt.Errorf("%s: %w", dir.Path(JournalFile), err)
 	}
 	var objectives []evaluate.Objective
 	for _, text := range opening.Objectives {
 		o, err := evaluate.ParseObjective(text)
 		if err != nil {
-			return nil, fmt.Errorf("%s is damaged: %w", file.Name(), err)
+			return nil, fmt.Errorf("%s is damaged: %w", dir.Path(JournalFile), err)
 		}
 		objectives = append(objectives, o)
 	}
@@ -103,8 +100,11 @@ func readJournal(r io.Reader, rows *rowtable.Table) (opening *Opening, err error
 }
 
 // SetJournalAside moves the journal of a run that died to a folder of its own, which it
-// returns. That is empty if a local directory has no such journal.
+// returns. That is empty for a bucket, or if there is no such journal.
 func SetJournalAside(ctx context.Context, dir string) (string, error) {
+	if storage.IsRemote(dir) {
+		return "", nil
+	}
 	file, err := os.Open(storage.Join(dir, JournalFile))
 	if err != nil {
 		return "", nil
@@ -123,12 +123,13 @@ func SetJournalAside(ctx context.Context, dir string) (string, error) {
 // downloadJournal joins the parts of the latest journal in a bucket, if there is one.
 func downloadJournal(ctx context.Context, folder *storage.Folder) error {
 	parts, err := storage.Files(ctx, storage.Join(folder.Name, journalParts), false)
+	parts = slices.DeleteFunc(parts, func(name string) bool { return !partName.MatchString(name) })
 	if err != nil || len(parts) == 0 {
 		return err
 	}
 	slices.Sort(parts)
 	latest, _, _ := strings.Cut(parts[len(parts)-1], "-")
-	return WriteFile(folder.Local, JournalFile, func(w io.Writer) error {
+	return WriteFile(folder, JournalFile, func(w io.Writer) error {
 		for _, part := range parts {
 			if !strings.HasPrefix(part, latest) {
 				continue

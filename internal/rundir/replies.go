@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
 
 	"github.com/google/uuid"
 
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/textfile"
 )
 
@@ -34,7 +34,7 @@ type Reply struct {
 }
 
 // WriteReplies saves replies, if there are any.
-func WriteReplies(dir string, replies []Reply) error {
+func WriteReplies(dir *storage.Folder, replies []Reply) error {
 	if len(replies) == 0 {
 		return nil
 	}
@@ -51,9 +51,8 @@ func WriteReplies(dir string, replies []Reply) error {
 }
 
 // ReadReplies returns a run's saved replies, or none.
-func ReadReplies(dir string) ([]Reply, error) {
-	path := filepath.Join(Dir(dir), RepliesFile)
-	text, err := textfile.Read(path)
+func ReadReplies(dir *storage.Folder) ([]Reply, error) {
+	text, err := dir.ReadFile(RepliesFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -61,14 +60,14 @@ func ReadReplies(dir string) ([]Reply, error) {
 	}
 	var replies []Reply
 	number := 0
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(textfile.Decode(text)) {
 		number++
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var reply Reply
 		if json.Unmarshal(line, &reply) != nil || reply.ID == uuid.Nil || len(reply.Reply) == 0 {
-			return nil, fmt.Errorf("%s line %d is not a saved reply", path, number)
+			return nil, fmt.Errorf("%s line %d is not a saved reply", dir.Path(RepliesFile), number)
 		}
 		replies = append(replies, reply)
 	}

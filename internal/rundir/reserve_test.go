@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
+	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/bucket/buckettest"
 	"github.com/tokentape/tokentape/replay/result"
 )
@@ -45,7 +46,7 @@ func TestOnlyOneOfTwoShardsCanClaimAFolderInABucket(t *testing.T) {
 	if a, b := first.Claim(t.Context(), "p"), second.Claim(t.Context(), "p"); a != nil || b == nil {
 		t.Errorf("the first got %v, and the second %v", a, b)
 	}
-	if err := first.Publish(t.Context(), func(string) error { return nil }); err != nil || len(store.Objects()) > 0 {
+	if err := first.Publish(t.Context(), func(*storage.Folder) error { return nil }); err != nil || len(store.Objects()) > 0 {
 		t.Errorf("publishing gave %v, and left %v", err, store.Objects())
 	}
 	store.Fail(buckettest.Refuse(http.StatusForbidden, "AccessDenied"))
@@ -59,7 +60,7 @@ func TestAShardThatCannotBeUploadedSaysHowToMergeIt(t *testing.T) {
 	out, rows := staged(t, buckettest.URL+"/0"), rowtable.New(shardRows(0)...)
 	store.Fail(buckettest.Refuse(http.StatusForbidden, "AccessDenied"))
 	record := evaluate.Run(result.Contract{Output: result.Output{Shard: &result.Shard{Plan: "p", Count: 1}}}, rows, nil, evaluate.Evidence{})
-	err := out.PublishOrKeep(t.Context(), func(dir string) error { return Write(dir, record, rows) })
+	err := out.PublishOrKeep(t.Context(), func(dir *storage.Folder) error { return Write(dir, record, rows) })
 	if !isKept(err) || !strings.Contains(err.Error(), "in place of this shard's URL") || !mustMerge(t, out.staging.Local).Record.Valid {
 		t.Errorf("got %v", err)
 	}

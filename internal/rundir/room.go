@@ -63,7 +63,7 @@ func (s *Staged) checkRoom(size Size) error {
 		advice += "; --force removes the earlier output only once the new is whole"
 	}
 	disk := dir
-	if s.isPart {
+	if s.isPart && !storage.IsRemote(s.Name) {
 		disk = s.staging.Local
 	}
 	if missing := missingFolders(disk); len(missing) > 0 {

@@ -104,20 +104,20 @@ func Amend(dir string) *Staged {
 
 // Part stages a run in a folder that belongs to the staging folder of a larger
 // output, and is published with that. Messages call it by the name that it will have.
-func Part(name, folder string) *Staged {
-	return &Staged{Name: name, staging: &storage.Folder{Name: name, Local: folder}, isPart: true, kept: true, release: func() {}}
+func Part(name string, folder *storage.Folder) *Staged {
+	return &Staged{Name: name, staging: folder.Sub(""), isPart: true, kept: true, release: func() {}}
 }
 
 // Folder returns the staging folder, for files that are made before Publish.
-func (s *Staged) Folder() (string, error) {
+func (s *Staged) Folder() (*storage.Folder, error) {
 	if s.staging == nil {
 		staging, err := storage.NewStaging(s.Name)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		s.staging = staging
 	}
-	return s.staging.Local, nil
+	return s.staging, nil
 }
 
 // Close removes what was staged and is not to be kept, and lets other runs in.

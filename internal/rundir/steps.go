@@ -16,17 +16,20 @@ import (
 
 // Step returns the directory of a search's step. Steps appear there as they finish,
 // unless they would displace earlier output: then they wait in the folder for a [Part].
-func (s *Staged) Step(name string) (dir, staging string, err error) {
+func (s *Staged) Step(name string) (dir string, staging *storage.Folder, err error) {
 	if s.Name == "" {
-		return "", "", nil
+		return "", nil, nil
 	}
 	dir = storage.Join(s.Name, StepsDir, name)
 	if !s.replacing {
 		s.LeaveStep(name)
-		return dir, "", nil
+		return dir, nil, nil
 	}
 	folder, err := s.Folder()
-	return dir, filepath.Join(folder, StepsDir, name), err
+	if err != nil {
+		return "", nil, err
+	}
+	return dir, folder.Sub(StepsDir + "/" + name), nil
 }
 
 // LeaveStep makes a step that is in the directory a part of the new output.
@@ -53,17 +56,17 @@ func (s *Staged) KeepSteps(ctx context.Context) error {
 		return nil
 	}
 	s.Unfinished(ctx)
-	return s.PublishOrKeep(ctx, func(string) error { return nil })
+	return s.PublishOrKeep(ctx, func(*storage.Folder) error { return nil })
 }
 
 // gather copies the stray steps into the search in dir.
-func (s *Staged) gather(ctx context.Context, dir string) error {
+func (s *Staged) gather(ctx context.Context, dir *storage.Folder) error {
 	for name, from := range s.strays {
 		files, err := storage.Files(ctx, from, true)
 		if err != nil {
 			return err
 		}
-		if _, err := copyFiles(ctx, from, filepath.Join(dir, StepsDir, name), files); err != nil {
+		if _, err := copyFiles(ctx, from, dir.Sub(StepsDir+"/"+name), files); err != nil {
 			return err
 		}
 	}
@@ -94,9 +97,9 @@ func (s *Staged) isPlaced(file string) bool {
 	return slices.ContainsFunc(s.placed, func(name string) bool { return strings.HasPrefix(file, StepsDir+"/"+name+"/") })
 }
 
-// CopySteps copies the steps of a local or remote search into a local folder, byte
+// CopySteps copies the steps of a local or remote search into a staging folder, byte
 // for byte. It returns the files' paths below the search.
-func CopySteps(ctx context.Context, search, to string) ([]string, error) {
+func CopySteps(ctx context.Context, search string, to *storage.Folder) ([]string, error) {
 	files, err := storage.Files(ctx, storage.Join(search, StepsDir), true)
 	if err != nil {
 		return nil, err
@@ -108,13 +111,13 @@ func CopySteps(ctx context.Context, search, to string) ([]string, error) {
 }
 
 // copyFiles leaves out links and keys that could lead out of a folder that someone else made.
-func copyFiles(ctx context.Context, from, to string, files []string) (copied []string, err error) {
+func copyFiles(ctx context.Context, from string, to *storage.Folder, files []string) (copied []string, err error) {
 	for _, file := range files {
 		source := storage.Join(from, file)
-		if !filepath.IsLocal(file) || !storage.IsRemote(from) && !isRegular(source) {
+		if !filepath.IsLocal(file) || !storage.IsRemote(from) && !storage.At(from).HasRegular(file) {
 			continue
 		}
-		if err := copyFile(ctx, source, to, file); err != nil {
+		if err := CopyFile(ctx, source, to, file); err != nil {
 			return nil, err
 		}
 		copied = append(copied, file)
@@ -122,19 +125,27 @@ func copyFiles(ctx context.Context, from, to string, files []string) (copied []s
 	return copied, nil
 }
 
-func copyFile(ctx context.Context, source, dir, name string) error {
+// CopyFile copies a local or remote file into a staging folder.
+func CopyFile(ctx context.Context, source string, dir *storage.Folder, name string) error {
 	f, err := storage.Open(ctx, source)
 	if err != nil {
 		return err
 	}
+	return copyAndClose(f, dir, name)
+}
+
+func copyBetween(from, to *storage.Folder, name string) error {
+	f, err := from.Open(name)
+	if err != nil {
+		return err
+	}
+	return copyAndClose(f, to, name)
+}
+
+func copyAndClose(f io.ReadCloser, dir *storage.Folder, name string) error {
 	defer f.Close()
 	return WriteFile(dir, name, func(w io.Writer) error {
 		_, err := io.Copy(w, f)
 		return err
 	})
-}
-
-func isRegular(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular()
 }

@@ -59,7 +59,7 @@ func freeName(ctx context.Context, dir, word string) string {
 
 func (s *Staged) putBeside(ctx context.Context, files []string) (err error) {
 	if storage.IsRemote(s.Name) {
-		err = storage.Swap{From: s.staging.Local, To: s.beside, Files: files}.Do(ctx)
+		err = storage.Swap{From: s.staging, To: s.beside, Files: files}.Do(ctx)
 	} else {
 		err = s.staging.Rename(s.beside)
 		s.kept = err == nil

@@ -85,7 +85,7 @@ func TestTidyingSparesALivingWriterAndAFinishedSwap(t *testing.T) {
 		t.Fatal(err)
 	}
 	out.Close()
-	if _, err := os.Stat(staging); err != nil || !slices.Equal(versions(t, dir), []string{"run.json (new)"}) {
+	if _, err := os.Stat(staging.Local); err != nil || !slices.Equal(versions(t, dir), []string{"run.json (new)"}) {
 		t.Errorf("got %v, and %q", err, versions(t, dir))
 	}
 }

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,32 +11,48 @@ import (
 	"github.com/tokentape/tokentape/internal/storage/atomicfile"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/storage/fault"
+	"github.com/tokentape/tokentape/internal/storage/tempfile"
 )
 
 // A Folder is where the files of a named folder are read or written: that folder
-// itself, or a temporary one that stands in for it.
+// itself, a hidden one inside it, or, for a bucket, files without names under
+// TMPDIR, which go with the process. It is not safe for concurrent use.
 type Folder struct {
 	Name  string // as the user knows it
-	Local string
+	Local string // empty while the files have no names
 
-	lock *os.File // tells Leftovers that a staging folder is in use
+	nameless map[string]*os.File // by path; shared with each Sub
+	prefix   string              // of a Sub's paths there
+	lock     *os.File            // tells Leftovers that a staging folder is in use
 }
 
-// NewFolder lets code that knows only local files read a bucket. The Folder of a
-// local name is that folder; that of a URL begins empty.
+// At returns the Folder that is a local folder itself. It need not be closed.
+func At(dir string) *Folder { return &Folder{Name: dir, Local: dir} }
+
+// NewFolder is At for a local name. The Folder of a URL begins empty.
 func NewFolder(name string) (*Folder, error) {
 	if !IsRemote(name) {
-		return &Folder{Name: name, Local: name}, nil
+		return At(name), nil
 	}
 	name, err := bucket.Clean(name)
 	if err != nil {
 		return nil, err
 	}
-	local, err := os.MkdirTemp("", "tokentape-*")
+	trial, err := tempfile.New() // better to fail now than after a run
 	if err != nil {
 		return nil, &bucket.Error{Verb: "use", URL: name, Cause: noTemporary(err)}
 	}
-	return &Folder{Name: name, Local: local}, nil
+	_ = trial.Close()
+	return &Folder{Name: name, nameless: map[string]*os.File{}}, nil
+}
+
+// Sub returns a folder below this one, or this one for "". Its files stay this
+// one's, so it is not closed.
+func (f *Folder) Sub(below string) *Folder {
+	if f.nameless == nil {
+		return &Folder{Name: f.Path(below), Local: filepath.Join(f.Local, below)}
+	}
+	return &Folder{Name: f.Path(below), nameless: f.nameless, prefix: strings.TrimPrefix(f.key(below)+"/", "/")}
 }
 
 // NewStaging returns an empty Folder from which a Swap can fill the named one. That
@@ -59,9 +74,13 @@ func folderError(dir string, err error) error {
 	return fmt.Errorf("cannot write to %s: %w", dir, cmp.Or(errors.Unwrap(err), err))
 }
 
-// Close removes a temporary folder.
+// Close discards temporary files.
 func (f *Folder) Close() {
-	if f.Local != f.Name {
+	for _, file := range f.nameless {
+		_ = file.Close()
+	}
+	clear(f.nameless)
+	if f.nameless == nil && f.Local != f.Name {
 		_ = os.RemoveAll(f.Local)
 	}
 	f.Release()
@@ -84,26 +103,49 @@ func (f *Folder) Rename(to string) error {
 	return nil
 }
 
-// Download copies one object, given by its path below the folder.
-func (f *Folder) Download(ctx context.Context, below string) error {
-	if !filepath.IsLocal(below) {
-		return fmt.Errorf("%s holds a key that leads out of it", f.Name)
+// Keep gives nameless files their names, in a new folder under TMPDIR that becomes
+// Local. After a failure, that holds those that could be moved, if it was made.
+func (f *Folder) Keep() (err error) {
+	if f.nameless == nil {
+		return nil
 	}
-	local := filepath.Join(f.Local, below)
-	if err := os.MkdirAll(filepath.Dir(local), 0o700); err != nil {
+	if f.Local, err = NewSpare(); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(local, os.O_RDWR|os.O_CREATE, 0o600)
+	for below, file := range f.nameless {
+		err = cmp.Or(err, moveTo(filepath.Join(f.Local, below), file))
+		_ = file.Close()
+	}
+	f.nameless = nil
+	return err
+}
+
+// NewSpare makes a folder under TMPDIR for results that cannot reach their place.
+func NewSpare() (string, error) { return os.MkdirTemp("", "tokentape-results-*") }
+
+func moveTo(name string, nameless *os.File) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return err
+	}
+	named, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	return bucket.Download(ctx, Join(f.Name, below), file)
+	return fillAndClose(named, nameless)
+}
+
+// fillAndClose leaves no file that is not whole.
+func fillAndClose(named, nameless *os.File) error {
+	err := cmp.Or(tempfile.Move(named, nameless), named.Close())
+	if err != nil {
+		_ = os.Remove(named.Name())
+	}
+	return err
 }
 
 // Explain makes an error about the temporary files name those that they stand for.
 func (f *Folder) Explain(err error) error {
-	if err == nil || f.Local == f.Name {
+	if err == nil || f.Local == f.Name || f.nameless != nil {
 		return err
 	}
 	return renamed{err, f}

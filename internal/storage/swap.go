@@ -23,7 +23,7 @@ var ErrNotUndone = errors.New("that could not be undone")
 // below the folders, with slashes, in the order in which they would be written:
 // the last of Earlier is the first to go.
 type Swap struct {
-	From    string // the staging folder of To
+	From    *Folder // the staging folder of To
 	To      string
 	Files   []string
 	Earlier []string // what goes from To, with the namesakes of Files
@@ -37,7 +37,7 @@ func (s Swap) Do(ctx context.Context) error {
 	if IsRemote(s.To) {
 		return s.inBucket(ctx, Join(s.To, earlierPrefix+newID()))
 	}
-	return s.onDisk(Join(s.To, earlierPrefix+strings.TrimPrefix(filepath.Base(s.From), newPrefix)))
+	return s.onDisk(Join(s.To, earlierPrefix+strings.TrimPrefix(filepath.Base(s.From.Local), newPrefix)))
 }
 
 type move struct {
@@ -52,7 +52,7 @@ func (s Swap) onDisk(aside string) error {
 		moves = append(moves, move{from: Join(s.To, file), to: Join(aside, file), name: Join(s.To, file), optional: true})
 	}
 	for _, file := range s.Files {
-		moves = append(moves, move{from: Join(s.From, file), to: Join(s.To, file), name: Join(s.To, file)})
+		moves = append(moves, move{from: Join(s.From.Local, file), to: Join(s.To, file), name: Join(s.To, file)})
 	}
 	if err := s.listAdded(aside); err != nil {
 		_ = os.RemoveAll(aside)
@@ -149,7 +149,7 @@ func (s Swap) replaceObjects(ctx context.Context) (sent []string, err error) {
 		return nil, err
 	}
 	for i, file := range s.Files {
-		err := Upload(ctx, Join(s.From, file), Join(s.To, file), s.Force)
+		err := s.From.Upload(ctx, file, Join(s.To, file), s.Force)
 		if err != nil && s.Force {
 			return s.Files[:i+1], err // perhaps only the reply was lost
 		} else if err != nil {

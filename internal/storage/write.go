@@ -166,11 +166,7 @@ func (f *remoteFile) keep() (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := cmp.Or(tempfile.Move(named, f.temp), named.Close()); err != nil {
-		_ = os.Remove(named.Name())
-		return "", err
-	}
-	return named.Name(), nil
+	return named.Name(), fillAndClose(named, f.temp)
 }
 
 func (f *remoteFile) Abort() {

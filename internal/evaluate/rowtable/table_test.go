@@ -86,10 +86,10 @@ func TestASpilledTableGivesTheRecordOfOneInMemory(t *testing.T) {
 	record := evaluate.Run(result.Contract{}, onDisk, someObjectives(), evaluate.Evidence{})
 	same(t, "the record", record, evaluate.Run(result.Contract{}, inMemory, someObjectives(), evaluate.Evidence{}))
 
-	if err := rundir.Write(dir, record, onDisk); err != nil {
+	if err := rundir.Write(rundir.At(dir), record, onDisk); err != nil {
 		t.Fatal(err)
 	}
-	_, read, err := rundir.Read(dir)
+	_, read, err := rundir.Read(rundir.At(dir))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +126,7 @@ func TestATableThatCannotBeReadGivesNoFigures(t *testing.T) {
 			t.Fatal(err)
 		}
 		record := evaluate.Run(result.Contract{}, table, someObjectives(), evaluate.Evidence{})
-		if !strings.Contains(strings.Join(record.InvalidReasons, ""), "its figures are wrong") || rundir.Write(dir, record, table) == nil || rundir.Exists(dir) {
+		if !strings.Contains(strings.Join(record.InvalidReasons, ""), "its figures are wrong") || rundir.Write(rundir.At(dir), record, table) == nil || rundir.Exists(dir) {
 			t.Errorf("it was saved, or is invalid only for %q", record.InvalidReasons)
 		}
 	}
@@ -161,7 +161,7 @@ func BenchmarkRows(b *testing.B) {
 			evaluate.Run(result.Contract{}, rows, someObjectives(), evaluate.Evidence{})
 			return rows.Err()
 		}},
-		{"write", func(rows *rowtable.Table) error { return rundir.Write(dir, &result.Record{}, rows) }},
+		{"write", func(rows *rowtable.Table) error { return rundir.Write(rundir.At(dir), &result.Record{}, rows) }},
 	} {
 		b.Run(stage.name, func(b *testing.B) {
 			b.ReportAllocs()
