@@ -61,7 +61,7 @@ func TestARunIsReadFromDiskOrABucketAndItsRowsCanBeKept(t *testing.T) {
 	buckettest.Start(t)
 	remote := buckettest.URL + "/run"
 	for _, file := range []string{rundir.RecordFile, rundir.ParquetFile} {
-		if err := storage.Upload(t.Context(), filepath.Join(dir, file), storage.Join(remote, file), false); err != nil {
+		if err := storage.At(dir).Upload(t.Context(), file, storage.Join(remote, file), false); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -112,6 +112,30 @@ func TestACopyOfASearchHasItsSteps(t *testing.T) {
 	r.mustSay(`"attachments/old.log" is missing from run`)
 }
 
+func TestNothingHasANameInTMPDIROnItsWayToOrFromABucket(t *testing.T) {
+	r := newOutputRig(t)
+	store := buckettest.Start(t)
+	look := store.WatchTMPDIR(t)
+	for _, command := range []string{
+		"sanitize raw.jsonl --mode redact --out URL/t.jsonl",
+		quickReplay + " --attach old.log --out URL/run",
+		"report URL/run", "report URL/run --out URL/copy",
+		quickReplay + " --out URL/second", "compare URL/run URL/second",
+		quickSearch + " --steps 1 --out URL/run --force",
+	} {
+		r.must(strings.ReplaceAll(command, "URL", buckettest.URL))
+		look("after " + command)
+	}
+	store.Fail(nil) // demo captures its simulated traffic to a folder
+	r.must("demo --out " + buckettest.URL + "/demo")
+	look("after demo")
+	for _, key := range []string{"copy/attachments/old.log", "run/steps/01/run.json", "demo/run.json", "demo/" + demoTrace, "demo/" + demoParquet} {
+		if len(store.Objects()[key]) == 0 {
+			t.Errorf("%s is missing", key)
+		}
+	}
+}
+
 func TestASearchThatFillsTheDiskCanBePutTogether(t *testing.T) {
 	r := newOutputRig(t)
 	r.check(os.Mkdir("empty", 0o700))

@@ -174,20 +174,6 @@ func (f *remoteFile) Abort() {
 	_ = f.temp.Close()
 }
 
-// Upload copies a local file to a bucket. Without force it replaces nothing.
-func Upload(ctx context.Context, local, url string, force bool) error {
-	file, err := os.Open(local)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	content, err := bucket.Whole(file)
-	if err != nil {
-		return err
-	}
-	return send(ctx, content, url, force)
-}
-
 func send(ctx context.Context, content *io.SectionReader, url string, force bool) error {
 	err := bucket.Upload{URL: url, Content: content, Replace: force, Patience: patience}.Send(ctx)
 	if errors.Is(err, fs.ErrExist) {
