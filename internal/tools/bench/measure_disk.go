@@ -44,7 +44,7 @@ func (b *bench) disk(ctx context.Context) error {
 	// Nothing is timed, so the repeats run side by side, each in an order of its own.
 	proxies := make([]*proxy, b.repeats)
 	for i := range proxies {
-		if proxies[i], err = b.startProxy(ctx, ours, upstream); err != nil {
+		if proxies[i], err = b.startProxy(ctx, ours, upstream.Addr); err != nil {
 			return err
 		}
 		defer proxies[i].Kill()

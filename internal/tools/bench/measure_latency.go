@@ -54,7 +54,7 @@ func (b *bench) latency(ctx context.Context) error {
 	direct := &route{proxy: &proxy{addr: upstream.Addr}}
 	routes := []*route{direct}
 	for _, program := range b.entrants(nginx, goproxy, liteLLM) {
-		if p, err := b.startProxy(ctx, program, upstream); err != nil {
+		if p, err := b.startProxy(ctx, program, upstream.Addr); err != nil {
 			b.fail(program, err)
 		} else {
 			defer p.Kill()

@@ -57,7 +57,7 @@ general_settings: {disable_spend_logs: true, disable_error_logs: true}
 `
 
 // startProxy returns once the proxy listens. The caller must Kill it.
-func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.Server) (*proxy, error) {
+func (b *bench) startProxy(ctx context.Context, program, upstream string) (*proxy, error) {
 	addrs, err := freeAddrs(2)
 	if err != nil {
 		return nil, err
@@ -71,16 +71,16 @@ func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.S
 	switch program {
 	case ours, release:
 		p.admin, p.traces = addrs[1], dir
-		cmd = b.command(b.binaryOf(program), "capture", "--upstream", upstream.URL(), "--listen", p.addr, "--admin-listen", p.admin, "--out", dir)
+		cmd = b.command(b.binaryOf(program), "capture", "--upstream", "http://"+upstream, "--listen", p.addr, "--admin-listen", p.admin, "--out", dir)
 		cmd.Env = append(cmd.Env, "TOKENTAPE_KEY="+rand.Text()+rand.Text())
 	case goproxy:
-		cmd = b.role(goproxy, p.addr, upstream.Addr)
+		cmd = b.role(goproxy, p.addr, upstream)
 	case nginx:
 		settings = filepath.Join(dir, "nginx.conf")
-		err = os.WriteFile(settings, fmt.Appendf(nil, nginxSettings, upstream.Addr, p.addr), 0o666)
+		err = os.WriteFile(settings, fmt.Appendf(nil, nginxSettings, upstream, p.addr), 0o666)
 		cmd = b.command(nginxPath(), "-p", dir, "-e", "stderr", "-c", settings)
 	case liteLLM:
-		err = os.WriteFile(settings, fmt.Appendf(nil, liteLLMSettings, mock.Model, upstream.URL()), 0o666)
+		err = os.WriteFile(settings, fmt.Appendf(nil, liteLLMSettings, mock.Model, "http://"+upstream), 0o666)
 		host, port, _ := net.SplitHostPort(p.addr)
 		cmd = b.python("litellm", "--config", settings, "--host", host, "--port", port, "--num_workers", "1")
 		cmd.Env = append(cmd.Env, "LITELLM_MASTER_KEY="+apiKey)
@@ -91,17 +91,20 @@ func (b *bench) startProxy(ctx context.Context, program string, upstream *mock.S
 	if p.Process, err = b.start(program, cmd); err != nil {
 		return nil, err
 	}
-	err = p.Await(ctx, "listen", 3*time.Minute, func() bool {
-		conn, err := net.Dial("tcp", p.addr)
-		return err == nil && conn.Close() == nil
-	})
-	if err != nil {
+	if err := awaitListening(ctx, p.Process, p.addr); err != nil {
 		p.Kill()
 		return nil, err
 	}
 	p.meter = p.Meter()
 	p.meter.Settle()
 	return p, nil
+}
+
+func awaitListening(ctx context.Context, p *process.Process, addr string) error {
+	return p.Await(ctx, "listen", 3*time.Minute, func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
 }
 
 func freeAddrs(n int) (addrs []string, err error) {
@@ -123,7 +126,7 @@ func (b *bench) withProxy(ctx context.Context, program string, script mock.Scrip
 		return err
 	}
 	defer upstream.Close()
-	p, err := b.startProxy(ctx, program, upstream)
+	p, err := b.startProxy(ctx, program, upstream.Addr)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type measure struct {
 
 var measures = []measure{
 	{"latency", "proxy", "added time to first chunk, for requests of 4, 64 and 400 KB", (*bench).latency},
+	{"unpinned", "proxy", "the same for 64 KB, sharing the cores with a Python client and server", (*bench).unpinned},
 	{"relay", "proxy", "CPU per relayed chunk at 1,000 streams", (*bench).relay},
 	{"memory", "proxy", "memory per open stream, after churn", (*bench).memory},
 	{"sanitize", "proxy", "speed of shape sanitizing", (*bench).sanitize},

@@ -12,12 +12,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// AnyCore lets a program use every core that this process was given.
+const AnyCore = -1
+
+var allowed, allowedErr = func() (set unix.CPUSet, err error) {
+	err = unix.SchedGetaffinity(0, &set)
+	return set, err
+}()
+
 // ShareCores moves this process to the last core that it may use, and returns
 // the first, for the programs under test.
 func ShareCores() (core int, err error) {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return 0, err
+	if allowedErr != nil {
+		return 0, allowedErr
 	}
 	var cores []int
 	for i := 0; len(cores) < allowed.Count(); i++ {
@@ -56,7 +63,10 @@ func ReserveFiles() error {
 }
 
 func pin(thread, core int) error {
-	var set unix.CPUSet
-	set.Set(core)
+	set := allowed
+	if core != AnyCore {
+		set.Zero()
+		set.Set(core)
+	}
 	return unix.SchedSetaffinity(thread, &set)
 }
