@@ -23,6 +23,8 @@ func TestFieldsOfTheClientsDesignKeepNoMediaOrLabelledSecret(t *testing.T) {
 		{"chat", chat + `"documents":[{"text":"a","scan":` + image + `}]`, "shape"},
 		{"chat", chat + `"chat_template_kwargs":{"logo":` + strings.ReplaceAll(image, "/", `\/`) + `}`, "shape"},
 		{"chat", chat + `"chat_template_kwargs":{"note":"data: none"}`, "redact"},
+		{"chat", chat + `"chat_template_kwargs":{"ids":[` + strings.Repeat("1917,", 20) + `2]}`, "shape"},
+		{"chat", `"messages":[{"role":"system","content":"a","tools":[{"headers":{"X-Gate":"` + private + `"}}]}]`, "shape"},
 		{"responses", `"input":"a","previous_input_messages":[{"role":"user","content":[{"image_url":` + image + `}]}]`, "shape"},
 	} {
 		out := s.Record(&format.Record{Kind: "request", API: c.api, Mode: "raw", Body: []byte("{" + c.members + "}")})

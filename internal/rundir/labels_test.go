@@ -62,3 +62,16 @@ func TestALabelsNameCanSayThatItIsSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestBundledFlagsAndCookiesAreTakenOutOfALabel(t *testing.T) {
+	for label, want := range map[string]string{
+		`curl -sH "X-Gateway: hunter2" h`: `curl -sH "X-Gateway: REDACTED" h`,
+		`curl -b 'a=b; sid=hunter2' h`:    `curl -b 'REDACTED' h`,
+		`curl -sb sid=hunter2 h`:          `curl -sb REDACTED h`,
+		`llama-server -b 2048 -ub 512`:    `llama-server -b 2048 -ub 512`,
+	} {
+		if got := Scrub(label); got != want {
+			t.Errorf("%s became %s, want %s", label, got, want)
+		}
+	}
+}

@@ -23,10 +23,12 @@ const (
 var secretForms = []*regexp.Regexp{
 	regexp.MustCompile(`(://[^\s?]*\?)\S+`),
 	// A header's value runs to its closing quote, whatever the header is called.
-	regexp.MustCompile(`((?:^|\W)(?:-H|--(?:proxy-)?headers?)` + toValue + `?\\?"[\w-]+\s*[:=]\s*)(?:\\[^"]|[^"\\\n])+`),
-	regexp.MustCompile(`((?:^|\W)(?:-H|--(?:proxy-)?headers?)` + toValue + `?'[\w-]+\s*[:=]\s*)[^'\n]+`),
-	regexp.MustCompile(`((?:^|\W)(?:-H|--(?:proxy-)?headers?)` + toValue + `?[\w-]+[:=] ?)[^\s/]\S*`),
+	regexp.MustCompile(`((?:^|\W)(?:-[a-zA-Z]{0,4}H|--(?:proxy-)?headers?)` + toValue + `?\\?"[\w-]+\s*[:=]\s*)(?:\\[^"]|[^"\\\n])+`),
+	regexp.MustCompile(`((?:^|\W)(?:-[a-zA-Z]{0,4}H|--(?:proxy-)?headers?)` + toValue + `?'[\w-]+\s*[:=]\s*)[^'\n]+`),
+	regexp.MustCompile(`((?:^|\W)(?:-[a-zA-Z]{0,4}H|--(?:proxy-)?headers?)` + toValue + `?[\w-]+[:=] ?)[^\s/]\S*`),
 	regexp.MustCompile(`(?i)((?:authorization|cookie)\\?["']?\s*[=:]\s*\\?["']?)[^"'\n]+`),
+	regexp.MustCompile(`(\s-[a-zA-Z]{0,4}b\s+\\?["'][\w.-]+=)[^"'\n]+`), // curl's cookies
+	regexp.MustCompile(`(\s-[a-zA-Z]{0,4}b\s+[\w.-]+=)\S+`),
 	regexp.MustCompile(`(?i)(\bbearer\s+)` + word),
 	// Keys that announce themselves.
 	regexp.MustCompile(`()\b(?:hf_[A-Za-z0-9]{20,}|(?:sk|nvapi)-[\w-]{16,}|gh[pousr]_\w{20,})`),

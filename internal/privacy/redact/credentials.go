@@ -49,11 +49,18 @@ func ownRules() []*secretRule {
 		},
 		{
 			id: "cookie", keywords: []string{"cookie"}, anchored: true, labelled: true,
-			pattern: `(?i:cookies?)(?:["']\]?[ \t]*[:=,]|[ \t]*[:=]|[ \t])[ \t]*\[?["']?((?:[\w.-]+=[^\s;"'\\]*; ?)*[\w.-]+=[^\s;"'\\]+)`,
+			pattern: `(?i:cookies?)(?:["']\]?[ \t]*[:=,]|[ \t]*[:=]|[ \t])[ \t]*\[?["']?` + cookies,
+			accept:  func(_, s string) bool { return holdsCookie(s) },
+		},
+		{
+			id: "curl-cookie", keywords: []string{"curl"}, anchored: true, labelled: true,
+			pattern: `curl` + arguments + `-[a-zA-Z]{0,4}b +["']?` + cookies,
 			accept:  func(_, s string) bool { return holdsCookie(s) },
 		},
 	}
 }
+
+const cookies = `((?:[\w.-]+=[^\s;"'\\]*; ?)*[\w.-]+=[^\s;"'\\]+)`
 
 // looksRandom tells a token from a word or a variable's name.
 func looksRandom(s string) bool {

@@ -54,6 +54,9 @@ func (l *labelledValues) slots(n name) [4]slot {
 	if field, sign := namingField(text, n); sign != 0 {
 		paired = pairedSlot(text, field, n.end, sign)
 	}
+	if paired.bond == unrelated {
+		paired = inputSlot(text, n.end)
+	}
 	if n.meaning == meansPassword || n.meaning == meansSecret {
 		skimmed = skimmedSlot(text, n)
 	}

@@ -22,6 +22,7 @@ var labelledForms = []string{
 	"user,NAME,role\n\"Doe, J\",VALUE,admin\n", "user\tNAME\nci\tVALUE", "NAME:\n```text\nVALUE\n```", "NAME: >-\n  VALUE\nuser: ci", "NAME:\n  VALUE",
 	`{"name": "NAME", "value": "VALUE"}`, `[{"value":"VALUE","name":"NAME"},{"value":"other","name":"x"}]`, `{'Key': 'NAME', 'Type': 'text', 'Value': 'VALUE'}`,
 	"- name: NAME\n  value: VALUE\n- name: x", "- value: \"VALUE\"\n  name: NAME", "ParameterKey=NAME,ParameterValue=VALUE", `{"NAME": {"value": "VALUE"}}`,
+	`<label for="p">NAME</label><input id="p" value="VALUE">`, `NAME: <input type="text" value="VALUE">`, `NAME\=VALUE`, `\*\*NAME\*\*: VALUE`,
 	`config["NAME"] = "VALUE"`, "NAME (staging): VALUE", "[NAME]: VALUE", "NAME: “VALUE”", "NAME：「VALUE」",
 	"\x1b[1;32mNAME\x1b[0m: \x1b[31mVALUE\x1b[m\x1b[K", `\033[1mNAME:\033[0m VALUE`, "我的NAME：VALUE，请保密",
 }
@@ -202,5 +203,15 @@ func TestAStandInAfterAnEncodedSpaceGetsANewKey(t *testing.T) {
 	other, _ := New([32]byte{2}, nil)
 	if !strings.HasPrefix(redacted, "card%209999-") || other.Rekey(redacted) == redacted {
 		t.Errorf("%q became %q", redacted, other.Rekey(redacted))
+	}
+}
+
+func TestMarkdownsEscapesAndCurlsCookiesHideNothing(t *testing.T) {
+	r := newRedactor(t, "")
+	for text, secret := range map[string]string{
+		`DB\_PASS\=Xk7pQ2vLm9Zr`: "Xk7pQ2vLm9Zr", `Password: Xk7p\_Q2vLm9Zr`: "Q2vLm9Zr", `call \(415\) 555\-2671 today`: "2671",
+		`curl -sb "theme=dark; sid=Xk7pQ2vLm9Zr" example.com`: "Xk7pQ2vLm9Zr",
+	} {
+		checkGone(t, r, text, secret)
 	}
 }

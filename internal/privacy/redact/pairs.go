@@ -94,3 +94,18 @@ func nestedSlot(text string, end int) slot {
 	}
 	return valueFieldIn(text, end, end+len(nestedValue.FindString(near)))
 }
+
+var labelledInput = regexp.MustCompile(`\A[ \t:*]*(?:</\w+>[\s:]*|<(?:br|td|dd|div|span|p)\b[^<>]*>\s*){0,4}<input\b`)
+
+// inputSlot finds the value of a form's field that follows its label.
+func inputSlot(text string, end int) slot {
+	near := text[end:min(len(text), end+recordReach)]
+	if !strings.Contains(near, "<input") {
+		return slot{}
+	}
+	between := labelledInput.FindString(near)
+	if between == "" {
+		return slot{}
+	}
+	return slotOfTag(text, end+len(between)-len("<input"))
+}

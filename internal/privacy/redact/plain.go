@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// A reading is a part of a text as a person sees it: with URL encoding and HTML
-// entities undone, without colour codes and invisible characters, and with ASCII
+// A reading is a part of a text as a person sees it: with URL encoding, HTML entities
+// and Markdown's escapes undone, without colour codes and invisible characters, and with ASCII
 // for every other form of a digit, letter, space or mark.
 //
 // The rules see it besides the text and not in its place, since %20 or &lt; may
@@ -82,7 +82,7 @@ func respell(source string) view {
 	var out []byte
 	var marks []mark
 	done := 0
-	starts, wide := escapeFinder{text: source, starts: "%&[\x1b"}, nextWide(source, 0)
+	starts, wide := escapeFinder{text: source, starts: "%&[\x1b\\"}, nextWide(source, 0)
 	for i := 0; ; {
 		if wide < i {
 			wide = nextWide(source, i)
@@ -122,10 +122,17 @@ func nextWide(text string, i int) int {
 	return i
 }
 
+var markdownEscapes = setOf("_*-=()+.#!~@")
+
 // respelling returns how the start of s reads and its length, which is zero if
 // it stands for itself.
 func respelling(s string) (string, int) {
 	switch s[0] {
+	case '\\':
+		if markdownEscapes.at(s, 1) {
+			return s[1:2], 2
+		}
+		return "", 0
 	case '%':
 		return percentEncoded(s)
 	case '&':

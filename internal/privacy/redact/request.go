@@ -16,6 +16,7 @@ import (
 var (
 	errMedia      = errors.New("an image, sound or file cannot be redacted")
 	errTokens     = errors.New("a prompt of token ids cannot be redacted")
+	errOpaque     = errors.New("token ids or headers inside a field cannot be redacted")
 	errBrokenJSON = errors.New("a replacement broke the JSON around it")
 )
 
@@ -84,10 +85,18 @@ func (w *rewriter) message(m *api.Message) {
 
 var inlineMedia = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|")data:[^\s",]*;base64,`) })
 
+// opaque finds a long list of numbers, and an object of headers, which is no schema.
+var opaque = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\[(?:\d+,){16}|(?i:headers)":\{"(?:[^"]*-[^"]*|(?i:authorization|cookie|\w*key|\w*token))":"`)
+})
+
 // field is text for a field of the client's design, in which no part is marked as media.
 func (w *rewriter) field(before string) string {
 	if strings.Contains(before, ";base64,") && inlineMedia().MatchString(before) {
 		w.err = errMedia
+	}
+	if opaque().MatchString(before) {
+		w.err = errOpaque
 	}
 	return w.text(before)
 }

@@ -59,18 +59,18 @@ func decode(source string) view {
 	return view{string(append(out, source[done:]...)), marks}
 }
 
-// An escapeFinder remembers where each of four bytes comes next, so that it
+// An escapeFinder remembers where each of a few bytes comes next, so that it
 // searches the text only once for each.
 type escapeFinder struct {
 	text, starts string
-	after        [4]int // that place plus one; zero before the first search
+	after        [5]int // that place plus one; zero before the first search
 }
 
 // next returns the first place at or after from where an escape may start, or
 // the text's length.
 func (f *escapeFinder) next(from int) int {
 	first := len(f.text)
-	for k := range f.after {
+	for k := range len(f.starts) {
 		if f.after[k] <= from {
 			f.after[k] = len(f.text) + 1
 			if i := strings.IndexByte(f.text[from:], f.starts[k]); i >= 0 {
