@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/capacity"
 )
@@ -45,4 +46,23 @@ func TestAnOutageIsNotTakenForTheServersCapacity(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFreezeIsNotTakenForTheServersCapacity(t *testing.T) {
+	onFakeClock(t, "once", func(t *testing.T) {
+		var thaw atomic.Int64
+		freeze := failing(0, func(n int64) bool {
+			if n == 5 {
+				thaw.Store(time.Now().Add(5 * time.Second).UnixNano())
+			}
+			time.Sleep(time.Until(time.Unix(0, thaw.Load())))
+			return false
+		})
+		o := search(t, 20, freeze, "ttft.p95<1s")
+		o.Steps = []float64{1}
+		r := find(t, o)
+		if s := r.Steps[0]; s.Outcome != capacity.Passed || s.Repeated != 1 || !strings.Contains(strings.Join(r.Warnings, ""), "was silent for") {
+			t.Errorf("got %+v, and %q", s, r.Warnings)
+		}
+	})
 }

@@ -175,7 +175,6 @@ func TestStreamReadsTheSameHoweverItIsCut(t *testing.T) {
 		Outcome: "ok", FinishReason: "stop", Usage: Usage{Prompt: new(100), Output: new(4)},
 		Choices:  []Message{{Role: RoleAssistant, Parts: []Part{{Text: Text{Value: "a b é 你"}}}}},
 		Streamed: true, Events: 2, FirstOutput: ms, LastOutput: ms, Gaps: []time.Duration{0}, Answered: true, FirstAnswer: ms,
-		Pace: Pace{Tokens: 2},
 	}
 	for _, pieces := range cuts(stream) {
 		m := streamMeter()

@@ -11,7 +11,8 @@ const (
 	// together than engines decode.
 	heldWait  = 50 * time.Millisecond
 	heldShare = 10
-	heldGap   = 400 * time.Microsecond
+	heldGap   = time.Millisecond
+	realGap   = 5 * time.Millisecond
 
 	// FewTokens can arrive together by chance, or be markup that no event shows.
 	FewTokens = 8
@@ -110,7 +111,9 @@ func (f *flow) add(event bulk, at time.Duration) {
 	if f.all.events == 0 {
 		f.first = at
 	}
-	held := f.first >= heldWait && at-f.first <= min(f.first/heldShare, heldGap*time.Duration(f.all.events))
+	// The opening ends for good at the first real gap, however many events it had.
+	opening := f.opening.events == f.all.events && at-f.last < realGap
+	held := opening && f.first >= heldWait && at-f.first < min(f.first/heldShare, heldGap*time.Duration(f.all.events))
 	f.last = at
 	if f.all.add(event); held || f.all.events == 1 {
 		f.opening, f.opened = f.all, at
@@ -177,7 +180,7 @@ func (m *Meter) pace() (p Pace) {
 	if opening.events == all.events {
 		return Pace{Lump: tokens >= FewTokens*len(shown)}
 	}
-	if counted == nil {
+	if counted == nil || p.Time == 0 { // a quick reply can come in one read
 		return Pace{}
 	}
 

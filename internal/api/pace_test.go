@@ -50,6 +50,8 @@ func TestPaceCountsOnlyTokensThatWereStreamedInTheTime(t *testing.T) {
 		"a word in place of thinking": {slices.Concat(every(10*ms, 0, 1, thinks), every(310*ms, 10*ms, 10, one)), thought, Pace{Tokens: 9, Time: 90 * ms}},
 
 		"held to the end":         {every(400*ms, instant, 40, one), forty, Pace{Lump: true}},
+		"held, and let go slowly": {every(2000*ms, 800*time.Microsecond, 40, one), forty, Pace{Lump: true}},
+		"at once, in one read":    {every(ms, 0, 40, one), forty, Pace{}},
 		"held, with no counts":    {every(400*ms, instant, 40, one), "", Pace{Lump: true}},
 		"joined in one event":     {every(400*ms, 0, 1, says(`"content":"a b c d e f g h i j k l"`)), `"completion_tokens":12`, Pace{Lump: true}},
 		"a few together":          {every(400*ms, instant, 3, one), `"completion_tokens":3`, Pace{}},

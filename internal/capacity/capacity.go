@@ -174,6 +174,8 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 	if cfg.Out, cfg.Staging, err = s.out.Step(name); err != nil {
 		return Step{}, err
 	}
+	heard := pulse{repeats: map[int][]tick{}}
+	cfg.OnRow = heard.add
 	record, err := s.finished(ctx, cfg)
 	if record == nil && err == nil {
 		cfg.Force = cfg.Force || s.Resume // over a step that was broken off
@@ -186,6 +188,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 		return Step{}, err
 	}
 	step := newStep(load, record)
+	step.silence = heard.longestSilence()
 	for _, v := range record.Objectives.Each {
 		if v.Covered == 0 && load > 0 && !step.StoppedEarly && step.Outcome != Unmeasured {
 			return Step{}, fmt.Errorf("the objective %s covers no request at %s; check its class or model, and that the requests are streamed",

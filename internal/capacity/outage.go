@@ -50,6 +50,8 @@ func (s *searcher) step(ctx context.Context, cfg replay.Config, load float64, n 
 			for class := range failures {
 				allowed = max(allowed, repeatsFor[class])
 			}
+		case step.stalled(s.result.Baseline):
+			allowed, met = 1, "the server was silent for "+step.silence.String()
 		}
 		if err == nil {
 			last, last.Repeated = step, repeats

@@ -48,7 +48,9 @@ func (r *Result) answer() string {
 	if r.Contract.Deployment.Simulated {
 		subject = "This simulated deployment"
 	}
-	if r.HighestPass == nil {
+	if r.HighestPass == nil && slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Outcome == Passed }) {
+		return subject + " failed at a lower load than it passed at, so there is no answer." + r.Fidelity.Caveat()
+	} else if r.HighestPass == nil {
 		return subject + " passed at no load that was tried." + r.Fidelity.Caveat()
 	}
 	load := Describe(r.By, *r.HighestPass)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/evaluate"
@@ -80,7 +81,8 @@ type Step struct {
 	TPOT result.Distribution `json:"tpot_ms"`
 	E2E  result.Distribution `json:"e2e_ms"` // likewise
 
-	record *result.Record
+	record  *result.Record
+	silence time.Duration // the longest, while requests were open
 }
 
 // Knee is the step with the most throughput for its latency. Beyond it, more

@@ -38,6 +38,12 @@ func (s *searcher) finished(ctx context.Context, cfg replay.Config) (*result.Rec
 	if names := differences(record, planned, cfg); len(names) > 0 {
 		return nil, fmt.Errorf("%w, and %s differs in %s", errOtherSearch, cfg.Out, strings.Join(names, ", "))
 	}
+	for row, err := range replay.ReadRows(ctx, cfg.Out) {
+		if err != nil {
+			return nil, err
+		}
+		cfg.OnRow(row)
+	}
 	s.log.Printf("already done, in %s", cfg.Out)
 	record.Contract.Output.Dir = cfg.Out // the folder may have been moved
 	return record, nil

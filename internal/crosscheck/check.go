@@ -22,7 +22,7 @@ const (
 	doubtNoHits    = "the recorded server had no hit at all: either it had no prefix cache, or something that the trace lacks made every prompt differ"
 	doubtScattered = "the recorded server missed each prefix a few times: either it was several replicas, or something that the trace lacks kept its clients apart"
 	doubtBlock     = "the recorded hits are too alike to tell a cache of large blocks from prompts that parted early"
-	doubtModel     = "the text was recorded for another model, which may count it differently"
+	doubtModel     = "the text was recorded for another model, or under an alias; another tokenizer would count it differently, and so do the stand-ins of a redacted trace"
 )
 
 // Check adds a request to the basis of its run's verdict.

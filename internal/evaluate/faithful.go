@@ -130,21 +130,30 @@ func (r review) checkHits() {
 	}
 	switch {
 	case sure > hitTolerance:
-		r.unfaithfulf("the cached share is %.1f points above what the recording had, and no eviction, routing or setting explains it: "+
-			"the real prompts differed in something that the replay lacks, so %s", 100*sure, easier)
+		r.unfaithfulf("the cached share is %.1f points above what the recording had, besides any difference that eviction, routing or a setting could explain: "+
+			"the real prompts differed in something that the replay lacks, so %s%s", 100*sure, easier, r.shares())
 	case sure < -hitTolerance:
-		r.unfaithfulf("the cached share is %.1f points below what the recording had, and no eviction, routing or setting explains it: "+
-			"the real prompts shared text that the replayed ones do not, so %s", -100*sure, harder)
+		r.unfaithfulf("the cached share is %.1f points below what the recording had, besides any difference that eviction, routing or a setting could explain: "+
+			"the real prompts shared text that the replayed ones do not, so %s%s", -100*sure, harder, r.shares())
 	case math.Abs(most) > hitTolerance && b.Doubt != "":
 		side, direction := "above", "easier"
 		if most < 0 {
 			side, direction = "below", "harder"
 		}
-		doubt := fmt.Sprintf("the cached share is %.1f points %s what the recording had, so the test may have been %s than the real traffic; %s",
-			100*math.Abs(most), side, direction, b.Doubt)
+		doubt := fmt.Sprintf("the cached share is %.1f points %s what the recording had, so the test may have been %s than the real traffic%s; %s",
+			100*math.Abs(most), side, direction, r.shares(), b.Doubt)
 		r.unknownf("%s", doubt)
 		r.warnf("%s", doubt)
 	}
+}
+
+// shares gives the whole difference in hits, of which a reason names the part that is unexplained.
+func (r review) shares() string {
+	c := r.Fidelity.Cache
+	if c.RecordedShare == nil || c.ObservedShare == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (in all, %s was cached when recorded and %s now)", words.Percent(c.RecordedShare), words.Percent(c.ObservedShare))
 }
 
 func (r review) checkPrompts(w work) {
