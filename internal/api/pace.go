@@ -111,9 +111,8 @@ func (f *flow) add(event bulk, at time.Duration) {
 	if f.all.events == 0 {
 		f.first = at
 	}
-	// The opening ends for good at the first real gap, however many events it had.
-	opening := f.opening.events == f.all.events && at-f.last < realGap
-	held := opening && f.first >= heldWait && at-f.first < min(f.first/heldShare, heldGap*time.Duration(f.all.events))
+	held := f.first >= heldWait && at-f.first < min(f.first/heldShare, heldGap*time.Duration(f.all.events))
+	held = held && at-f.last < realGap && f.opening.events == f.all.events // the opening ends for good at a real gap
 	f.last = at
 	if f.all.add(event); held || f.all.events == 1 {
 		f.opening, f.opened = f.all, at

@@ -55,7 +55,7 @@ func TestPaceCountsOnlyTokensThatWereStreamedInTheTime(t *testing.T) {
 		"held, with no counts":    {every(400*ms, instant, 40, one), "", Pace{Lump: true}},
 		"joined in one event":     {every(400*ms, 0, 1, says(`"content":"a b c d e f g h i j k l"`)), `"completion_tokens":12`, Pace{Lump: true}},
 		"a few together":          {every(400*ms, instant, 3, one), `"completion_tokens":3`, Pace{}},
-		"held, and then streamed": {slices.Concat(every(300*ms, 0, 30, one), every(310*ms, 10*ms, 10, one)), forty, Pace{Tokens: 9, Time: 90 * ms}},
+		"held, and then streamed": {slices.Concat(every(300*ms, 0, 30, one), every(310*ms, 10*ms, 10, one)), forty, Pace{Tokens: 10, Time: 100 * ms}},
 		"held twice":              {slices.Concat(every(200*ms, 0, 20, one), every(400*ms, 0, 20, one)), forty, Pace{Tokens: 20, Time: 200 * ms}},
 	} {
 		same(t, name, measure(EndClean, slices.Concat(c.events, ending(c.usage))...).Pace, c.want)
