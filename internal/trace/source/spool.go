@@ -2,8 +2,12 @@ package source
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"reflect"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api/jsonscan"
@@ -15,15 +19,25 @@ import (
 type spool struct {
 	scratch.File
 	record  []byte
+	smaller []byte
 	windows windows
 }
 
+// A record of this size is compressed: a long conversation's is mostly the same keys
+// over and over. Its first byte says whether it is.
+const worthCompressing = 2 << 10
+
 // write adds a record, and notes its place in an entry.
 func (s *spool) write(rec *format.Record, e entry) error {
-	s.record = pack(s.record[:0], reflect.ValueOf(rec).Elem())
+	s.record = pack(append(s.record[:0], 0), reflect.ValueOf(rec).Elem())
+	stored := s.record
+	if len(stored) >= worthCompressing {
+		s.smaller = slices.Grow(s.smaller[:0], s2.MaxEncodedLen(len(stored)))
+		stored = s2.Encode(s.smaller[:cap(s.smaller)], stored) // it begins with the length, which is not 0
+	}
 	e.SetUint(entryOffset, uint64(s.Size()))
-	e.Set(entrySize, len(s.record))
-	_, err := s.Write(s.record)
+	e.Set(entrySize, len(stored))
+	_, err := s.Write(stored)
 	return err
 }
 
@@ -34,8 +48,14 @@ func (s *spool) read(e entry) (*format.Record, error) {
 			return nil, err
 		}
 	}
+	if b[0] != 0 {
+		var err error
+		if b, err = s2.Decode(nil, b); err != nil {
+			return nil, fmt.Errorf("reading the working copy of the trace: %w", err)
+		}
+	}
 	rec := new(format.Record)
-	unpack(b, reflect.ValueOf(rec).Elem())
+	unpack(b[1:], reflect.ValueOf(rec).Elem())
 	return rec, nil
 }
 

@@ -53,7 +53,7 @@ func OpenWith(ctx context.Context, paths []string, stdin io.Reader, options Opti
 		_ = l.Close()
 		return nil, err
 	}
-	l.index, l.spool.record = l.intake.index(), nil
+	l.index, l.spool.record, l.spool.smaller = l.intake.index(), nil, nil
 	return l.Trace, nil
 }
 
