@@ -75,18 +75,31 @@ func (r *Request) parseMessage(v gjson.Result) Message {
 		case "tool_calls":
 			m.Calls = nil
 			for call := range jsonscan.Items(value) {
-				function := jsonscan.Member(call, "function")
-				m.Calls = append(m.Calls, Call{
-					ID:        str(jsonscan.Member(call, "id")),
-					Name:      str(jsonscan.Member(function, "name")),
-					Arguments: textOf(jsonscan.Member(function, "arguments")),
-				})
+				m.Calls = append(m.Calls, parseCall(call))
 			}
 		default:
 			r.omitMember(atMessage, name, value)
 		}
 	}
 	return m
+}
+
+func parseCall(v gjson.Result) (c Call) {
+	for name, value := range jsonscan.Named(v, "id", "function") {
+		if name == "id" {
+			c.ID = str(value)
+			continue
+		}
+		for name, member := range jsonscan.Members(value) {
+			switch name {
+			case "name":
+				c.Name = str(member)
+			case "arguments":
+				c.Arguments = textOf(member)
+			}
+		}
+	}
+	return c
 }
 
 func (r *Request) parseContent(v gjson.Result) []Part {

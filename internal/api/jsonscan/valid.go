@@ -1,6 +1,7 @@
 package jsonscan
 
 import (
+	"encoding/binary"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -129,12 +130,15 @@ func (c *checker) items(i int, closing byte, levels int) int {
 
 // key includes the colon.
 func (c *checker) key(i int) int {
-	if after(c.text, i, '"') < 0 {
-		return -1
-	}
-	i = c.value(i, 0)
+	i = after(c.text, i, '"')
 	if i < 0 {
 		return -1
+	}
+	if i = validString(c.text, i-1); i < 0 {
+		return -1
+	}
+	if c.outline != nil {
+		c.outline = append(c.outline, i, 0)
 	}
 	return after(c.text, i, ':')
 }
@@ -155,7 +159,27 @@ func inLiteral(c byte) bool {
 	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || c == '+' || c == '-' || c == '.' || c == 'E'
 }
 
+// shortString returns the index after a string of under 16 plain bytes, as most keys
+// are, and otherwise 0. Marking a whole block for it would take longer.
+func shortString(s string, start int) int {
+	const each, tops = 0x0101010101010101, 0x8080808080808080
+	for i := start + 1; i <= start+9 && i+8 <= len(s); i += 8 {
+		w := binary.LittleEndian.Uint64(Bytes(s[i : i+8]))
+		// A subtraction marks the first byte of each kind exactly, and only later ones wrongly.
+		if special := (((w ^ each*'"') - each) | ((w ^ each*'\\') - each) | (w - each*' ')) &^ w & tops; special != 0 {
+			if at := i + lowest(special)/8; s[at] == '"' {
+				return at + 1
+			}
+			return 0
+		}
+	}
+	return 0
+}
+
 func validString(s string, start int) int {
+	if end := shortString(s, start); end > 0 {
+		return end
+	}
 	var escaped, carry uint64
 	for i := start + 1; i < len(s); i += blockSize {
 		quotes, backslashes, controls, _ := marks(s[i:])
