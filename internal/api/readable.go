@@ -111,7 +111,10 @@ type textField struct {
 
 func newTextField(within, name string, v gjson.Result) (f textField, ok bool) {
 	f = textField{within: within, name: name, listed: v.IsArray()}
-	items := v.Array()
+	items := []gjson.Result{v}
+	if f.listed {
+		items = slices.Collect(jsonscan.Items(v))
+	}
 	if slices.ContainsFunc(items, gjson.Result.IsObject) {
 		f.texts, f.listed, f.document = []string{jsonscan.Compact(v.Raw)}, false, true
 		return f, true

@@ -86,7 +86,7 @@ func Elements(v gjson.Result) iter.Seq[gjson.Result] {
 
 // Length counts the values that Items yields.
 func Length(v gjson.Result) (n int) {
-	if ofNumbers(v.Raw) {
+	if numbersEnd(v.Raw) > 0 {
 		return 0
 	}
 	c := open(v, '[')
@@ -96,36 +96,48 @@ func Length(v gjson.Result) (n int) {
 	return n
 }
 
-// Items is Elements, but yields nothing of a list that begins with a number: that is
-// token ids, of which a prompt may have millions.
+// Items is Elements, but yields nothing of a list of numbers: that is token ids, of
+// which a prompt may have millions.
 func Items(v gjson.Result) iter.Seq[gjson.Result] {
-	if ofNumbers(v.Raw) {
+	if numbersEnd(v.Raw) > 0 {
 		v = gjson.Result{}
 	}
 	return Elements(v)
 }
 
-// ofNumbers reports whether a text begins with a list that begins with a number.
-func ofNumbers(s string) bool {
+// numbersEnd returns the length of the list of numbers that a text begins with, or 0.
+// A list that holds a string, a list or an object too is none.
+func numbersEnd(s string) int {
 	first := skipSpace(s, 1)
-	return first < len(s) && s[0] == '[' && (s[first] == '-' || '0' <= s[first] && s[first] <= '9')
+	if first >= len(s) || s[0] != '[' || s[first] != '-' && (s[first] < '0' || s[first] > '9') {
+		return 0
+	}
+	if n := strings.IndexAny(s[first:], `]"[{`); n >= 0 && s[first+n] == ']' {
+		return first + n + 1
+	}
+	return 0
 }
 
 // MoreItemsThan reports whether JSON has over limit elements and members at all its
-// levels, besides those that Items leaves out. It needs no valid JSON.
+// levels, besides token ids. Those are never within an inner object, such as a schema,
+// whose numbers are each worked on. It needs no valid JSON.
 func MoreItemsThan(s string, limit int) bool {
 	if len(s) <= limit || strings.Count(s, ",") < limit {
 		return false
 	}
-	for i, items := 0, 1; 0 <= i && i < len(s); {
-		switch {
-		case s[i] == '"':
+	for i, items, objects := 0, 1, 0; 0 <= i && i < len(s); {
+		switch c := s[i]; {
+		case c == '"':
 			i = stringEnd(s, i)
-		case s[i] == '[' && ofNumbers(s[i:]):
-			i, _ = nested(s, i)
-		case s[i] == ',' && items == limit:
+		case c == '[' && objects <= 1:
+			i += max(1, numbersEnd(s[i:]))
+		case c == '{':
+			i, objects = i+1, objects+1
+		case c == '}':
+			i, objects = i+1, objects-1
+		case c == ',' && items == limit:
 			return true
-		case s[i] == ',':
+		case c == ',':
 			i, items = i+1, items+1
 		default:
 			i++
