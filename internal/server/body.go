@@ -11,21 +11,20 @@ import (
 // withDroppedBody gives a request a body that is let go of once it has been written.
 // net/http would hold it until the reply has ended.
 func withDroppedBody(r *http.Request, call Call) *http.Request {
-	var reader atomic.Pointer[bytes.Reader]
-	open := func(body []byte) io.ReadCloser {
-		reader.Store(bytes.NewReader(body))
-		return io.NopCloser(reader.Load())
-	}
+	// Only the first try's is dropped: word that it was written may come during the second.
+	var first atomic.Pointer[bytes.Reader]
+	first.Store(bytes.NewReader(call.Body))
 	again, written := call.Again, call.Written
-	r.Body = open(call.Body)
+	r.Body = io.NopCloser(first.Load())
 	r.GetBody = func() (io.ReadCloser, error) {
+		first.Store(nil)
 		body, err := again()
-		return open(body), err
+		return io.NopCloser(bytes.NewReader(body)), err
 	}
 	return r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		WroteRequest: func(wrote httptrace.WroteRequestInfo) {
-			if wrote.Err == nil { // so the transport reads no more of it, and will not ask for another
-				reader.Load().Reset(nil)
+			if reader := first.Swap(nil); reader != nil && wrote.Err == nil { // so the transport reads no more of it
+				reader.Reset(nil)
 			}
 			written()
 		},
