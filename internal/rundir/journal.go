@@ -59,7 +59,7 @@ type Journal struct {
 
 	mu      sync.Mutex
 	unsaved bytes.Buffer
-	givenUp bool
+	givenUp error
 	hasRows bool
 
 	warned bool // the saver's own
@@ -104,7 +104,7 @@ func (s *Staged) endJournal(saved bool) (left bool) {
 	}
 	j.store.close(!keep)
 	s.journal = nil
-	return keep && j.unsaved.Len() == 0 && !j.givenUp
+	return keep && j.unsaved.Len() == 0 && j.givenUp == nil
 }
 
 // Open notes the start of the run.
@@ -119,11 +119,14 @@ func (j *Journal) add(line journalLine) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.givenUp {
+	if j.givenUp != nil {
 		return
 	}
 	j.hasRows = j.hasRows || line.Row != nil
-	j.givenUp = json.NewEncoder(&j.unsaved).Encode(line) != nil || j.unsaved.Len() > maxUnsaved
+	j.givenUp = json.NewEncoder(&j.unsaved).Encode(line)
+	if j.unsaved.Len() > maxUnsaved {
+		j.givenUp = fmt.Errorf("more than %d MiB are waiting to be written", maxUnsaved>>20)
+	}
 }
 
 func (j *Journal) keepSaving(ctx context.Context, interval time.Duration) {
@@ -141,8 +144,11 @@ func (j *Journal) keepSaving(ctx context.Context, interval time.Duration) {
 
 func (j *Journal) save(ctx context.Context) {
 	j.mu.Lock()
-	lines := bytes.Clone(j.unsaved.Bytes())
+	lines, givenUp := bytes.Clone(j.unsaved.Bytes()), j.givenUp
 	j.mu.Unlock()
+	if givenUp != nil {
+		j.warn(givenUp)
+	}
 	if len(lines) == 0 {
 		return
 	}
@@ -151,7 +157,13 @@ func (j *Journal) save(ctx context.Context) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.unsaved.Next(len(lines))
-	} else if ctx.Err() == nil && !j.warned {
+	} else if ctx.Err() == nil {
+		j.warn(err)
+	}
+}
+
+func (j *Journal) warn(err error) {
+	if !j.warned {
 		j.warned = true
 		j.log.Printf("warning: rows cannot be saved as they finish, and are lost if the run is killed: %v", err)
 	}

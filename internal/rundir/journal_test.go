@@ -3,6 +3,7 @@ package rundir
 import (
 	"io"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -135,4 +136,21 @@ func TestPublishingRemovesAPartWhoseUploadWasNotConfirmed(t *testing.T) {
 	journal.Put(1, rowtest.Completed(1))
 	waitUntil(t, func() bool { return len(store.Objects()) > parts })
 	publishRecord(t, out, store)
+}
+
+func TestAJournalThatIsGivenUpSaysSoOnce(t *testing.T) {
+	var log strings.Builder
+	out, err := Stage(t.Context(), storage.Join(t.TempDir(), "run"), false, &log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	journal := out.Journal(t.Context())
+	journal.stop()
+	journal.Put(0, rowtest.Completed(math.NaN()))
+	journal.save(t.Context())
+	journal.save(t.Context())
+	if n := strings.Count(log.String(), "are lost if the run is killed"); n != 1 {
+		t.Errorf("%d warnings in %q", n, log.String())
+	}
 }
