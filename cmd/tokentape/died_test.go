@@ -132,6 +132,7 @@ func TestAKilledReplayKeepsItsRows(t *testing.T) {
 	for range 2 { // the second time it is an ordinary run
 		out, log := d.run(3, "report run --json")
 		d.says(log, "died with 27 of 40 requests finished")
+		d.says(out, "the journal's last line, 29, is cut short")
 		d.says(gjson.Get(out, "[valid,partial,recovered,summary.completed,contract.load.repeats,objectives.met,fidelity.faithful]").Raw, "[false,true,true,27,2,true,null]")
 	}
 	rows := 0
@@ -166,6 +167,24 @@ func TestAHangupSavesTheRun(t *testing.T) {
 	d.end(oneByOne+" --grace 50ms", 6, syscall.SIGHUP, func() {})
 	out, _ := d.run(3, "report run --json")
 	d.says(gjson.Get(out, "[valid,summary.completed,summary.scheduled]").Raw, "[false,5,20]")
+}
+
+func TestOneSignalEndsADryRunWhateverItIsDoing(t *testing.T) {
+	d := newDoomed(t)
+	for _, line := range []string{"replay - --dry-run", "capacity - --dry-run --slo ttft.p95<1s"} {
+		cmd := d.command(line)
+		stdin := must(cmd.StdinPipe())
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		// More than a pipe holds, so the command is reading, and then waits for the rest.
+		must(stdin.Write(bytes.Repeat([]byte("\n"), 1<<20)))
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+		if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM {
+			t.Errorf("%s: %v", line, cmd.ProcessState)
+		}
+	}
 }
 
 func TestASearchGoesOnFromItsFinishedSteps(t *testing.T) {

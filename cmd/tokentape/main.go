@@ -84,7 +84,7 @@ func newApp() *cli.App {
 			command.Action = withHeadroom(command.Action)
 		}
 		if command.Name == "replay" || command.Name == "capacity" {
-			command.Action = untilHangup(command.Action)
+			command.Action = savingOnSignals(command.Action)
 		}
 	}
 	return app

@@ -16,10 +16,14 @@ func untilSignalled() context.Context {
 	return ctx
 }
 
-// untilHangup makes the loss of the terminal an interruption, except under nohup. A shell
-// repeats that signal, so a second one ends nothing.
-func untilHangup(action cli.ActionFunc) cli.ActionFunc {
+// savingOnSignals makes the loss of the terminal an interruption, except under nohup. A shell
+// repeats that signal, so a second one ends nothing. A dry run has nothing to save, and ends at once.
+func savingOnSignals(action cli.ActionFunc) cli.ActionFunc {
 	return func(c *cli.Context) error {
+		if c.Bool("dry-run") {
+			signal.Reset(os.Interrupt, syscall.SIGTERM)
+			return action(c)
+		}
 		if signal.Ignored(syscall.SIGHUP) {
 			return action(c)
 		}

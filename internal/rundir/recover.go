@@ -90,6 +90,9 @@ func readJournal(r io.Reader, rows *rowtable.Table) (opening *Opening, err error
 	} else if opening == nil {
 		return nil, errors.New("the run died before it had saved anything, or this is no journal")
 	}
+	if damaged > 0 {
+		opening.Warnings = append(opening.Warnings, fmt.Sprintf("the journal's last line, %d, is cut short or damaged and was left out", damaged))
+	}
 	order := make([]int, len(places))
 	for i := range order {
 		order[i] = i
