@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -163,6 +164,10 @@ func TestAKilledReplayCostsNoOtherRun(t *testing.T) {
 }
 
 func TestAHangupSavesTheRun(t *testing.T) {
+	// Under nohup the command would inherit that the signal is ignored, unless it is handled here.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	d := newDoomed(t)
 	d.end(oneByOne+" --grace 50ms", 6, syscall.SIGHUP, func() {})
 	out, _ := d.run(3, "report run --json")

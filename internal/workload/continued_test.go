@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -93,11 +94,11 @@ func TestAChainIsItsHistorySpelledOut(t *testing.T) {
 // tallied counts the records that are read.
 type tallied struct {
 	records
-	reads int
+	reads atomic.Int64
 }
 
 func (r *tallied) At(i int) (*format.Record, error) {
-	r.reads++
+	r.reads.Add(1)
 	return r.records.At(i)
 }
 
@@ -107,8 +108,8 @@ func TestAChainIsReadInProportionToItsLength(t *testing.T) {
 	for name, all := range map[string]records{"raw": named.in(trace.ModeRaw), "shape": named.in(trace.ModeShape), "abridged": named.inFiles(100)} {
 		counted := &tallied{records: all}
 		w := must(Load(t.Context(), counted))
-		if counted.reads > 2*turns || w.parts.Len() > 2*turns+3 {
-			t.Errorf("%s: %d reads and %d parts for %d turns", name, counted.reads, w.parts.Len(), turns)
+		if counted.reads.Load() > 2*turns || w.parts.Len() > 2*turns+3 {
+			t.Errorf("%s: %d reads and %d parts for %d turns", name, counted.reads.Load(), w.parts.Len(), turns)
 		}
 		for r := range w.All() {
 			if r.Parent != r.Index-1 || r.After != r.Index-1 {
