@@ -46,7 +46,8 @@ def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         on = metafunc.definition.get_closest_marker("on") or pytest.mark.on("llama", "vllm").mark
         more = on.kwargs.get("full", []) if metafunc.config.getoption("full") else []
-        metafunc.parametrize("engine", [*on.args, *more], indirect=True)
+        engines = [*on.args, *more] or [pytest.param("", marks=pytest.mark.skip("needs --full"))]
+        metafunc.parametrize("engine", engines, indirect=True)
 
 
 def server_of(item):
