@@ -75,9 +75,11 @@ def launch(name: str, kind: str, folder: Path, flags: Sequence[str] = ()) -> Ite
         return
     port = free_port()
     log = folder / f"{kind}-{port}.log"
+    # Several run at once, and each takes all its cache's memory. Only the plain one needs much.
+    env = os.environ | ({} if name == "vllm" else {"VLLM_CPU_KVCACHE_SPACE": "1"})
     with log.open("wb") as out:
         process = subprocess.Popen(
-            [HERE / "servers.sh", kind, str(port), *flags], stdout=out, stderr=out, start_new_session=True
+            [HERE / "servers.sh", kind, str(port), *flags], stdout=out, stderr=out, env=env, start_new_session=True
         )
     try:
         yield Engine(kind, f"http://127.0.0.1:{port}", process, log)
