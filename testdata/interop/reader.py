@@ -16,7 +16,7 @@ from pathlib import Path
 
 from engines import HERE, direct
 
-SESSIONS, TURNS = 12, 2
+SESSIONS, TURNS = int(os.environ.get("READER_SESSIONS", "12")), 2
 WORDS = (HERE.parents[1] / "internal/workload/filler/words.txt").read_text().split()
 # Left by a run that the machine was too busy for. Comparing or merging it fails too.
 LATE = Path(".late")

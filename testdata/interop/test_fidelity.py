@@ -88,7 +88,8 @@ def test_template_that_renders_tools(tokentape, engine, taubench, full, figure):
 
 
 def test_text_completions(tokentape, engine, figure):
-    shared, recorded = words(engine.long_prompt), []
+    # Hits that are all whole blocks would hide that llama.cpp matches to the token.
+    shared, recorded = words(engine.long_prompt + 5), []
     with tokentape.capture(engine.url) as capture, connect(capture.url) as client:
         for i in range(4):
             request = {"model": MODEL, "prompt": f"{shared} {words(20 + 7 * i)}", "max_tokens": 2 + i}

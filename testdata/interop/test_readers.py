@@ -97,7 +97,7 @@ def test_summary_follows_from_the_rows(tokentape, engine, figure):
         "itl_ms": [gap for row in rows for gap in row["gaps_ms"]],
         "lag_ms": [row["sent_ms"] - row["scheduled_ms"] for row in rows],
         "tpot_ms": [sum(row["gaps_ms"]) / (row["output_tokens"] - 1) for row in decoded],
-        "tok_s": [1000 * row["output_tokens"] / (row["e2e_ms"] - row["ttft_ms"]) for row in decoded],
+        "tok_s": [1000 * (row["output_tokens"] - 1) / sum(row["gaps_ms"]) for row in decoded],
     }
     for name, sample in samples.items():
         want = describe(sample)
