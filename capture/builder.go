@@ -23,6 +23,7 @@ type recordBuilder struct {
 	raw      bool // bodies are kept as they were sent
 	notices  *notices
 	models   *servedModels
+	classes  *classifier
 
 	sanitizer *sanitize.Sanitizer
 	series    *sanitize.Series // of the open segment
@@ -43,6 +44,9 @@ func newRecordBuilder(cfg Config) (*recordBuilder, error) {
 		return nil, err
 	}
 	b := &recordBuilder{sanitizer: sanitizer, series: sanitizer.NewSeries(), source: cfg.Source, rate: cfg.Sample}
+	if b.classes, err = newClassifier(cfg); err != nil {
+		return nil, err
+	}
 	b.raw = cfg.Mode == trace.ModeRaw
 	b.sanitize = func(r *format.Record) *format.Record { return b.series.Record(r) }
 	if b.source == "" {
@@ -82,7 +86,7 @@ func (b *recordBuilder) request(o *observation, behind bool) *format.Record {
 
 	r := b.blank(trace.KindRequest, o.arrival)
 	r.API, r.Path = o.route()
-	r.Class = o.class
+	r.Class, r.Replica = b.classes.classOf(o, body, b.notices), b.classes.replicaOf(o, b.notices)
 	var renamed string
 	r.Model, renamed = b.models.attribute(body, result.Model, o.credentials)
 	if renamed != "" && !b.raw {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/privacy/class"
 	"github.com/tokentape/tokentape/internal/storage/bucket"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
@@ -76,6 +77,15 @@ type Config struct {
 	SessionHeader string // holds a conversation's id; tried before the well-known ones
 	ClassHeader   string // holds a traffic class, which is stored readable
 
+	// ClassFrom classes the requests that lack that header: "api-key" and "user" by a keyed
+	// pseudonym of the key or of the body's user, and "user-agent" by the client's name, if
+	// that is a well-known one. A recording has at most 1,000 classes; further ones are "other".
+	ClassFrom string
+	// ClassNames is a file that gives such pseudonyms readable names; optional.
+	ClassNames string
+	// ReplicaHeader is the reply header in which a router names its replica. A pseudonym is stored.
+	ReplicaHeader string
+
 	// FirstByteTimeout bounds the wait for a reply's body to begin, and IdleTimeout
 	// each wait after that. Zero is no limit.
 	FirstByteTimeout, IdleTimeout time.Duration
@@ -92,7 +102,8 @@ type Proxy struct {
 	pool     *http.Transport
 	relay    *goproxy.ProxyHttpServer
 
-	sessionHeader, classHeader string
+	sessionHeader, classHeader, replicaHeader string
+	classesAgents                             bool
 
 	started time.Time
 	asking  atomic.Bool // for token counts that the client did not ask for
@@ -146,6 +157,8 @@ func New(cfg Config) (*Proxy, error) {
 		sampler:       sampler,
 		sessionHeader: cfg.SessionHeader,
 		classHeader:   cfg.ClassHeader,
+		replicaHeader: cfg.ReplicaHeader,
+		classesAgents: cfg.ClassFrom == class.FromAgent,
 		started:       time.Now(),
 		notices:       newNotices(cmp.Or(cfg.Logger, slog.Default())),
 	}
@@ -186,7 +199,7 @@ func (cfg *Config) check() error {
 	case cfg.RotateSize < 0, cfg.RotateEvery < 0, cfg.MaxDisk < 0:
 		return errors.New("a limit on files cannot be negative")
 	}
-	return cmp.Or(checkHeaderName("session", cfg.SessionHeader), checkHeaderName("class", cfg.ClassHeader))
+	return cmp.Or(checkHeaderName("session", cfg.SessionHeader), cfg.checkClasses())
 }
 
 // newRelay returns a goproxy that leaves each round trip to its exchange.
@@ -243,7 +256,7 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 	o := &observation{
 		api: dialect, name: name, path: path,
 		arrival:      p.stamp(arrived),
-		class:        classOf(r.Header, p.classHeader),
+		class:        headerClass(r.Header, p.classHeader),
 		credentials:  credentialsOf(r.Header),
 		bodyState:    trace.BodyAbsent,
 		bodyEncoding: contentEncoding(r.Header),
@@ -251,6 +264,9 @@ func (p *Proxy) observe(r *http.Request, arrived time.Time) *observation {
 		replyShare:   share{budget: &p.held},
 	}
 	o.session, o.parentSession = api.HeaderSession(r.Header, p.sessionHeader)
+	if p.classesAgents {
+		o.agent = shortValue(r.Header, "User-Agent")
+	}
 	o.steering = o.api.SteeringOf(r.Header)
 	if o.skip = p.recording.admit(); o.skip == "" {
 		o.admission = &admission{arrival: o.arrival}

@@ -94,6 +94,9 @@ func (x *exchange) Hijack() (conn net.Conn, rw *bufio.ReadWriter, err error) {
 // RoundTrip never fails, since goproxy would send the error's text to the client.
 func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	resp, asked, err := x.send(r)
+	if name := x.proxy.replicaHeader; name != "" && err == nil && x.seen != nil {
+		x.seen.replica = shortValue(resp.Header, name)
+	}
 	switch {
 	case err != nil:
 		resp = x.failure(r, err)

@@ -10,7 +10,6 @@ import (
 
 var (
 	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-	className  = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,32}$`)
 	credential = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|passw|credential|signature|jwt|bearer`)
 )
 
@@ -27,18 +26,6 @@ func checkHeaderName(purpose, name string) error {
 		return fmt.Errorf("%s may hold a credential, so it cannot be the %s header; choose another", name, purpose)
 	}
 	return nil
-}
-
-func classOf(h http.Header, name string) string {
-	values := h.Values(name)
-	switch {
-	case len(values) == 0:
-		return ""
-	case className.MatchString(values[0]):
-		return values[0]
-	default:
-		return "other"
-	}
 }
 
 var hopByHop = []string{

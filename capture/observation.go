@@ -32,6 +32,7 @@ type observation struct {
 
 	session, parentSession, class string
 	credentials                   credentials // never stored
+	agent, replica                string      // nor are these
 	steering                      api.Steering
 
 	body         []byte

@@ -53,6 +53,7 @@ var fields = []field{
 	{name: "previous_response_id", unique: true, in: func(r *Record) any { return &r.PreviousResponseID }},
 	{name: "cache_salt", in: func(r *Record) any { return &r.CacheSalt }},
 	{name: "class", in: func(r *Record) any { return &r.Class }},
+	{name: "replica", added: true, in: func(r *Record) any { return &r.Replica }},
 	{name: "status", in: func(r *Record) any { return &r.Status }},
 	{name: "outcome", in: func(r *Record) any { return &r.Outcome }},
 	{name: "finish_reason", in: func(r *Record) any { return &r.FinishReason }},

@@ -41,8 +41,9 @@ type Record struct {
 	ResponseID         string
 	PreviousResponseID string
 	CacheSalt          string
+	Replica            string // that served it, as a router's header named it
 
-	Class string // a traffic class, from a header that the operator names
+	Class string // who sent it, if the operator asked for that
 
 	Body      json.RawMessage
 	Reply     json.RawMessage

@@ -26,7 +26,7 @@ var layers = []string{
 	"rundir replayflag timed/markers crosscheck",
 	"report compare trace/export",
 	"replay",
-	"capacity",
+	"capacity explain",
 	"cli tools sim",
 	"cmd",
 }

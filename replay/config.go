@@ -38,13 +38,14 @@ type Config struct {
 
 	// Which requests to send.
 	Filter
-	Sample   float64       // the share of whole sessions to keep; all if zero
-	Replicas string        // "6:1" if recorded on six replicas and replayed on one
-	Users    float64       // 2 sends twice the sessions at the recorded pace
-	Limit    int           // take the first so many, before Users copies them; with Loop, so many in all
-	Duration time.Duration // stop sending after this long
-	Loop     bool          // repeat, with a fresh salt each pass, up to Duration or Limit
-	Seed     uint64        // fixes samples, shifts and generated arrivals
+	Sample     float64       // the share of whole sessions to keep; all if zero
+	Replicas   string        // "6:1" if recorded on six replicas and replayed on one
+	Users      float64       // 2 sends twice the sessions at the recorded pace
+	ClassUsers []string      // factors of single classes, such as "agents=3x", which multiply with Users
+	Limit      int           // take the first so many, before Users copies them; with Loop, so many in all
+	Duration   time.Duration // stop sending after this long
+	Loop       bool          // repeat, with a fresh salt each pass, up to Duration or Limit
+	Seed       uint64        // fixes samples, shifts and generated arrivals
 
 	// When to send them.
 	Speed          float64       // 2 sends the same requests in half the time
@@ -122,6 +123,10 @@ type Filter struct {
 	From, To time.Duration // counted from the trace's first request; To is the end if zero
 	Peak     time.Duration // take the busiest window of this length
 	PeakBy   string        // what makes it busy: "tokens" (the default) or "requests"
+
+	// FromTime and ToTime take the place of From and To. Each is a date and time, such as
+	// "2026-03-31T14:05:00+02:00", or a time of day, such as "14:05". UTC is the default.
+	FromTime, ToTime string
 }
 
 // Values of the enumerated fields, beside those of the plan package.
@@ -139,7 +144,7 @@ const (
 // from a choice by the zero value.
 func (c Config) withDefaults() Config {
 	c.Question, _ = rundir.ParseQuestion(cmp.Or(c.Question, result.QuestionDemand))
-	c.Repeat = cmp.Or(c.Repeat, 1)
+	c.Repeat, c.ClassUsers = cmp.Or(c.Repeat, 1), c.classUsers().Settings()
 	c.Cache = cmp.Or(c.Cache, plan.CacheCold)
 	c.SessionMode = cmp.Or(c.SessionMode, plan.SessionsRecorded)
 	if c.SaveReplies != nil {
@@ -172,6 +177,14 @@ func (c *Config) recordedTimes() bool {
 // copies is how many times each session is sent.
 func (c *Config) copies() float64 { return cmp.Or(c.Users, 1) * c.replicaShare() }
 
+// mostCopies is the same for the class that is sent most often.
+func (c *Config) mostCopies() float64 { return c.copies() * c.classUsers().Most() }
+
+func (c *Config) classUsers() schedule.ClassUsers {
+	users, _ := schedule.ParseClassUsers(c.ClassUsers) // validated
+	return users
+}
+
 func (c *Config) replicaShare() float64 {
 	recorded, replayed, _ := schedule.ParseReplicas(c.Replicas)
 	return replayed / recorded
@@ -181,7 +194,7 @@ func (c *Config) scheduleOptions() schedule.Options {
 	return schedule.Options{
 		Selection: schedule.Selection{
 			Filter: schedule.Filter(c.Filter),
-			Sample: c.Sample, Users: c.copies(), Replicas: c.replicaShare(), MaxGap: c.MaxGap, Seed: c.Seed,
+			Sample: c.Sample, Users: c.copies(), ClassUsers: c.classUsers(), Replicas: c.replicaShare(), MaxGap: c.MaxGap, Seed: c.Seed,
 			RemoteMedia: c.RemoteMedia,
 		},
 		Arrivals: schedule.Arrivals{

@@ -24,7 +24,7 @@ func TestEveryFieldOfConfigHasARowOrIsNoSetting(t *testing.T) {
 	) // by line: the input; flags that need code of their own; the caller's business
 	var rows []string
 	for f := range replayflag.All {
-		rows = append(rows, f.Field)
+		rows = append(rows, strings.Fields(f.Field+" "+f.TimeField)...)
 	}
 	var fields []string
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Config]()) {

@@ -24,6 +24,7 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 	if err := cfg.validatePreparation(); err != nil {
 		return nil, err
 	}
+	given := cfg
 	shared, err := newSharedPlan(&cfg)
 	if err != nil {
 		return nil, err
@@ -43,6 +44,8 @@ func Prepare(ctx context.Context, cfg Config) (*Preview, error) {
 		return nil, err
 	}
 	defer selected.close()
+	given.From, given.To = selected.cfg.From, selected.cfg.To // real times are known only now
+	shared.Settings = replayflag.Encode(&given)
 
 	r := &run{selection: selected, target: &target{connection: conn}}
 	preview, err := r.prepare(ctx)
@@ -92,7 +95,7 @@ func newSharedPlan(cfg *Config) (*sharedPlan, error) {
 	}
 	return &sharedPlan{
 		V: planVersion, ID: rand.Text()[:12], StartAt: cfg.StartAt.UTC(), Shards: cfg.Shards,
-		Traces: locate(cfg.Traces), Settings: replayflag.Encode(cfg), Secrets: cfg.secrets(),
+		Traces: locate(cfg.Traces), Secrets: cfg.secrets(),
 	}, nil
 }
 

@@ -22,7 +22,7 @@ func (c *Config) checkReplies() error {
 	}
 	for _, s := range []setting{
 		{"--output-length recorded", c.OutputLength == asRecorded}, {"--history auto", c.History == historyAuto},
-		{"--users above 1x", c.copies() > 1}, {"--too-long clip", c.TooLong == tooLongClip},
+		{"--users above 1x", c.mostCopies() > 1}, {"--too-long clip", c.TooLong == tooLongClip},
 	} {
 		if s.on {
 			return configErrorf("--save-replies and %s cannot be combined: replies are comparable only if prompts are unchanged and lengths natural", s.name)

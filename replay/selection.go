@@ -62,6 +62,14 @@ func (s *selection) choose(ctx context.Context, loaded *Workload) (err error) {
 		c.Concurrency, c.Speed, c.Pacing = 1, 0, ""
 		s.untimed = true
 	}
+	filter, err := schedule.Resolve(schedule.Filter(c.Filter), s.workload)
+	if err != nil {
+		return configError(err.Error())
+	}
+	c.Filter = Filter(filter)
+	if err := s.checkClassUsers(); err != nil {
+		return err
+	}
 	options := c.scheduleOptions()
 	options.Pauses = s.workload.Pauses
 	s.schedule, err = schedule.New(s.workload, options)
@@ -71,19 +79,24 @@ func (s *selection) choose(ctx context.Context, loaded *Workload) (err error) {
 		return configError(err.Error())
 	}
 
+	if err := s.checkScopes(""); err != nil {
+		return err
+	}
+
 	s.warn(loaded.trace.Warnings()...)
 	s.warn(s.workload.Warnings()...)
 	if n := len(s.workload.Sources); n > 1 && c.Replicas == "" && len(c.OnlySources) == 0 {
 		s.warnf("the trace holds the traffic of %d proxies, and all of it is sent; only if each fronted a replica of its own is --replicas %d:1 one replica's share", n, n)
 	}
 	s.checkSample()
+	s.warnOfAbsentClasses()
 	switch c.SessionMode {
 	case plan.SessionsUnique:
 		s.warnf("--session-mode unique is the worst case: sessions do not even share a system prompt")
 	case plan.SessionsShared:
 		s.warnf("--session-mode shared is the flattering case: copies are exact duplicates and hit each other's cache")
 	}
-	return s.checkScopes("")
+	return nil
 }
 
 // sampleTolerance is how far a sample's tokens may be from its share without a warning.

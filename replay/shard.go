@@ -65,6 +65,9 @@ func (c *Config) join(ctx context.Context) (*sharedPlan, error) {
 
 // takeSettings fills in a plan's settings. One that is given again must agree.
 func (c *Config) takeSettings(stored map[string]json.RawMessage) error {
+	if c.FromTime != "" || c.ToTime != "" {
+		return configErrorf("the plan has its window already; leave out --from and --to")
+	}
 	var planned Config
 	if err := replayflag.Decode(stored, &planned); err != nil {
 		return fmt.Errorf("%s is damaged, or from a later release: %w", c.Plan, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -266,6 +267,13 @@ func (s *site) replayUntil(ctx context.Context, cfg Config) outcome {
 	defer rows.Close()
 	sum := record.Summary
 	equal(s.t, "results", sum.Completed+sum.Failed+sum.Cancelled+sum.Skipped, sum.Scheduled)
+	for _, groups := range []*map[string]result.Group{&sum.ByClass, &sum.BySource} {
+		*groups = maps.Clone(*groups)
+		for name, g := range *groups {
+			g.Objectives = nil // the rows do not hold them
+			(*groups)[name] = g
+		}
+	}
 	equal(s.t, "summary of the saved rows", evaluate.Summarize(rows), sum)
 	o := outcome{Result: record}
 	for _, row := range rows.All() {

@@ -134,6 +134,9 @@ func (c *Config) checkValues() error {
 	if err := schedule.Check(schedule.Filter(c.Filter)); err != nil {
 		return configError(err.Error())
 	}
+	if _, err := schedule.ParseClassUsers(c.ClassUsers); err != nil {
+		return configError(err.Error())
+	}
 	if err := replayflag.Check(c); err != nil {
 		return configError(err.Error())
 	}
@@ -243,7 +246,7 @@ func (c *Config) checkCompanions() error {
 		{{"--ramp-up-end-rps", c.RampUpEndRPS > 0}, ramp},
 		{{"--fail-fast", c.FailFast}, {"--slo", len(c.SLO) > 0}},
 		{{"--loop", c.Loop}, {"--duration or --limit", c.Duration > 0 || c.Limit > 0}},
-		{{"--session-mode shared", c.SessionMode == plan.SessionsShared}, {"copies to share: --users above 1x", c.copies() > 1}},
+		{{"--session-mode shared", c.SessionMode == plan.SessionsShared}, {"copies to share: --users above 1x", c.mostCopies() > 1}},
 	} {
 		if pair[0].on && !pair[1].on {
 			return configErrorf("%s needs %s", pair[0].name, pair[1].name)

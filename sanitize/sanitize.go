@@ -79,6 +79,7 @@ func (s *Sanitizer) record(in *format.Record, memory *shape.Memory) *format.Reco
 	out.ParentSession = s.pseudonym(in, "session", out.ParentSession)
 	out.ResponseID = s.pseudonym(in, "response", out.ResponseID)
 	out.PreviousResponseID = s.pseudonym(in, "response", out.PreviousResponseID)
+	out.Replica = s.pseudonym(in, "replica", out.Replica)
 	return &out
 }
 

@@ -37,7 +37,7 @@ func capacitySections(o *capacity.Options) []section {
 		}
 	}
 	return append([]section{{"0. Search", []option{
-		{name: "by", set: toText(&o.By), fallback: capacity.ByUsers, usage: "`WHAT` to vary: users, speed, rate or concurrency"},
+		{name: "by", set: toText(&o.By), fallback: capacity.ByUsers, usage: "`WHAT` to vary: users, speed, rate or concurrency; or class:NAME for the users of one class"},
 		{name: "steps", set: toSteps, usage: "run this `LIST` of loads, such as 1,2,4, instead of searching"},
 		{name: "start", set: toFactor(&o.Start, "2x"), fallback: "1, or the recorded rate", usage: "the first `LOAD` to try"},
 		{name: "max-steps", set: toCount(&o.MaxSteps, 1), fallback: "8", usage: "stop after `N` steps, even if the bracket is wider than 10%"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tokentape/tokentape/capture"
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/privacy/class"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/transport"
@@ -73,6 +74,9 @@ func captureSections(j *captureJob) []section {
 		{name: "model", repeatable: true, set: toList(&j.Models), usage: "`NAME` of a model to store readable although the upstream's /v1/models does not list it. Repeatable"},
 		{name: "session-header", set: toText(&j.SessionHeader), usage: "`HEADER` that holds a conversation's id, besides the well-known ones"},
 		{name: "class-header", set: toText(&j.ClassHeader), usage: "`HEADER` that holds a traffic class, which is stored readable"},
+		{name: "class-from", set: toChoice(&j.ClassFrom, class.FromKey, class.FromUser, class.FromAgent), fallback: "none", usage: "`WHAT` classes the requests without that header: api-key or user, stored as a pseudonym, or user-agent"},
+		{name: "class-names", set: toText(&j.ClassNames), usage: "`FILE` of lines such as 'key-0123456789ab search', which 'tokentape pseudonym' prints"},
+		{name: "replica-header", set: toText(&j.ReplicaHeader), usage: "reply `HEADER` in which a router names its replica, which is stored as a pseudonym"},
 		{name: "first-byte-timeout", set: toLimit(&j.FirstByteTimeout), fallback: "none", usage: "longest `TIME` to wait for a reply to begin, such as 10m"},
 		{name: "idle-timeout", set: toLimit(&j.IdleTimeout), fallback: "none", usage: "longest `TIME` of silence within a reply"},
 	})}}
@@ -90,6 +94,9 @@ func readCaptureJob(c *cli.Context) (*captureJob, error) {
 	}
 	if j.Rules != "" && j.Mode != trace.ModeRedact {
 		return nil, usageErrorf("--rules needs --mode redact")
+	}
+	if j.ClassNames != "" && j.ClassFrom != class.FromKey && j.ClassFrom != class.FromUser {
+		return nil, usageErrorf("--class-names needs --class-from api-key or --class-from user")
 	}
 	if j.Spool != "" && !storage.IsRemote(j.Out) {
 		return nil, usageErrorf("--spool needs an --out that begins with s3://")

@@ -31,7 +31,7 @@ func compareSections(o *compare.Options) []section {
 		return nil
 	}
 	return []section{{"", []option{
-		{name: "fail-on", repeatable: true, set: toGate, usage: "`GATE`, such as 'ttft.p95>10%', 'cold:ttft.p50>50ms' or 'errors>1%'; the metrics are " + compare.GateMetrics()},
+		{name: "fail-on", repeatable: true, set: toGate, usage: "`GATE`, such as 'ttft.p95>10%', 'cold:ttft.p50>50ms', 'class=chat:e2e.p95>10%' or 'errors>1%'; the metrics are " + compare.GateMetrics()},
 		{name: "expect-change", repeatable: true, set: toNames, usage: "`NAMES` of the differences under test, such as version,quantization"},
 		{name: "question", set: toQuestion, fallback: "NEW's", usage: "`KIND`; overhead leads with the time that NEW adds"},
 	}}}

@@ -86,8 +86,9 @@ func usageOf(flag cli.Flag) string {
 // flagChoices has the values of each flag that takes one of a few words.
 var flagChoices = map[string]string{
 	"api":              "chat completions",
-	"by":               "users speed rate concurrency",
+	"by":               "users speed rate concurrency class model api source",
 	"cache":            "cold warm hot keep",
+	"class-from":       "api-key user user-agent",
 	"compress":         "zstd none",
 	"date-order":       "dmy mdy",
 	"decimal-mark":     "point comma",
@@ -106,7 +107,7 @@ var flagChoices = map[string]string{
 	"too-long":         "skip clip",
 }
 
-var usageWord = regexp.MustCompile(`[\w-]+`)
+var usageWord = regexp.MustCompile(`[\w-]+(:NAME)?`)
 
 // choicesOf keeps the choices that the flag's help names, since flags of one name differ between commands.
 func choicesOf(flag cli.Flag) []string {

@@ -29,13 +29,13 @@ func convertSections(c *conversion) []section {
 	to := slices.IndexFunc(options, func(o option) bool { return o.name == "to" })
 	options[to] = option{
 		name: "to", repeatable: true,
-		usage: "`FORMAT` (jsonl, zstd or parquet, if the extension does not tell; mooncake, vllm-custom or openai-batch for other tools); or the time after the first request at which to end",
+		usage: "`FORMAT` (jsonl, zstd or parquet, if the extension does not tell; mooncake, vllm-custom or openai-batch for other tools); or the time at which to end, written as for --from",
 		set: func(s string) error {
 			switch isTime := s != "" && s[0] >= '0' && s[0] <= '9'; {
-			case isTime && c.To != 0, !isTime && c.format != "":
+			case isTime && (c.To != 0 || c.ToTime != ""), !isTime && c.format != "":
 				return errors.New("it is given twice; keep at most one format and one time")
 			case isTime:
-				return toDuration(&c.To)(s)
+				return toMoment(&c.ToTime, toDuration(&c.To))(s)
 			default:
 				return toChoice(&c.format, "jsonl", "zstd", "parquet", export.Mooncake, export.VLLMCustom, export.OpenAIBatch)(s)
 			}

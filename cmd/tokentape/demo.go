@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tokentape/tokentape/capture"
 	"github.com/tokentape/tokentape/internal/cli/demo"
+	"github.com/tokentape/tokentape/internal/explain"
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/rundir"
@@ -67,30 +69,21 @@ func runDemo(c *cli.Context) error {
 		defer os.RemoveAll(traces)
 	}
 	stagedTrace := filepath.Join(traces, demoTrace)
-	step := func(format string, args ...any) { fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...) }
 
 	simulator := sim.New(sim.Config{})
 	defer simulator.Close()
 	return whileServing(c.Context, simulator, func(simulatorURL string) error {
-		step("Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
+		demoStep(c, "Capturing %d conversations of %d turns on their way to a simulated vLLM", demo.Users, demo.Turns)
 		if err := captureDemo(c.Context, simulatorURL, traces); err != nil {
 			return err
 		}
 
-		step("tokentape inspect %s (simulated traffic; the trace holds no text)", shellQuote(tracePath))
-		records, loaded, err := openWorkload(c, []string{stagedTrace})
-		if err != nil {
+		if err := describeDemo(c, stagedTrace, shellQuote(tracePath)); err != nil {
 			return err
-		}
-		defer records.Close()
-		if !c.Bool("json") {
-			if err := report.Profile(c.App.Writer, inspect.Describe(loaded, records.Warnings())); err != nil {
-				return err
-			}
 		}
 
 		command := fmt.Sprintf("tokentape replay %s --target %s --speed 2x", shellQuote(tracePath), simulatorURL)
-		step("%s", command)
+		demoStep(c, "%s", command)
 		result, err := replay.Run(c.Context, replay.Config{
 			Traces: []string{stagedTrace}, Target: simulatorURL, Speed: 2, Warmup: defaultWarmup,
 			Out: dir, Staging: staging, Command: command, Log: c.App.ErrWriter,
@@ -103,6 +96,33 @@ func runDemo(c *cli.Context) error {
 		}
 		return showRun(c, result, err)
 	})
+}
+
+func demoStep(c *cli.Context, format string, args ...any) {
+	fmt.Fprintf(c.App.ErrWriter, "\n== "+format+"\n", args...)
+}
+
+// describeDemo shows what inspect and explain make of the trace, which will have another name.
+func describeDemo(c *cli.Context, path, name string) error {
+	out := c.App.Writer
+	if c.Bool("json") {
+		out = io.Discard
+	}
+	demoStep(c, "tokentape inspect %s --by class (simulated traffic; the trace holds no text)", name)
+	records, loaded, err := openWorkload(c, []string{path})
+	if err != nil {
+		return err
+	}
+	defer records.Close()
+	if err := report.Profile(out, inspect.DescribeSome(loaded, records.Warnings(), nil, "class")); err != nil {
+		return err
+	}
+	demoStep(c, "tokentape explain %s (one team put a clock in its system prompt)", name)
+	explained, err := explain.Explain(c.Context, loaded, explain.Options{Replay: "tokentape replay " + name})
+	if err != nil {
+		return err
+	}
+	return explain.Text(out, explained)
 }
 
 // stageDemoTraces adds them to the run, unless they were captured there.
@@ -126,7 +146,7 @@ func captureDemo(ctx context.Context, upstream, dir string) error {
 	}
 	defer os.RemoveAll(segments)
 	proxy, err := capture.New(capture.Config{
-		Upstream: upstream, Out: segments, Source: "demo", Key: sanitize.NewKey(), Logger: slog.New(slog.DiscardHandler),
+		Upstream: upstream, Out: segments, Source: "demo", ClassHeader: demo.ClassHeader, Key: sanitize.NewKey(), Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err

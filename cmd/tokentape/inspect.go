@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"reflect"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,34 +14,74 @@ import (
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
+
+// traceSelection is the part of a trace that a command is asked about.
+type traceSelection struct {
+	schedule.Filter
+	limit   int
+	reading reading
+}
+
+func (s *traceSelection) sections() []section {
+	limit := option{name: "limit", set: toCount(&s.limit, 1), usage: "take the first `N` requests"}
+	return []section{{"Selection", append(filterOptions(&s.Filter), limit)}, importSection(&s.reading.Options)}
+}
+
+// open reads the command's options and traces. The indexes are nil if all requests are
+// selected. The caller closes the first result.
+func (s *traceSelection) open(c *cli.Context, sections []section) (records *source.Trace, loaded *workload.Workload, indexes []int, err error) {
+	paths, err := traceArgs(c)
+	if err := cmp.Or(err, checkStdout(c, "html"), readOptions(c, sections)); err != nil {
+		return nil, nil, nil, err
+	}
+	if err := schedule.Check(s.Filter); err != nil {
+		return nil, nil, nil, usageErrorf("%w", err)
+	}
+	records, loaded, err = openWorkloadWith(c, paths, s.reading)
+	if err != nil || s.limit == 0 && reflect.ValueOf(s.Filter).IsZero() {
+		return records, loaded, nil, err
+	}
+	if indexes, err = schedule.Select(loaded, s.Filter, s.limit); err != nil {
+		records.Close()
+	}
+	return records, loaded, indexes, err
+}
+
+func inspectSections(s *traceSelection, by *string) []section {
+	return append([]section{{"", []option{
+		{name: "by", set: toChoice(by, inspect.Groupings...), usage: "also show each `GROUP`: class, model, api or source"},
+	}}}, s.sections()...)
+}
 
 func inspectCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "inspect",
-		Usage:       "show what a trace holds: rates, peaks, lengths, sessions and prefix reuse",
-		UsageText:   "tokentape inspect TRACE... [--html FILE] [--json]",
+		Usage:       "show what a trace holds: rates, peaks, lengths, sessions, prefix reuse, and who sent it",
+		UsageText:   "tokentape inspect TRACE... [--by class] [--html FILE] [options]",
 		Description: traceHelp,
-		Flags:       append([]cli.Flag{fileFlag("html", "a page with charts"), skipBadFlag(), forceFlag(), jsonFlag()}, flagsOf([]section{importSection(&source.Options{})})...),
+		Flags:       append(pageFlags(), flagsOf(inspectSections(&traceSelection{}, new(string)))...),
 		Action: func(c *cli.Context) error {
-			var how reading
-			paths, err := traceArgs(c)
-			if err := cmp.Or(err, checkStdout(c, "html"), readOptions(c, []section{importSection(&how.Options)})); err != nil {
-				return err
-			}
-			records, loaded, err := openWorkloadWith(c, paths, how)
+			var selection traceSelection
+			var by string
+			records, loaded, indexes, err := selection.open(c, inspectSections(&selection, &by))
 			if err != nil {
 				return err
 			}
 			defer records.Close()
-			profile := inspect.Describe(loaded, records.Warnings())
-			err = writeFlagFile(c, "html", func(w io.Writer) error { return report.Trace(profile, loaded).HTML(w) })
+			profile := inspect.DescribeSome(loaded, records.Warnings(), indexes, by)
+			err = writeFlagFile(c, "html", func(w io.Writer) error { return report.Trace(profile, loaded, indexes).HTML(w) })
 			if err != nil || c.String("html") == "-" {
 				return err
 			}
 			return show(c, profile, report.Profile)
 		},
 	}
+}
+
+func pageFlags() []cli.Flag {
+	return []cli.Flag{fileFlag("html", "a page with charts"), skipBadFlag(), forceFlag(), jsonFlag()}
 }
 
 func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", replayflag.Named("skip-bad").Usage) }

@@ -24,7 +24,7 @@ func replaySections(c *replay.Config, without replayflag.Trait) []section {
 		s := section{title: group.Title}
 		for _, f := range group.Flags {
 			if !f.Is(without) {
-				s.options = append(s.options, replayOption(f, f.In(c)))
+				s.options = append(s.options, optionIn(f, c))
 			}
 		}
 		sections = append(sections, s)
@@ -37,10 +37,19 @@ func filterOptions(filter *schedule.Filter) []option {
 	var options []option
 	for f := range replayflag.All {
 		if f.Is(replayflag.Cuts) {
-			options = append(options, replayOption(f, f.In(filter)))
+			options = append(options, optionIn(f, filter))
 		}
 	}
 	return options
+}
+
+// optionIn is replayOption for the flag's own field of a struct.
+func optionIn(f replayflag.Flag, config any) option {
+	o := replayOption(f, f.In(config))
+	if f.TimeField != "" {
+		o.set = toMoment(f.TimeIn(config), o.set)
+	}
+	return o
 }
 
 // replayOption reads a flag's value into a field, as the field's type suggests.

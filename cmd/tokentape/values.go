@@ -2,12 +2,13 @@ package main
 
 import (
 	"errors"
-	"math"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 // Each function here makes the setter of one kind of option.
@@ -77,15 +78,9 @@ func toSeed(into *uint64) func(string) error {
 
 // toFactor reads 2, 2x and 200% alike.
 func toFactor(into *float64, example string) func(string) error {
-	return func(s string) (err error) {
-		number, percent := strings.CutSuffix(strings.ToLower(s), "%")
-		if !percent {
-			number = strings.TrimSuffix(number, "x")
-		}
-		if *into, err = strconv.ParseFloat(number, 64); percent {
-			*into /= 100
-		}
-		if err != nil || !(*into > 0) || math.IsInf(*into, 0) {
+	return func(s string) error {
+		var ok bool
+		if *into, ok = schedule.ParseFactor(s); !ok {
 			return errors.New("give a number above zero, such as " + example)
 		}
 		return nil
@@ -106,6 +101,18 @@ func toDuration(into *time.Duration) func(string) error {
 	return func(s string) error {
 		if err := toOffset(into)(s); err != nil || *into == 0 {
 			return errors.New("give a time above zero, with a unit, such as 90s or 15m")
+		}
+		return nil
+	}
+}
+
+// toMoment takes a real time, and leaves any other text to the setter of a time since the start.
+func toMoment(into *string, otherwise func(string) error) func(string) error {
+	return func(s string) error {
+		if schedule.IsMoment(s) {
+			*into = s
+		} else if otherwise(s) != nil {
+			return schedule.ErrNoMoment
 		}
 		return nil
 	}

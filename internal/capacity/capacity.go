@@ -122,6 +122,7 @@ func stepName(n, repeats int) string {
 func (s *searcher) baseline(ctx context.Context) error {
 	cfg := s.asRecorded()
 	cfg.Concurrency, cfg.Limit, cfg.Repeat, cfg.Users = 1, min(baselineRequests, cmp.Or(cfg.Limit, baselineRequests)), 0, 0
+	cfg.ClassUsers = nil
 	// The first step gives the same warnings, with counts that mean more.
 	cfg.Excerpt, cfg.LogWarning = true, func(string) bool { return false }
 	if cfg.SessionMode == "shared" {
@@ -221,5 +222,8 @@ func (s Step) Verdict() string {
 // Describe gives a load its unit.
 func Describe(by string, load float64) string {
 	unit := map[string]string{ByUsers: "x users", BySpeed: "x speed", ByRate: " requests/s", ByConcurrency: " open requests"}[by]
+	if class, isByClass := grownClass(by); isByClass {
+		unit = "x users of " + class
+	}
 	return strconv.FormatFloat(round(load), 'f', -1, 64) + unit
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -20,7 +21,14 @@ const (
 	BySpeed       = "speed"
 	ByRate        = "rate"
 	ByConcurrency = "concurrency"
+	byClass       = "class:" // and its name
 )
+
+// grownClass is the class whose users a search varies, if it is one by class.
+func grownClass(by string) (name string, isByClass bool) {
+	name, isByClass = strings.CutPrefix(by, byClass)
+	return name, isByClass && name != ""
+}
 
 // Defaults.
 const (
@@ -51,13 +59,19 @@ func (o Options) Check() error {
 	by, c := cmp.Or(o.By, ByUsers), o.Replay
 	given, known := map[string]bool{ByUsers: c.Users > 0, BySpeed: c.Speed > 0, ByRate: c.Rate > 0, ByConcurrency: c.Concurrency > 0}[by]
 	fractional := func(load float64) bool { return load != math.Trunc(load) }
+	class, isByClass := grownClass(by)
+	scaled, _ := schedule.ParseClassUsers(c.ClassUsers) // replay checks them
 	switch {
-	case !known:
-		return fmt.Errorf("--by cannot be %q; choose from users, speed, rate, concurrency", by)
+	case !known && !isByClass:
+		return fmt.Errorf("--by cannot be %q; choose from users, speed, rate, concurrency, class:NAME", by)
+	case isByClass && scaled[class] != 0:
+		return fmt.Errorf("--class-users cannot name %s under --by %s: the search sets it; see --start and --steps", class, by)
+	case isByClass && o.Demand > 0:
+		return errors.New("--demand cannot be used with --by class, since the other classes need replicas too; search --by users with --class-users")
 	case given:
 		return fmt.Errorf("--%s and --by %s cannot be combined: the search sets it; see --start and --steps", by, by)
-	case by == ByUsers && (c.Rate > 0 || c.Concurrency > 0):
-		return errors.New("--by users cannot be combined with --rate or --concurrency, which would fix the load; search --by one of them")
+	case (by == ByUsers || isByClass) && (c.Rate > 0 || c.Concurrency > 0):
+		return fmt.Errorf("--by %s cannot be combined with --rate or --concurrency, which would fix the load; search --by one of them", by)
 	case c.RampUpStrategy != "":
 		return errors.New("--ramp-up-strategy cannot be used here: each step holds one load")
 	case len(c.SLO) == 0:
@@ -97,15 +111,19 @@ func (o Options) at(load float64) replay.Config {
 	switch o.By {
 	case ByUsers:
 		c.Users = load
-		if load <= 1 && c.SessionMode == "shared" {
-			c.SessionMode = "" // there are no copies yet
-		}
 	case BySpeed:
 		c.Speed = load
 	case ByRate:
 		c.Rate = load
 	case ByConcurrency:
 		c.Concurrency = int(load)
+	}
+	class, isByClass := grownClass(o.By)
+	if isByClass {
+		c.ClassUsers = slices.Concat(c.ClassUsers, schedule.ClassUsers{class: load}.Settings())
+	}
+	if (o.By == ByUsers || isByClass) && len(o.Replay.ClassUsers) == 0 && load*cmp.Or(o.Replay.Users, 1) <= 1 && c.SessionMode == "shared" {
+		c.SessionMode = "" // there are no copies yet
 	}
 	return c
 }

@@ -40,7 +40,8 @@ func Text(w io.Writer, r *Result) error {
 	if dir := r.Contract.Output.Dir; dir != "" {
 		closing += " Results are in " + dir
 	}
-	return document.Text(w, r.stepsBlock(), document.Block{Facts: r.facts()}, document.Labelled("warning", r.Warnings), document.Block{Note: closing})
+	blocks := append([]document.Block{r.stepsBlock()}, r.groupBlocks()...)
+	return document.Text(w, append(blocks, document.Block{Facts: r.facts()}, document.Labelled("warning", r.Warnings), document.Block{Note: closing})...)
 }
 
 func (r *Result) answer() string {
@@ -62,6 +63,11 @@ func (r *Result) answer() string {
 		if selection.Replicas != "" {
 			load = strings.Replace(load, "the recorded", "its share of the recorded", 1)
 		}
+	}
+	if class, isByClass := grownClass(r.By); isByClass {
+		load = fmt.Sprintf("%g times the users of %s, beside the rest of the traffic,", round(*r.HighestPass), class)
+	} else if users := r.Contract.Workload.Selection.ClassUsers; len(users) > 0 {
+		load += ", with the users of " + words.List(users) + ","
 	}
 	if r.LowestFail == nil || r.GeneratorLimited {
 		load = "at least " + load
@@ -152,8 +158,27 @@ func (r *Result) stepsBlock() document.Block {
 	return block
 }
 
+// groupBlocks break down the two steps that enclose the answer.
+func (r *Result) groupBlocks() (blocks []document.Block) {
+	for _, load := range []*float64{r.HighestPass, r.LowestFail} {
+		i := slices.IndexFunc(r.Steps, func(s Step) bool { return load != nil && s.Load == *load })
+		if i < 0 {
+			continue
+		}
+		at := " at " + r.load(load)
+		if r.Steps[i].StoppedEarly {
+			at += ", cut short"
+		}
+		blocks = append(blocks, report.Groups("Class"+at, r.Steps[i].ByClass), report.Groups("Source"+at, r.Steps[i].BySource))
+	}
+	return blocks
+}
+
 func (r *Result) charts() []chart.Chart {
 	axis := strings.TrimSpace(strings.TrimPrefix(Describe(r.By, 1), "1"))
+	if _, isByClass := grownClass(r.By); isByClass {
+		axis = "x users of the class" // an axis holds only our own words
+	}
 	against := func(title, unit string, of func(Step) *float64) chart.Chart {
 		points := map[string][]chart.Point{}
 		var line []chart.Point
@@ -203,10 +228,10 @@ func (r *Result) document() *document.Document {
 	d.Sections = []document.Section{
 		report.Environment(r.Contract, nil),
 		report.Configuration(r.Contract),
-		{Title: "Results", Blocks: []document.Block{
-			{Facts: r.facts()}, r.stepsBlock(), {Charts: r.charts()},
+		{Title: "Results", Blocks: slices.Concat([]document.Block{{Facts: r.facts()}, r.stepsBlock()}, r.groupBlocks(), []document.Block{
+			{Charts: r.charts()},
 			{Note: "Latencies include the send lag. A step that was cut short shows only the requests that had finished. Each step has its own report under " + StepsDir + "."},
-		}},
+		})},
 		{Title: "Conclusions", Blocks: []document.Block{{List: conclusions}}},
 		report.Reproduce(r.Contract),
 	}

@@ -81,6 +81,9 @@ type Step struct {
 	TPOT result.Distribution `json:"tpot_ms"`
 	E2E  result.Distribution `json:"e2e_ms"` // likewise
 
+	ByClass  map[string]result.Group `json:"by_class"`
+	BySource map[string]result.Group `json:"by_source"`
+
 	record  *result.Record
 	silence time.Duration // the longest, while requests were open
 }
@@ -99,6 +102,7 @@ func newStep(load float64, r *result.Record) Step {
 		StoppedEarly: r.StoppedBy(result.ReasonHopeless) || r.StoppedBy(result.ReasonErrorRate),
 		Completed:    s.Completed, Duration: s.Duration, Attainment: r.Objectives.Attainment,
 		RequestThroughput: s.RequestThroughput, OutputThroughput: s.OutputThroughput, TotalTokenThroughput: s.TotalTokenThroughput,
+		ByClass: s.ByClass, BySource: s.BySource,
 		TTFT: *metric.TTFT.Judged().In(&s), TPOT: *metric.TPOT.Judged().In(&s), E2E: *metric.E2E.Judged().In(&s),
 	}
 	if s.E2E.Mean != nil && s.RequestThroughput != nil {

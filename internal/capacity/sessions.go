@@ -12,8 +12,20 @@ import (
 // on a small trace many loads send the same.
 type selection struct{ sessions, requests int }
 
-// selected is zero for a load so low that it sends nothing.
+// noUsers is a load that sends no session of what is varied.
+const noUsers = 1e-12
+
+// selected is what a load sends of what is varied. That is zero if it is very low.
 func (o Options) selected(ctx context.Context, load float64) (selection, error) {
+	all, err := o.sent(ctx, load)
+	if _, isByClass := grownClass(o.By); !isByClass || err != nil {
+		return all, err
+	}
+	others, err := o.sent(ctx, noUsers)
+	return selection{all.sessions - others.sessions, all.requests - others.requests}, err
+}
+
+func (o Options) sent(ctx context.Context, load float64) (selection, error) {
 	cfg := o.at(load)
 	cfg.Duration, cfg.Excerpt = 0, true
 	if cfg.Loop {
@@ -32,7 +44,8 @@ func (o Options) selected(ctx context.Context, load float64) (selection, error) 
 // repeat an earlier one.
 func (s *searcher) next(ctx context.Context, bounds *search, tried map[selection]bool, last Step) (load float64, more bool, err error) {
 	load, more = bounds.next()
-	if s.By != ByUsers {
+	_, isByClass := grownClass(s.By)
+	if s.By != ByUsers && !isByClass {
 		return load, more, nil
 	}
 	sent, err := s.selected(ctx, last.Load)
@@ -43,6 +56,10 @@ func (s *searcher) next(ctx context.Context, bounds *search, tried map[selection
 	for ; more; load, more = bounds.next() {
 		if sent, err = s.selected(ctx, load); err != nil {
 			return 0, false, err
+		}
+		if isByClass && sent.requests == 0 {
+			s.result.warnf("the trace has too few sessions to try %s", Describe(s.By, load))
+			return 0, false, nil
 		}
 		passed, repeats := tried[sent]
 		if !repeats {

@@ -8,11 +8,19 @@ import (
 	"github.com/tokentape/tokentape/internal/metric"
 )
 
-// Figure names a statistic of a metric, over all pairs or those of one cache marker.
+// Figure names a statistic of a metric, over all pairs or those of one cache marker, class or source.
 type Figure struct {
 	Metric    string `json:"metric"`
 	Statistic string `json:"statistic"`
 	Cache     string `json:"cache,omitempty"`
+	Class     string `json:"class,omitempty"`
+	Source    string `json:"source,omitempty"`
+}
+
+// series is the figure without its statistic: those that share one are of the same values.
+func (f Figure) series() Figure {
+	f.Statistic = ""
+	return f
 }
 
 // entry returns its metric from the table. It is only for a figure with a statistic.
@@ -63,7 +71,7 @@ func (c Change) Worse(absolute bool) (estimate, low, high *float64) {
 }
 
 // figures are those that every comparison lists, and any others that a gate names.
-func figures(gates []Gate) []Figure {
+func figures(pairs *pairing, gates []Gate) []Figure {
 	var all []Figure
 	for _, m := range metric.ForGates() {
 		for _, statistic := range m.Compared {
@@ -75,6 +83,12 @@ func figures(gates []Gate) []Figure {
 			}
 		}
 	}
+	for _, class := range pairs.classes.listed() {
+		all = appendGroup(all, Figure{Class: class})
+	}
+	for _, source := range pairs.sources.listed() {
+		all = appendGroup(all, Figure{Source: source})
+	}
 	for _, g := range gates {
 		if g.Statistic != "" && !slices.Contains(all, g.Figure) {
 			all = append(all, g.Figure)
@@ -83,17 +97,27 @@ func figures(gates []Gate) []Figure {
 	return all
 }
 
+func appendGroup(all []Figure, group Figure) []Figure {
+	for _, m := range metric.Where(func(m *metric.Metric) bool { return m.ListedByMarker }) {
+		for _, statistic := range []string{"p50", "p95"} {
+			group.Metric, group.Statistic = m.Name, statistic
+			all = append(all, group)
+		}
+	}
+	return all
+}
+
 // measure holds one series at a time.
 func (r *Result) measure(pairs *pairing, gates []Gate) {
-	all := figures(gates)
+	all := figures(pairs, gates)
 	changes, done := make([]Change, len(all)), make([]bool, len(all))
 	for first, f := range all {
 		if done[first] {
 			continue
 		}
-		s := collect(pairs, f.entry(), f.Cache)
+		s := collect(pairs, f)
 		for i, same := range all {
-			if same.Metric != f.Metric || same.Cache != f.Cache {
+			if same.series() != f.series() {
 				continue
 			}
 			done[i] = true
@@ -103,8 +127,21 @@ func (r *Result) measure(pairs *pairing, gates []Gate) {
 			}
 		}
 	}
-	r.Changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Pairs == 0 })
+	r.Changes, r.ByClass, r.BySource = []Change{}, []Change{}, []Change{}
+	for _, c := range changes {
+		switch {
+		case c.Pairs == 0:
+		case c.Class != "":
+			r.ByClass = append(r.ByClass, c)
+		case c.Source != "":
+			r.BySource = append(r.BySource, c)
+		default:
+			r.Changes = append(r.Changes, c)
+		}
+	}
 }
+
+func (r *Result) allChanges() []Change { return slices.Concat(r.Changes, r.ByClass, r.BySource) }
 
 func (r *Result) change(f Figure, s *series) Change {
 	percentile, _ := stats.ParseStatistic(f.Statistic)

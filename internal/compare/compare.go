@@ -48,6 +48,8 @@ type Result struct {
 	Confidence  float64      `json:"confidence"`
 	BlockLength int          `json:"block_length"` // neighbouring requests resampled together
 	Changes     []Change     `json:"changes"`
+	ByClass     []Change     `json:"by_class"`
+	BySource    []Change     `json:"by_source"`
 	Replies     *Replies     `json:"replies"` // null unless both runs saved theirs
 	Gates       []GateResult `json:"gates"`
 	Notes       []string     `json:"notes"`

@@ -15,8 +15,8 @@ import (
 	"github.com/tokentape/tokentape/internal/render/words"
 )
 
-// Gate says how much worse a figure may get: "ttft.p95>10%", "cold:ttft.p50>50ms"
-// or "errors>1%".
+// Gate says how much worse a figure may get: "ttft.p95>10%", "cold:ttft.p50>50ms",
+// "class=chat:e2e.p95>10%" or "errors>1%".
 type Gate struct {
 	Figure
 	text     string
@@ -30,7 +30,7 @@ const (
 	gateSkips  = "skips"
 )
 
-var gateForm = regexp.MustCompile(`^(?:(cold|partial|warm):)?` + // the cache marker
+var gateForm = regexp.MustCompile(`^(?:class=(.+?):|source=(.+?):)?(?:(cold|partial|warm):)?` + // the group and the cache marker
 	`([a-z0-9_]+)(?:\.([a-z0-9.]+))?\s*` + // the metric and the statistic
 	`([<>])=?\s*([-+]?)(\S+)$`) // the direction, the sign and the limit
 
@@ -50,8 +50,8 @@ func ParseGate(text string) (Gate, error) {
 	if part == nil {
 		return fail("write it like 'ttft.p95>10%', in quotes")
 	}
-	g := Gate{Figure: Figure{Cache: part[1], Metric: part[2], Statistic: part[3]}, text: text}
-	namesAFall, limit := part[4] == "<" || part[5] == "-", part[6]
+	g := Gate{Figure: Figure{Class: part[1], Source: part[2], Cache: part[3], Metric: part[4], Statistic: part[5]}, text: text}
+	namesAFall, limit := part[6] == "<" || part[7] == "-", part[8]
 
 	m := metric.ByName(g.Metric)
 	measured := slices.Contains(metric.ForGates(), m)
@@ -61,7 +61,7 @@ func ParseGate(text string) (Gate, error) {
 		return fail("the metrics are " + GateMetrics())
 	case measured && (!isStatistic || percentile == 0 || percentile == 100):
 		return fail("give a percentile or the mean, such as " + g.Metric + ".p95")
-	case !measured && (g.Statistic != "" || g.Cache != ""):
+	case !measured && g.Figure != (Figure{Metric: g.Metric}):
 		return fail("write it like '" + g.Metric + ">1%'")
 	}
 	if fallIsWorse := measured && m.HigherIsBetter; namesAFall && !fallIsWorse {
@@ -139,11 +139,12 @@ func (r *Result) testCount(g Gate) (verdict, reason string) {
 }
 
 func (r *Result) testLatency(g Gate) (verdict, reason string) {
-	i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == g.Figure })
+	changes := r.allChanges()
+	i := slices.IndexFunc(changes, func(c Change) bool { return c.Figure == g.Figure })
 	if i < 0 {
 		return Inconclusive, "no request has this figure on both sides"
 	}
-	c := r.Changes[i]
+	c := changes[i]
 	estimate, low, high := c.Worse(g.absolute)
 	switch {
 	case c.needed > 0:

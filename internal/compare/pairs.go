@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/evaluate/rowtable"
 	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/replay/result"
@@ -37,6 +38,45 @@ type pairing struct {
 	tables [2]*rowtable.Table
 	// later leads from a completed row to the request's next one, in another repeat.
 	later [2][]link
+
+	classes, sources numbering
+}
+
+// numbering stands numbers in for the classes, or the sources, of the new side.
+type numbering struct {
+	numbers map[string]int32
+	largest []string
+}
+
+func newNumbering(groups map[string]result.Group) numbering {
+	return numbering{map[string]int32{}, evaluate.Largest(groups, func(g result.Group) int { return g.Scheduled })}
+}
+
+// of is never zero, which is the number of a name that no row has.
+func (n numbering) of(name string) int32 {
+	name = cmp.Or(name, result.Unnamed)
+	if n.numbers[name] == 0 {
+		n.numbers[name] = int32(len(n.numbers) + 1)
+	}
+	return n.numbers[name]
+}
+
+// listedGroups is how many classes, or sources, a comparison lists without a gate on them.
+const listedGroups = 8
+
+func (n numbering) listed() []string {
+	if len(n.largest) < 2 {
+		return nil
+	}
+	return n.largest[:min(len(n.largest), listedGroups)]
+}
+
+// covering tells the pairs that a figure is about.
+func (p *pairing) covering(f Figure) func(pair) bool {
+	marker, class, source := int8(slices.Index(markers, f.Cache)), p.classes.numbers[f.Class], p.sources.numbers[f.Source]
+	return func(request pair) bool {
+		return (f.Cache == "" || request.marker == marker) && (f.Class == "" || request.class == class) && (f.Source == "" || request.source == source)
+	}
 }
 
 // link is a row's index plus one, so that zero is none.
@@ -47,6 +87,8 @@ type pair struct {
 	first  [2]link // of its completed rows
 	had    [2]outcomes
 	marker int8 // on the base side, so that lost hits show as slower warm requests
+
+	class, source int32
 }
 
 // outcomes is a set of results.
@@ -111,6 +153,7 @@ func (r *Result) pairUp(base, next *Side) (p *pairing, shared int) {
 // first row, and leaves the other places empty.
 func match(base, next *Side) *pairing {
 	p := &pairing{tables: [2]*rowtable.Table{base.Rows, next.Rows}}
+	p.classes, p.sources = newNumbering(next.Record.Summary.ByClass), newNumbering(next.Record.Summary.BySource)
 	orders := [2][]int32{inTime(base.Rows), inTime(next.Rows)}
 
 	// Sorted, because a map would take three times the memory.
@@ -147,6 +190,8 @@ func match(base, next *Side) *pairing {
 			request.first[side] = link(i + 1)
 			if side == 0 {
 				request.marker = int8(slices.Index(markers, base.Record.Summary.Marker(row)))
+			} else {
+				request.class, request.source = p.classes.of(row.Class), p.sources.of(row.Source)
 			}
 		}
 	}

@@ -19,7 +19,14 @@ func (f Figure) String() string {
 	if f.Statistic == "" {
 		return f.Metric
 	}
-	return strings.TrimSpace(f.Cache + " " + f.entry().Label + " " + f.Statistic)
+	name := strings.TrimSpace(f.Cache + " " + f.entry().Label + " " + f.Statistic)
+	switch {
+	case f.Class != "":
+		return name + " of class " + f.Class
+	case f.Source != "":
+		return name + " of source " + f.Source
+	}
+	return name
 }
 
 // Headline is the result in a sentence or two.
@@ -75,18 +82,19 @@ func (r *Result) finding() string {
 	// What failed a gate; else the change that is surest to be large, a regression before a gain.
 	var worst, best *Change
 	most, least := noticeable, -noticeable
-	for i, c := range r.Changes {
+	changes := r.allChanges()
+	for i, c := range changes {
 		percentile, _ := stats.ParseStatistic(c.Statistic)
 		_, low, high := c.Worse(false)
 		switch {
 		case low == nil:
 		case c.Figure == r.failed:
-			worst, most = &r.Changes[i], math.Inf(1)
+			worst, most = &changes[i], math.Inf(1)
 		case stats.Thin(percentile, c.Pairs/3) && max(*low, -*high) < 4*noticeable: // a tail of few requests misleads most
 		case *low > most:
-			worst, most = &r.Changes[i], *low
+			worst, most = &changes[i], *low
 		case *high < least:
-			best, least = &r.Changes[i], *high
+			best, least = &changes[i], *high
 		}
 	}
 	c, direction := worst, "worse"
@@ -145,7 +153,7 @@ func (r *Result) sections() []document.Section {
 
 func (r *Result) changesBlock() document.Block {
 	rows := [][]string{{"", "base", "new", "change", fmt.Sprintf("%.0f%% interval", 100*r.Confidence)}}
-	for _, c := range r.Changes {
+	for _, c := range r.allChanges() {
 		write, interval := c.entry().Unit.Write, "too few requests"
 		if c.Low != nil {
 			interval = signed(c.Low) + " to " + signed(c.High)

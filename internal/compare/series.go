@@ -45,15 +45,16 @@ type series struct {
 
 // observe yields each pair's values on both sides, which are good until the next.
 // A side may have none.
-func (p *pairing) observe(m *metric.Metric, marker string) iter.Seq[*[2]values] {
+func (p *pairing) observe(f Figure) iter.Seq[*[2]values] {
 	return func(yield func(*[2]values) bool) {
+		m, covers := f.entry(), p.covering(f)
 		detail := rowtable.DetailFor(m)
 		cursors := [2]*rowtable.Cursor{p.tables[0].Cursor(detail), p.tables[1].Cursor(detail)}
 		var both [2]values
 		var own stats.Sample
 		var number int32
 		for _, request := range p.pairs {
-			if marker != "" && int(request.marker) != slices.Index(markers, marker) {
+			if !covers(request) {
 				continue
 			}
 			for side, cursor := range cursors {
@@ -75,12 +76,12 @@ func (p *pairing) observe(m *metric.Metric, marker string) iter.Seq[*[2]values] 
 	}
 }
 
-func collect(p *pairing, m *metric.Metric, marker string) *series {
-	s := &series{}
+func collect(p *pairing, f Figure) *series {
+	s, m := &series{}, f.entry()
 	s.base.held = make(values, 0, len(p.pairs))
 	s.next.held = make(values, 0, len(p.pairs))
 	differences := make([]float64, 0, len(p.pairs))
-	for both := range p.observe(m, marker) {
+	for both := range p.observe(f) {
 		switch inBase, inNext := len(both[0]) > 0, len(both[1]) > 0; {
 		case inBase && inNext:
 			s.base.add(both[0], m)
@@ -97,7 +98,7 @@ func collect(p *pairing, m *metric.Metric, marker string) *series {
 	// Gaps that were only counted are read again, now that their ranks are known.
 	base, next := s.base.thin(), s.next.thin()
 	if base != nil || next != nil {
-		for both := range p.observe(m, marker) {
+		for both := range p.observe(f) {
 			if len(both[0]) > 0 && len(both[1]) > 0 {
 				base.offer(both[0])
 				next.offer(both[1])

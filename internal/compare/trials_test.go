@@ -43,8 +43,8 @@ func (q queue) rows(seed uint64, factor float64) []*result.Row {
 // trial judges one figure as Compare does, without paying for the others.
 func trial(gate Gate, base, next []*result.Row) (string, Change) {
 	r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}}
-	pairs, _ := r.pairUp(&Side{Record: &result.Record{}, Rows: rowtable.New(base...)}, &Side{Rows: rowtable.New(next...)})
-	r.Changes = []Change{r.change(gate.Figure, collect(pairs, gate.entry(), ""))}
+	pairs, _ := r.pairUp(&Side{Record: &result.Record{}, Rows: rowtable.New(base...)}, &Side{Record: &result.Record{}, Rows: rowtable.New(next...)})
+	r.Changes = []Change{r.change(gate.Figure, collect(pairs, gate.Figure))}
 	r.judge([]Gate{gate})
 	return r.Verdict, r.Changes[0]
 }

@@ -23,6 +23,10 @@ type Groups struct {
 	Of func(*result.Row) int
 }
 
+func oneGroup(rows *rowtable.Table) Groups {
+	return Groups{Sizes: []int{rows.Len()}, Of: func(*result.Row) int { return 0 }}
+}
+
 // Gather reads some metrics in one pass, and returns each one's sample for each group.
 func Gather(rows *rowtable.Table, metrics []*metric.Metric, groups Groups) [][]stats.Sample {
 	samples := make([][]stats.Sample, len(metrics))
@@ -66,9 +70,8 @@ func addDistributions(s *result.Summary, rows *rowtable.Table, completed map[str
 // addOverall describes the metrics that are not split by marker.
 func addOverall(s *result.Summary, rows *rowtable.Table) {
 	metrics := metric.Where(func(m *metric.Metric) bool { return m.InLatency == nil })
-	one := Groups{Sizes: []int{rows.Len()}, Of: func(*result.Row) int { return 0 }}
 	for some := range slices.Chunk(metrics, samplesPerPass) {
-		for i, samples := range Gather(rows, some, one) {
+		for i, samples := range Gather(rows, some, oneGroup(rows)) {
 			*some[i].In(s) = describe(samples[0])
 		}
 	}

@@ -16,31 +16,42 @@ func Judge(objectives []Objective, rows *rowtable.Table, seconds float64) *resul
 	if len(objectives) == 0 {
 		return nil
 	}
-	all := &result.Objectives{Met: true}
+	return &judgeGroups(objectives, rows, seconds, oneGroup(rows))[0]
+}
+
+// judgeGroups judges each group as if it were the whole run.
+func judgeGroups(objectives []Objective, rows *rowtable.Table, seconds float64, groups Groups) []result.Objectives {
+	all := slices.Repeat([]result.Objectives{{Met: true}}, len(groups.Sizes))
 	marks := make([]mark, rows.Len())
 	for _, o := range objectives {
-		v := o.judge(rows, marks)
-		all.Met = all.Met && v.Met
-		all.Each = append(all.Each, v)
+		for group, v := range o.judge(rows, marks, groups) {
+			all[group].Met = all[group].Met && v.Met
+			all[group].Each = append(all[group].Each, v)
+		}
 	}
-	good := 0
+	good := make([]int, len(all))
 	for _, m := range marks {
 		if m.failed || m.measured {
-			all.Judged++
+			all[m.group].Judged++
 		}
 		if m.measured && !m.failed && !m.missed {
-			good++
+			good[m.group]++
 		}
 	}
-	if all.Judged > 0 {
-		all.Attainment = stats.Ratio(good, all.Judged)
-		all.Goodput = stats.Ratio(float64(good), seconds)
+	for group := range all {
+		if g := &all[group]; g.Judged > 0 {
+			g.Attainment = stats.Ratio(good[group], g.Judged)
+			g.Goodput = stats.Ratio(float64(good[group]), seconds)
+		}
 	}
 	return all
 }
 
 // mark is how a request has fared under the objectives so far.
-type mark struct{ failed, measured, missed bool }
+type mark struct {
+	failed, measured, missed bool
+	group                    uint8
+}
 
 // judged leaves out what was not the server's doing.
 func judged(r *result.Row) bool {
@@ -51,6 +62,8 @@ func (o Objective) covers(r *result.Row) bool {
 	switch o.scope {
 	case "class":
 		return r.Class == o.scopeValue
+	case "source":
+		return r.Source == o.scopeValue
 	case "model":
 		return r.Model == o.scopeValue
 	default:
@@ -58,18 +71,20 @@ func (o Objective) covers(r *result.Row) bool {
 	}
 }
 
-func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
-	v := result.Verdict{Objective: o.text, Metric: o.metric.Name, Limit: o.limit}
-	all := o.newPool(rows)
+func (o Objective) judge(rows *rowtable.Table, marks []mark, groups Groups) (verdicts []result.Verdict) {
+	var pools []*pool
+	for _, size := range groups.Sizes {
+		pools = append(pools, o.newPool(size))
+	}
 	cursor := rows.Cursor(rowtable.DetailFor(o.metric))
 	var own stats.Sample
-	good := 0
 	for i := range marks {
 		r := cursor.Row(i)
 		if r == nil || !judged(r) {
 			continue
 		}
-		marks[i].failed = r.Result != result.Completed
+		m := &marks[i]
+		m.failed, m.group = r.Result != result.Completed, uint8(groups.Of(r))
 		if !o.covers(r) {
 			continue
 		}
@@ -77,25 +92,35 @@ func (o Objective) judge(rows *rowtable.Table, marks []mark) result.Verdict {
 		if len(own) == 0 {
 			continue
 		}
-		v.Covered++
+		p := pools[m.group]
+		p.covered++
 		if o.lumped(r) {
-			v.Lumped++
+			p.lumped++
 		}
-		all.add(own)
-		marks[i].measured = true
+		p.add(own)
+		m.measured = true
 		if o.meets(o.statistic(own)) {
-			good++
+			p.good++
 		} else {
-			marks[i].missed = true
+			m.missed = true
 		}
 	}
+	for _, p := range pools {
+		verdicts = append(verdicts, p.verdict())
+	}
+	return verdicts
+}
+
+func (p *pool) verdict() result.Verdict {
+	o := p.objective
+	v := result.Verdict{Objective: o.text, Metric: o.metric.Name, Limit: o.limit, Covered: p.covered, Lumped: p.lumped}
 	if v.Covered == 0 {
 		return v // nothing shows that it was met
 	}
-	value := all.statistic()
+	value := p.statistic()
 	v.Met = o.meets(value)
-	v.Attainment = stats.Ratio(good, v.Covered)
-	v.Thin = stats.Thin(o.percentile, all.n)
+	v.Attainment = stats.Ratio(p.good, v.Covered)
+	v.Thin = stats.Thin(o.percentile, p.n)
 	if !math.IsInf(value, 0) {
 		v.Value = &value
 	}
@@ -142,18 +167,20 @@ func (o Objective) meets(value float64) bool { return o.metric.Meets(value, o.li
 
 // pool keeps only what an objective's statistic needs of all requests' values.
 type pool struct {
-	objective Objective
-	n         int
-	sum       float64
-	gaps      stats.Counts
-	values    stats.Sample
+	objective             Objective
+	covered, lumped, good int // requests
+
+	n      int
+	sum    float64
+	gaps   stats.Counts
+	values stats.Sample
 }
 
-func (o Objective) newPool(rows *rowtable.Table) *pool {
+func (o Objective) newPool(size int) *pool {
 	if o.isMean() || o.metric.PerGap {
 		return &pool{objective: o}
 	}
-	return &pool{objective: o, values: newSample(rows)}
+	return &pool{objective: o, values: make(stats.Sample, 0, size)}
 }
 
 func (p *pool) add(own stats.Sample) {

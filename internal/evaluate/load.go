@@ -3,13 +3,18 @@ package evaluate
 import (
 	"fmt"
 
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// DescribeLoad is the load in a few words, with any scaling of the lengths.
+// DescribeLoad is the load in a few words, with any scaling of classes or lengths.
 func DescribeLoad(l result.Load, w result.Workload) string {
-	if w.Selection.Scaled() {
-		return fmt.Sprintf("%s, lengths scaled %.4gx", l, w.Selection.ScaleLengths)
+	text := l.String()
+	if users := w.Selection.ClassUsers; len(users) > 0 {
+		text += ", users of " + words.List(users)
 	}
-	return l.String()
+	if w.Selection.Scaled() {
+		text += fmt.Sprintf(", lengths scaled %.4gx", w.Selection.ScaleLengths)
+	}
+	return text
 }

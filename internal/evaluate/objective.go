@@ -11,17 +11,17 @@ import (
 )
 
 // Objective is a limit such as "ttft.p95<2s" or "errors<1%",
-// optionally for one class or model: "class=chat:ttft.p95<2s".
+// optionally for one class, source or model: "class=chat:ttft.p95<2s".
 type Objective struct {
 	text       string
-	scope      string // "class", "model" or empty
+	scope      string // "class", "source", "model" or empty
 	scopeValue string
 	metric     *metric.Metric
 	percentile float64 // negative for the mean
 	limit      float64 // in the metric's unit
 }
 
-var objectiveForm = regexp.MustCompile(`^(?:(class|model)=(.+):)?\s*` + // the scope and its name
+var objectiveForm = regexp.MustCompile(`^(?:(class|source|model)=(.+):)?\s*` + // the scope and its name
 	`(` + strings.Join(metric.Names(metric.ForObjectives()), "|") + `)` +
 	`(?:\.(mean|max|min|p\d+(?:\.\d+)?))?\s*` + // the statistic
 	`([<>])=?\s*(\S+)$`) // the direction and the limit
@@ -64,5 +64,5 @@ func ParseObjective(text string) (Objective, error) {
 // String returns the objective as it was written.
 func (o Objective) String() string { return o.text }
 
-// Scope returns "class" or "model" and its name, if the objective is limited to one.
+// Scope returns "class", "source" or "model" and its name, if the objective is limited to one.
 func (o Objective) Scope() (kind, name string) { return o.scope, o.scopeValue }

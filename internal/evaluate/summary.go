@@ -37,6 +37,7 @@ func (t *totals) add(r *result.Row) {
 // Summarize computes a run's summary.
 func Summarize(rows *rowtable.Table) result.Summary {
 	s, _ := summarize(rows)
+	addGroups(&s, rows, nil)
 	return s
 }
 

@@ -56,10 +56,12 @@ func Run(contract result.Contract, rows *rowtable.Table, objectives []Objective,
 		r.Fidelity.Cache.Metrics = &result.CacheCounters{HitTokens: int(*hits), QueriedTokens: int(*queries)}
 	}
 	r.Objectives = Judge(objectives, rows, r.Summary.Duration)
+	addGroups(&r.Summary, rows, objectives)
 	r.checkEnding()
 	r.checkDeath(seen)
 	r.checkGenerator()
 	r.checkBatching(objectives)
+	r.checkGroups()
 	r.checkCache(rows, seen.Basis.SetAside)
 	r.checkTokens(rows)
 	r.checkFaithful(rows, seen)

@@ -32,6 +32,8 @@ type Profile struct {
 	PromptTokens *int `json:"prompt_tokens"`
 	OutputTokens *int `json:"output_tokens"`
 	WithoutUsage int  `json:"without_usage"`
+	// UncachedTokens is what the server computed of the prompts, in the requests where it told.
+	UncachedTokens *int `json:"uncached_tokens"`
 
 	// PrefixReuse is what an unlimited cache would have held, and CachedShare
 	// what the server did.
@@ -56,38 +58,74 @@ type Profile struct {
 
 	Hash     string   `json:"hash"`
 	Warnings []string `json:"warnings"`
+
+	By     string  `json:"by,omitempty"`
+	Groups []Group `json:"groups,omitempty"`
 }
 
 // Peak is the busiest window of one length, as "replay --peak" would choose it.
 type Peak struct {
-	Length   float64 `json:"length_s"`
-	By       string  `json:"by"`
-	From     float64 `json:"from_s"`
-	Requests int     `json:"requests"`
-	Tokens   int     `json:"tokens"`
+	Length   float64    `json:"length_s"`
+	By       string     `json:"by"`
+	From     float64    `json:"from_s"`
+	Requests int        `json:"requests"`
+	Tokens   int        `json:"tokens"`
+	Start    *time.Time `json:"start"`
 }
 
 var peakLengths = []time.Duration{10 * time.Second, time.Minute, 15 * time.Minute, time.Hour}
 
 // Describe profiles a workload.
 func Describe(loaded *workload.Workload, warnings []string) *Profile {
-	p := &Profile{
-		Requests: loaded.Len(), Sessions: loaded.Sessions, Dropped: loaded.Dropped, Hash: loaded.Hash,
-		PrefixReuse: loaded.Reuse(), Peaks: []Peak{},
-		Warnings: append(append([]string{}, warnings...), loaded.Warnings()...),
+	return DescribeSome(loaded, warnings, nil, "")
+}
+
+// DescribeSome profiles the requests with some indexes, or all if those are nil, and
+// each group of them if by is one of [Groupings].
+func DescribeSome(loaded *workload.Workload, warnings []string, indexes []int, by string) *Profile {
+	whole := &part{loaded: loaded, indexes: indexes}
+	groups := whole.divide(by)
+	whole.addReuse(groups)
+	p := whole.describe()
+	p.Warnings = append(append(p.Warnings, warnings...), loaded.Warnings()...)
+	p.addGroups(by, groups)
+	return p
+}
+
+// part is some of a workload's requests.
+type part struct {
+	loaded       *workload.Workload
+	name         string
+	indexes      []int // nil for all
+	reused, sent int
+}
+
+func (s *part) Scan(yield func(*workload.Request) bool) { s.loaded.ScanSome(s.indexes)(yield) }
+
+func (s *part) Len() int {
+	if s.indexes == nil {
+		return s.loaded.Len()
 	}
-	p.countKinds(loaded)
-	p.addLengths(loaded)
-	if loaded.Len() > 0 && loaded.Clock != trace.ClockNone {
-		p.addTiming(loaded)
+	return len(s.indexes)
+}
+
+func (s *part) describe() *Profile {
+	p := &Profile{
+		Requests: s.Len(), Dropped: s.loaded.Dropped, Hash: s.loaded.Hash,
+		PrefixReuse: stats.Ratio(s.reused, s.sent), Peaks: []Peak{}, Warnings: []string{},
+	}
+	p.countKinds(s)
+	p.addLengths(s)
+	if s.Len() > 0 && s.loaded.Clock != trace.ClockNone {
+		p.addTiming(s)
 	}
 	return p
 }
 
-func (p *Profile) countKinds(loaded *workload.Workload) {
+func (p *Profile) countKinds(s *part) {
 	// A trace has few mixes of these, so one count a request serves for all.
 	mixes := map[[8]string]int{}
-	for r := range loaded.Scan {
+	for r := range s.Scan {
 		marker := cmp.Or(trace.Marker(r.Recorded.Prompt, r.Recorded.Cached), result.UnknownCache)
 		mixes[[...]string{r.Mode, r.APIName(), r.Model, r.Class, r.Source, r.Recorded.Outcome, r.Skip, marker}]++
 	}
@@ -100,14 +138,14 @@ func (p *Profile) countKinds(loaded *workload.Workload) {
 	}
 }
 
-func (p *Profile) addLengths(loaded *workload.Workload) {
-	sample := func() stats.Sample { return make(stats.Sample, 0, loaded.Len()) }
+func (p *Profile) addLengths(s *part) {
+	sample := func() stats.Sample { return make(stats.Sample, 0, s.Len()) }
 	prompt, output, ttft, e2e := sample(), sample(), sample(), sample()
 	var hits, looked int
-	turns := make(stats.Sample, loaded.Sessions)
-	for r := range loaded.Scan {
+	sessions := make([]int32, 0, s.Len())
+	for r := range s.Scan {
 		recorded := r.Recorded
-		turns[r.Session.Index]++
+		sessions = append(sessions, int32(r.Session.Index))
 		prompt.AddCount(recorded.Prompt)
 		output.AddCount(recorded.Output)
 		if recorded.Prompt == nil {
@@ -126,24 +164,38 @@ func (p *Profile) addLengths(loaded *workload.Workload) {
 	if len(output) > 0 {
 		p.OutputTokens = new(int(output.Sum()))
 	}
-	p.CachedShare = stats.Ratio(hits, looked)
+	if p.CachedShare = stats.Ratio(hits, looked); looked > 0 {
+		p.UncachedTokens = new(looked - hits)
+	}
+	turns := countEach(sessions)
+	p.Sessions = len(turns)
 	p.Prompt, p.Output, p.Turns, p.TTFT, p.E2E = prompt.Describe(), output.Describe(), turns.Describe(), ttft.Describe(), e2e.Describe()
 }
 
-func (p *Profile) addTiming(loaded *workload.Workload) {
-	demands := make([]schedule.Demand, 0, loaded.Len())
-	starts, ends := make([]time.Duration, 0, loaded.Len()), make([]time.Duration, 0, loaded.Len())
-	for r := range loaded.Scan {
+// countEach returns how often each of some values occurs.
+func countEach(values []int32) (counts stats.Sample) {
+	slices.Sort(values)
+	for i, v := range values {
+		if i == 0 || v != values[i-1] {
+			counts = append(counts, 0)
+		}
+		counts[len(counts)-1]++
+	}
+	return counts
+}
+
+func (p *Profile) addTiming(s *part) {
+	demands := make([]schedule.Demand, 0, s.Len())
+	starts, ends := make([]time.Duration, 0, s.Len()), make([]time.Duration, 0, s.Len())
+	for r := range s.Scan {
 		if demands = append(demands, schedule.DemandOf(r)); r.Duration() > 0 {
 			starts, ends = append(starts, r.Arrival), append(ends, r.Arrival+r.Duration())
 		}
 	}
 	origin := demands[0].Arrival
 	span := demands[len(demands)-1].Arrival - origin
-	if loaded.Clock == trace.ClockUTC {
-		p.Start = new(time.UnixMicro(origin.Microseconds()).UTC())
-	}
-	paused := loaded.Pauses.Within(origin, origin+span)
+	p.Start = s.loaded.Date(origin)
+	paused := s.loaded.Pauses.Within(origin, origin+span)
 	p.Duration, p.Paused = new(span.Seconds()), paused.Seconds()
 	p.RequestRate = stats.Ratio(float64(len(demands)-1), (span - paused).Seconds())
 	p.PeakOpen = peakOpen(starts, ends)
@@ -153,7 +205,7 @@ func (p *Profile) addTiming(loaded *workload.Workload) {
 		}
 		for _, by := range []string{schedule.ByTokens, schedule.ByRequests} {
 			w := schedule.Busiest(demands, length, by)
-			p.Peaks = append(p.Peaks, Peak{length.Seconds(), by, (w.Start - origin).Seconds(), w.Requests, w.Tokens})
+			p.Peaks = append(p.Peaks, Peak{length.Seconds(), by, (w.Start - s.loaded.Request(0).Arrival).Seconds(), w.Requests, w.Tokens, s.loaded.Date(w.Start)})
 		}
 	}
 }

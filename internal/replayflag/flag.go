@@ -16,6 +16,7 @@ import (
 type Flag struct {
 	Name, Alias string
 	Field       string // of replay.Config
+	TimeField   string // takes the value in Field's place if it is a real time
 	Usage       string
 	Default     string // as help words it
 
@@ -88,6 +89,9 @@ func Named(name string) Flag {
 
 // In returns a pointer to the flag's field in the struct that config points to.
 func (f Flag) In(config any) any { return f.field(config).Addr().Interface() }
+
+// TimeIn is In for the TimeField.
+func (f Flag) TimeIn(config any) *string { return Flag{Field: f.TimeField}.In(config).(*string) }
 
 func (f Flag) field(config any) reflect.Value {
 	return reflect.ValueOf(config).Elem().FieldByName(f.Field)

@@ -72,6 +72,10 @@ var Groups = []Group{
 			Usage: "`FACTOR`: 2x sends twice the sessions at the recorded pace",
 		},
 		{
+			Name: "class-users", Field: "ClassUsers", Key: Selection + "class_users", Traits: NeedsTimes,
+			Usage: "`CLASS=FACTOR`: agents=3x triples that class's sessions alone; multiplies with --users",
+		},
+		{
 			Name: "pacing", Field: "Pacing", Default: "open",
 			Choices: []string{"open", "causal"}, Key: Load + "pacing", Traits: ShapesLoad | NeedsTimes | BendsTimes | RunsOnly,
 			Usage: "`MODE`: open keeps to the clock; causal holds a turn until the one before it ends",
@@ -155,12 +159,12 @@ var Groups = []Group{
 	}},
 	{"4. Selection", []Flag{
 		{
-			Name: "from", Field: "From", Key: Selection + "from_s", Traits: Cuts | MayBeZero | RunsOnly,
-			Usage: "begin this `TIME` after the trace's first request",
+			Name: "from", Field: "From", TimeField: "FromTime", Key: Selection + "from_s", Traits: Cuts | MayBeZero | RunsOnly,
+			Usage: "begin at this `TIME`: since the first request (90s), of day (14:05, in UTC) or with a date (2026-03-31T14:05+02:00)",
 		},
 		{
-			Name: "to", Field: "To", Key: Selection + "to_s", Traits: Cuts | RunsOnly,
-			Usage: "end this `TIME` after the trace's first request",
+			Name: "to", Field: "To", TimeField: "ToTime", Key: Selection + "to_s", Traits: Cuts | RunsOnly,
+			Usage: "end at this `TIME`, written likewise",
 		},
 		{
 			Name: "peak", Field: "Peak", Key: Selection + "peak_s", Traits: Cuts | RunsOnly,

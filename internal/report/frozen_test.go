@@ -46,6 +46,7 @@ func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
 	defer rows.Close()
 	computed := evaluate.Summarize(rows)
 	dropLaterMetrics(t, &computed)
+	computed.ByClass = nil // that release did not break a run down
 	// That release counted the first token in tok_s, but not its time.
 	corrected := cmpopts.IgnoreFields(result.Latency{}, "TokensPerSecond")
 	if diff := cmp.Diff(record.Summary, computed, cmpopts.EquateApprox(1e-9, 0), cmpopts.EquateEmpty(), corrected); diff != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
@@ -19,11 +20,11 @@ import (
 
 // Profile writes what a trace holds, for a terminal.
 func Profile(w io.Writer, t *inspect.Profile) error {
-	return document.Text(w, document.Block{Facts: profileFacts(t)}, lengthsBlock(t), peaksBlock(t), document.Labelled("warning", t.Warnings))
+	return document.Text(w, document.Block{Facts: profileFacts(t)}, lengthsBlock(t), peaksBlock(t), groupsBlock(t), document.Labelled("warning", t.Warnings))
 }
 
 // Trace is the same as a page, with charts.
-func Trace(t *inspect.Profile, loaded *workload.Workload) *document.Document {
+func Trace(t *inspect.Profile, loaded *workload.Workload, indexes []int) *document.Document {
 	d := &document.Document{
 		Title: "tokentape inspect", Tone: document.Neutral, Reasons: sentences(t.Warnings),
 		Verdict: words.Some(t.Requests, "request") + " in " + words.Some(t.Sessions, "session"),
@@ -37,15 +38,15 @@ func Trace(t *inspect.Profile, loaded *workload.Workload) *document.Document {
 	if len(t.Warnings) > 0 {
 		d.Tone = document.Unsure
 	}
-	d.Sections = []document.Section{{Title: "Contents", Blocks: []document.Block{{Facts: profileFacts(t)}}}}
+	d.Sections = []document.Section{{Title: "Contents", Blocks: []document.Block{{Facts: profileFacts(t)}, groupsBlock(t)}}}
 	if t.Duration != nil && *t.Duration > 0 {
 		d.Verdict += " over " + words.Seconds(*t.Duration)
 		d.Sections = append(d.Sections, document.Section{Title: "Over time", Blocks: []document.Block{
-			{Charts: arrivalCharts(loaded, *t.Duration)}, peaksBlock(t),
+			{Charts: ArrivalCharts(loaded, indexes)}, peaksBlock(t),
 		}})
 	}
 	d.Sections = append(d.Sections, document.Section{Title: "Lengths and latency", Blocks: []document.Block{
-		lengthsBlock(t), {Charts: lengthCharts(loaded)},
+		lengthsBlock(t), {Charts: lengthCharts(loaded.ScanSome(indexes))},
 	}})
 	return d
 }
@@ -120,16 +121,29 @@ func peaksBlock(t *inspect.Profile) document.Block {
 			flags += " --peak-by " + peak.By
 		}
 		rate := func(n int) string { return words.Number(stats.Ratio(float64(n), peak.Length)) }
-		rows = append(rows, []string{flags, words.Seconds(peak.From), rate(peak.Requests), rate(peak.Tokens)})
+		from := words.Seconds(peak.From)
+		if peak.Start != nil {
+			from += " (" + peak.Start.Format(time.TimeOnly) + " UTC)"
+		}
+		rows = append(rows, []string{flags, from, rate(peak.Requests), rate(peak.Tokens)})
 	}
 	return document.Block{Table: rows}
 }
 
-func arrivalCharts(loaded *workload.Workload, seconds float64) []chart.Chart {
-	line := func() *timeline { return newTimeline(seconds, loaded.Len()) }
-	origin := loaded.Request(0).Arrival
-	arrivals, prompts, outputs, ttft := line(), line(), line(), line()
-	for r := range loaded.Scan {
+// ArrivalCharts show the requests with some indexes, or all, over time. X counts from the first of them.
+func ArrivalCharts(loaded *workload.Workload, indexes []int) []chart.Chart {
+	first, last, count := 0, loaded.Len()-1, loaded.Len()
+	if indexes != nil {
+		first, last, count = indexes[0], indexes[len(indexes)-1], len(indexes)
+	}
+	origin := loaded.Request(first).Arrival
+	seconds := (loaded.Request(last).Arrival - origin).Seconds()
+	if seconds == 0 || loaded.Clock == trace.ClockNone {
+		return nil
+	}
+	line := func() *timeline { return newTimeline(seconds, count) }
+	arrivals, prompts, outputs, ttft, e2e := line(), line(), line(), line(), line()
+	for r := range loaded.ScanSome(indexes) {
 		at := (r.Arrival - origin).Seconds()
 		arrivals.add(at, 1)
 		if n := r.Recorded.Prompt; n != nil {
@@ -140,10 +154,12 @@ func arrivalCharts(loaded *workload.Workload, seconds float64) []chart.Chart {
 		}
 		if ms := r.Recorded.TTFTMillis; ms != nil && r.Recorded.Outcome == trace.OK {
 			ttft.add(at, *ms)
+		} else if ms := r.Recorded.E2EMillis; ms != nil && r.Recorded.Outcome == trace.OK {
+			e2e.add(at, *ms)
 		}
 	}
 	over := func(title, unit string) chart.Chart {
-		return chart.Chart{Title: title, X: "seconds", Y: unit, MaxX: seconds}
+		return chart.Chart{Title: title, Y: unit, MaxX: seconds, Clock: &chart.Clock{Date: loaded.Date(origin), Offset: origin - loaded.Request(0).Arrival}}
 	}
 	load, in, out, latency := over("Arrivals", "requests/s"), over("Prompt tokens", "tokens/s"), over("Output tokens", "tokens/s"), over("TTFT", "ms")
 	load.Add("requests", chart.Blue, chart.Solid, arrivals.rate())
@@ -153,15 +169,18 @@ func arrivalCharts(loaded *workload.Workload, seconds float64) []chart.Chart {
 	if len(outputs.percentile(50)) > 0 {
 		out.Add("by time of arrival", chart.Green, chart.Solid, outputs.rate())
 	}
-	latency.Add("p50", chart.Blue, chart.Solid, ttft.percentile(50))
-	latency.Add("p95", chart.Orange, chart.Dashed, ttft.percentile(95))
-	return drawn(load, latency, in, out)
+	unstreamed := over("End to end, of unstreamed requests", "ms")
+	for c, times := range map[*chart.Chart]*timeline{&latency: ttft, &unstreamed: e2e} {
+		c.Add("p50", chart.Blue, chart.Solid, times.percentile(50))
+		c.Add("p95", chart.Orange, chart.Dashed, times.percentile(95))
+	}
+	return drawn(load, latency, in, out, unstreamed)
 }
 
-func lengthCharts(loaded *workload.Workload) []chart.Chart {
+func lengthCharts(requests iter.Seq[*workload.Request]) []chart.Chart {
 	var prompts, outputs stats.Sample
 	ttft := map[string]stats.Sample{}
-	for r := range loaded.Scan {
+	for r := range requests {
 		seen := r.Recorded
 		prompts.AddCount(seen.Prompt)
 		outputs.AddCount(seen.Output)

@@ -59,7 +59,7 @@ func Run(r *result.Record, rows *rowtable.Table) (*document.Document, error) {
 
 	results := []document.Block{
 		{Facts: totals(s)}, objectivesBlock(r.Objectives), latencyBlock(s), {Note: definitions},
-		spreadBlock(r), scoresBlock(r.Scores),
+		Groups("Class", s.ByClass), Groups("Source", s.BySource), spreadBlock(r), scoresBlock(r.Scores),
 		{Heading: "Over time", Charts: timeCharts(r, rows)},
 		{Heading: "By cache marker", Charts: cacheCharts(s, rows)},
 		{Heading: "Server", Facts: serverFacts(r)},

@@ -29,7 +29,7 @@ func Text(w io.Writer, r *result.Record) error {
 	}
 	return document.Text(w,
 		document.Block{Facts: head},
-		latencyBlock(&r.Summary),
+		latencyBlock(&r.Summary), Groups("Class", r.Summary.ByClass), Groups("Source", r.Summary.BySource),
 		document.Block{Facts: append(fidelityFacts(r), serverFacts(r)...)},
 		spreadBlock(r), scoresBlock(r.Scores), objectivesBlock(r.Objectives),
 		document.Labelled("note", r.Server.Notes), document.Labelled("warning", r.Warnings), document.Labelled("INVALID", r.InvalidReasons),

@@ -70,6 +70,7 @@ var columns = []column{
 	{"replies", func(r *result.Row) string { return integer(&r.Replies) }},
 	{"lumped", func(r *result.Row) string { return boolean(&r.Lumped) }},
 	{"tpot_estimated", func(r *result.Row) string { return boolean(&r.TPOTEstimated) }},
+	{"source", func(r *result.Row) string { return inert(r.Source) }},
 }
 
 func metricColumn(m *metric.Metric) column {

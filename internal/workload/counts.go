@@ -34,9 +34,10 @@ type serverCounts struct {
 
 // novelty is how a request's prompt differs from all earlier ones in the trace.
 type novelty struct {
-	repeats bool // it begins as one of them did
-	isNew   bool // it does not end as any did
-	tokens  int  // estimated, of the new text at its end that no server can have generated
+	repeats   bool // it begins as one of them did
+	isNew     bool // it does not end as any did
+	tokens    int  // estimated, of the new text at its end that no server can have generated
+	uncounted bool // there is no such estimate, as it has no body
 }
 
 const (
@@ -75,7 +76,7 @@ func (j countJudge) add(r *Request, news novelty) {
 	if overclaimed {
 		server.overclaims[computed]++
 	}
-	if overclaimed || news.tokens >= minNovelTokens {
+	if overclaimed || news.tokens >= minNovelTokens || news.uncounted && news.isNew {
 		server.novel++
 	}
 }

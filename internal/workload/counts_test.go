@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/trace"
@@ -228,6 +230,22 @@ func TestRawBodiesShareAcrossTheNamesOfOneModel(t *testing.T) {
 	for _, mode := range []string{trace.ModeRaw, trace.ModeShape} {
 		if got := *must(Load(t.Context(), all.in(mode))).Reuse(); math.Abs(got-1.0/3) > 0.01 {
 			t.Errorf("%s: %.2f is shared, want one prompt of three", mode, got)
+		}
+	}
+}
+
+func TestLengthsOnlyKeepTheirCountsThoughSomeAreWhollyCached(t *testing.T) {
+	for whole, usable := range map[int]bool{3: true, 40: false} {
+		var all records
+		for i := range 40 {
+			r := &format.Record{V: 2, ID: uuid.New(), Kind: "request", Arrival: int64(i), API: "chat", Mode: "shape", BodyState: "absent"}
+			if r.PromptTokens, r.CachedTokens = new(161), new(64); i < whole {
+				r.CachedTokens = new(160)
+			}
+			all = append(all, r)
+		}
+		if got := must(Load(t.Context(), all)).Recording().Usable(); got != usable {
+			t.Errorf("with %d of 40 wholly cached, usable is %v", whole, got)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (l *loader) addLengths(r *Request, record *format.Record) {
 	if record.Prefix != nil {
 		r.blockSize, r.reused = size, min((matched+size-1)/size*size, tokens)
 	}
-	l.news = novelty{repeats: matched > 0, isNew: matched < tokens}
+	l.news = novelty{repeats: matched > 0, isNew: matched < tokens, uncounted: true}
 	r.Stream, r.Messages, r.Markable = record.Stream == nil || r.Stream, 1, true
 	if record.Session == "" {
 		l.continueTurn(r, keys[:min(len(keys), tokens/size)], matched/size)

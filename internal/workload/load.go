@@ -70,6 +70,7 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 		counts:    newCountJudge(),
 		findings:  findings,
 	}
+	l.sessions.sentBefore = l.texts.sentBefore
 	for next := range prepare(records) {
 		if err := cmp.Or(ctx.Err(), next.err); err != nil {
 			return nil, nil, err
@@ -84,8 +85,7 @@ func index(ctx context.Context, records Records, findings map[string]finding) (*
 	w.Hash = "sha256:" + hex.EncodeToString(l.content.Sum(nil))
 	l.counts.settle(w)
 	l.settlePauses()
-	madeUp := w.Keys == 0 && !w.holdsText // as by generate, whose texts part ways between blocks
-	grew := l.texts.mendForks(madeUp)     // a hit there is on the whole of the earlier text
+	grew := l.texts.mendForks(w.MadeUp()) // a hit there is on the whole of the earlier text
 	w.samples = groupSamples(slices.DeleteFunc(w.samples, func(v forkSample) bool { return grew[v.span] }))
 	w.estimateOutputs()
 	w.plain = sync.OnceValue(func() *Sizing { return w.SizeFor(nil) })
@@ -218,10 +218,11 @@ func (l *loader) index(r *Request) {
 			}
 		}
 		r.template.used[s.kind] = true
-		r.last = l.part(part{previous: r.last, kind: s.kind, message: int32(s.message + l.resumed.offset()), end: end})
-		if s.name != nil && w.names[*s.name] == 0 {
-			w.names[strings.Clone(*s.name)] = uint64(len(w.names) + 1)
+		next := part{previous: r.last, kind: s.kind, message: int32(s.message + l.resumed.offset()), end: end}
+		if name := w.numberName(s.name); s.kind.isTool() {
+			next.tool = int32(name)
 		}
+		r.last = l.part(next)
 	}
 	if l.tip.messages = messages; messages != 0 {
 		w.spans.at(messages).mark(markEndsRequest, true)
@@ -230,6 +231,19 @@ func (l *loader) index(r *Request) {
 	if parting.span != 0 && r.Recorded.Prompt != nil && comparable && !r.hasMedia {
 		w.samples = append(w.samples, forkSample{parting, int32(r.Index)})
 	}
+}
+
+// numberName returns the number of a tool's name, or zero if there is none.
+func (w *Workload) numberName(name *string) uint64 {
+	if name == nil {
+		return 0
+	}
+	number := w.names[*name]
+	if number == 0 {
+		number = uint64(len(w.names) + 1)
+		w.names[strings.Clone(*name)] = number
+	}
+	return number
 }
 
 // noteNews adds a text that has just been inserted to what is new in the request.

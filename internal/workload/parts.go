@@ -13,6 +13,7 @@ type part struct {
 	end      spanID // the last span of its text; zero if it has none
 	message  int32
 	kind     kind
+	tool     int32 // the number of a tool's name
 }
 
 // partID is a part's row plus one. Zero is none.
@@ -25,13 +26,14 @@ const (
 	partEnd
 	partMessage // plus one
 	partKind
+	partTool
 )
 
 type partTable struct{ compact.Table[partField] }
 
 func (t *partTable) at(id partID) part {
 	row := t.Row(int(id) - 1)
-	return part{partID(row.Uint(partPrevious)), spanID(row.Uint(partEnd)), int32(row.Uint(partMessage)) - 1, kind(row.Uint(partKind))}
+	return part{partID(row.Uint(partPrevious)), spanID(row.Uint(partEnd)), int32(row.Uint(partMessage)) - 1, kind(row.Uint(partKind)), int32(row.Uint(partTool))}
 }
 
 func (t *partTable) add(p part) partID {
@@ -40,6 +42,7 @@ func (t *partTable) add(p part) partID {
 	row.Set(partEnd, int(p.end))
 	row.Set(partMessage, int(p.message)+1)
 	row.Set(partKind, int(p.kind))
+	row.Set(partTool, int(p.tool))
 	return partID(t.Len())
 }
 

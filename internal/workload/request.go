@@ -34,9 +34,11 @@ type Request struct {
 	Model   string
 	Class   string
 	Source  string
+	Replica string
 	Stream  bool
 	Text    bool // the trace holds its text, not its shape
-	Salted  bool // the client sent a cache_salt
+	Salted  bool // the client sent a cache_salt, and the body holds it
+	Fenced  bool // it sent one, whatever the mode
 	Skip    string
 
 	Recorded Recorded
@@ -45,6 +47,12 @@ type Request struct {
 	// Indexes in the workload, or None.
 	Parent int // the request whose messages this one extends
 	After  int // the request that it had to wait for
+	// Rewrites is the turn whose history it seems, by the lengths, to send again with changes.
+	Rewrites int
+	// EchoesRewritten is set if that history ends with a reply of the length that Rewrites got.
+	EchoesRewritten bool
+	// DropsReasoning is set if it sends Parent's reply back without the reasoning.
+	DropsReasoning bool
 	// ReplyAt is the index of the message in which the client sent Parent's
 	// reply back; zero if it did not.
 	ReplyAt int
@@ -99,6 +107,8 @@ func (w *Workload) newRequest(index int, record *format.Record) Request {
 		Model:   record.Model,
 		Class:   record.Class,
 		Source:  record.Source,
+		Replica: record.Replica,
+		Fenced:  record.CacheSalt != "",
 		Stream:  record.Stream != nil && *record.Stream,
 		Text:    record.Mode != trace.ModeShape,
 		Replies: 1, Prompts: 1,
@@ -107,7 +117,7 @@ func (w *Workload) newRequest(index int, record *format.Record) Request {
 			Prompt:  credible(record.PromptTokens, 1), Output: credible(record.OutputTokens, 0), Cached: credible(record.CachedTokens, 0),
 			Events: credible(record.OutputEvents, 0), TTFTMillis: record.TTFTMillis, E2EMillis: record.E2EMillis,
 		},
-		Session: Session{Index: None}, Parent: None, After: None,
+		Session: Session{Index: None}, Parent: None, After: None, Rewrites: None,
 		workload: w, record: index, continues: None,
 	}
 	if record.Status != nil {

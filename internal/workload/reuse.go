@@ -4,31 +4,32 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/cachemodel"
 )
 
 // Reuse is the share of prompt tokens that an unlimited cache would have held,
 // not counting generated ones, or nil if the trace cannot tell.
 func (w *Workload) Reuse() *float64 {
-	var cache cachemodel.Unlimited
 	var reused, sent int
+	w.EachReuse(func(_, held, tokens int) { reused, sent = reused+held, sent+tokens })
+	return stats.Ratio(reused, sent)
+}
+
+// EachReuse gives the two counts behind Reuse, for each request of which they are known.
+func (w *Workload) EachReuse(take func(request, reused, tokens int)) {
+	var cache cachemodel.Unlimited
 	var seen trail
 	for r := range w.Scan {
 		switch {
 		case r.last == 0 || !r.Served() || r.countsOnly():
 		case r.bodiless: // its block ids have told already
-			reused += r.reused
-			sent += *r.Recorded.Prompt
+			take(r.Index, r.reused, *r.Recorded.Prompt)
 		default:
 			held, rest := seen.follow(r)
-			reused += held + cache.Add(rest)
-			sent += held + rest.Tokens()
+			take(r.Index, held+cache.Add(rest), held+rest.Tokens())
 		}
 	}
-	if sent == 0 {
-		return nil
-	}
-	return new(float64(reused) / float64(sent))
 }
 
 // A trail remembers where each part that has been sent ends, so that a session's

@@ -29,9 +29,10 @@ const (
 	requestReplyAt
 	requestReused
 	requestSession
-	requestParent // these three count back from the request, and zero is None
+	requestParent // these four count back from the request, and zero is None
 	requestAfter
 	requestContinues
+	requestRewrites
 	requestGapsBefore
 	requestArrival
 	requestTTFT
@@ -42,21 +43,23 @@ const (
 
 // traits are what many requests have alike. A trace has few mixes of them.
 type traits struct {
-	api                                       *api.API
-	template                                  *Template
-	mode, model, class, source, skip, outcome string
-	status, truncateAt, blockSize             int
-	lost                                      lostSet
+	api                                                *api.API
+	template                                           *Template
+	mode, model, class, source, replica, skip, outcome string
+	status, truncateAt, blockSize                      int
+	lost                                               lostSet
 
 	stream, text, salted, constrained, markable, skipsCache bool
 	plainReply, hasMedia, bodiless, hasTTFT, hasTime        bool
+	fenced, dropsReasoning, echoesRewritten                 bool
 }
 
 func (r *Request) traits() traits {
 	was := &r.Recorded
 	return traits{
-		r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip, was.Outcome, was.Status, r.truncateAt, r.blockSize, r.lost,
+		r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Replica, r.Skip, was.Outcome, was.Status, r.truncateAt, r.blockSize, r.lost,
 		r.Stream, r.Text, r.Salted, r.Constrained, r.Markable, r.SkipsCache, r.plainReply, r.hasMedia, r.bodiless, was.TTFTMillis != nil, was.E2EMillis != nil,
+		r.Fenced, r.DropsReasoning, r.EchoesRewritten,
 	}
 }
 
@@ -81,6 +84,7 @@ func (l *loader) keep(r *Request) {
 		requestReplyEstimate: r.replyEstimate, requestLimit: r.Limit, requestReplyAt: r.ReplyAt, requestReused: r.reused,
 		requestMessages: r.Messages, requestPrompts: r.Prompts, requestReplies: r.Replies,
 		requestParent: distance(r.Index, r.Parent), requestAfter: distance(r.Index, r.After), requestContinues: distance(r.Index, r.continues),
+		requestRewrites: distance(r.Index, r.Rewrites),
 	} {
 		row.Set(requestField(f), value)
 	}
@@ -138,7 +142,8 @@ func (w *Workload) fetch(i int, into *fetched) *Request {
 	r.workload, r.Index, r.record, r.last = w, i, i+row.Int(requestGapsBefore), partID(row.Uint(requestLast))
 	r.API, r.template, r.Mode, r.Model, r.Class, r.Source, r.Skip = t.api, t.template, t.mode, t.model, t.class, t.source, t.skip
 	r.Stream, r.Text, r.Salted, r.Constrained, r.Markable = t.stream, t.text, t.salted, t.constrained, t.markable
-	r.SkipsCache = t.skipsCache
+	r.SkipsCache, r.Replica, r.Fenced, r.DropsReasoning = t.skipsCache, t.replica, t.fenced, t.dropsReasoning
+	r.Rewrites, r.EchoesRewritten = before(i, row.Int(requestRewrites)), t.echoesRewritten
 	r.plainReply, r.hasMedia, r.bodiless, r.truncateAt, r.blockSize = t.plainReply, t.hasMedia, t.bodiless, t.truncateAt, t.blockSize
 	r.lost = t.lost
 

@@ -71,6 +71,7 @@ const (
 	continued // a later request extends it
 	echoed    // a later request sent its reply back
 	retried
+	reasoned // its one reply had reasoning
 )
 
 func (t turn) is(state int) bool { return t.Int(turnState)&state != 0 }
@@ -89,6 +90,9 @@ type linker struct {
 	byID      *compact.Map             // the latest request of each named session
 	byHistory *compact.Map             // the latest request with each whole history
 	history   []uint64
+
+	rewrites   rewriteFinder
+	sentBefore func(*api.Message) bool
 }
 
 func newLinker(w *Workload) *linker {
@@ -180,6 +184,7 @@ func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, r
 	l.history = history
 	whole := history[len(body.Messages)]
 
+	known := 0
 	for n := len(body.Messages) - 1; n >= least && r.Parent == None; n-- {
 		next := &body.Messages[n]
 		parent, found := l.bestParent(r, history[n], history[n+1], next.Role == api.RoleAssistant)
@@ -188,24 +193,29 @@ func (l *linker) linkHistory(r *Request, t turn, id string, body *api.Request, r
 		}
 		parent.note(continued, true)
 		l.join(r, parent.index)
-		r.Parent, r.After = parent.index, parent.index
+		r.Parent, r.After, known = parent.index, parent.index, n
 		if l.answered(parent, history[n+1]) {
 			parent.note(echoed, true)
-			r.ReplyAt = n + resumed.offset()
+			r.ReplyAt, r.DropsReasoning = n+resumed.offset(), parent.is(reasoned) && next.Reasoning.Value == ""
 			r.plainReply = parent.is(plain) && len(next.Parts) <= 1 && (!r.Text || len(next.Calls) == 0 && len(next.Parts) == 1)
 		}
+	}
+	if r.continues == None {
+		l.linkRewritten(r, id, body.Messages, replies, known)
 	}
 	same := latest(l.byHistory, whole)
 	if attempt, found := l.attempt(r, same); found {
 		attempt.note(retried, true)
 		first := l.workload.fetch(attempt.index, new(fetched))
 		r.Session, r.Parent, r.After = first.Session, first.Parent, first.Index
-		r.ReplyAt, r.plainReply = first.ReplyAt, first.plainReply
+		r.ReplyAt, r.plainReply, r.DropsReasoning = first.ReplyAt, first.plainReply, first.DropsReasoning
+		r.Rewrites, r.EchoesRewritten = first.Rewrites, first.EchoesRewritten
 	}
 
 	t.note(failed, !r.succeeded())
 	t.note(opening, r.Parent == None)
 	t.note(plain, len(replies) == 1 && replies[0].Reasoning.Value == "")
+	t.note(reasoned, len(replies) == 1 && !t.is(plain))
 	for i := range replies {
 		switch reply := &replies[i]; {
 		case len(reply.Parts)+len(reply.Calls) == 0:

@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/compact"
+	"github.com/tokentape/tokentape/internal/trace"
 )
 
 // Records is a trace in arrival order.
@@ -83,12 +85,35 @@ func (w *Workload) reload(ctx context.Context, records Records) (*Workload, erro
 // Len is the number of requests.
 func (w *Workload) Len() int { return w.requests.Len() }
 
+// MadeUp reports whether no record stands for real text, as in what generate writes. Its texts part ways between blocks.
+func (w *Workload) MadeUp() bool { return w.Keys == 0 && !w.holdsText }
+
+// Date is when an arrival was, in UTC, or nil if the trace has no dates.
+func (w *Workload) Date(arrival time.Duration) *time.Time {
+	if w.Clock != trace.ClockUTC {
+		return nil
+	}
+	return new(time.UnixMicro(arrival.Microseconds()).UTC())
+}
+
 // Request returns the ith request to arrive, sized for a template that adds nothing.
 func (w *Workload) Request(i int) *Request { return w.plain().Request(i) }
 
 // Scan yields every request, in arrival order, at less cost than All: each is
 // good only until the next.
 func (w *Workload) Scan(yield func(*Request) bool) { w.plain().Scan(yield) }
+
+// ScanSome is Scan for the requests with some indexes. Nil stands for all.
+func (w *Workload) ScanSome(indexes []int) iter.Seq[*Request] {
+	if indexes == nil {
+		return w.Scan
+	}
+	return func(yield func(*Request) bool) {
+		var room fetched
+		for i := 0; i < len(indexes) && yield(w.plain().fetch(indexes[i], &room)); i++ {
+		}
+	}
+}
 
 // All yields every request, in arrival order.
 func (w *Workload) All() iter.Seq[*Request] {

@@ -65,6 +65,8 @@ type Selection struct {
 	Sample float64 `json:"sample,omitempty"`
 	// Replicas is "N:M" for a trace recorded on N replicas and replayed on M.
 	Replicas string `json:"replicas,omitempty"`
+	// ClassUsers are the factors by which single classes were scaled, such as "agents=3x".
+	ClassUsers []string `json:"class_users,omitempty"`
 	// MaxGap is the seconds to which longer silences were shortened.
 	MaxGap float64 `json:"max_gap_s,omitempty"`
 	// Limit is how many requests were taken.

@@ -54,6 +54,8 @@ type Row struct {
 	Model string `parquet:"model,optional,dict" json:"model,omitzero"`
 	// Class is the record's, if it has one.
 	Class string `parquet:"class,optional,dict" json:"class,omitzero"`
+	// Source is the proxy that recorded it, if the record says.
+	Source string `parquet:"source,optional,dict" json:"source,omitzero"`
 	// Stream is set if it asked for a streamed reply.
 	Stream bool `parquet:"stream" json:"stream,omitzero"`
 	// Replies is how many it asked for, by n or a list of prompts. Zero is unknown.

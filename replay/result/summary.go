@@ -66,6 +66,11 @@ type Summary struct {
 	// ByCacheMarker is "observed" if ByCache follows [Row.ObservedCache], or
 	// "expected" if the server reported no hits at all and it follows [Row.ExpectedCache].
 	ByCacheMarker string `json:"by_cache_marker"`
+
+	// ByClass breaks the run down by [Row.Class]. It is empty if no request has one.
+	ByClass map[string]Group `json:"by_class"`
+	// BySource breaks it down by [Row.Source], likewise.
+	BySource map[string]Group `json:"by_source"`
 }
 
 // UnknownCache is the key in [Summary.ByCache] of the requests that have no marker.

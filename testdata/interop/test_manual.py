@@ -19,6 +19,7 @@ ELSEWHERE = {
     "sha256sum --check": "test_release.py",
 }
 EXEMPT = {
+    "go mod edit": "needs a module; the Go suite builds one against the checkout in the same way",
     "docker build": "needs a container engine; test_release.py runs the Dockerfile's own commands",
     "go run ./internal/tools/bench": "installs a system package, and needs two idle cores for many minutes",
 }
@@ -27,7 +28,7 @@ MEASURES = re.compile(r"(\w+=\S+ )*(go test |testdata/interop/\w+\.sh )")
 
 # A block finds no other program, so one that needs more fails until it is listed above.
 PROGRAMS = ["date", "find", "jq", "openssl", "sort", "uniq", "zstd"]
-NOT_COMMANDS = {"", "ini", "json", "sql", "text", "yaml"}
+NOT_COMMANDS = {"", "go", "ini", "json", "sql", "text", "yaml"}
 
 
 def name(page):
@@ -99,6 +100,10 @@ def provide(desk, page, request):
     if "rules.txt" in text:
         (rules,) = [block for language, block in fenced(DOCS / "redaction.md") if language == "ini"]
         (desk.folder / "rules.txt").write_text(rules)
+    if "search.key" in text:
+        (desk.folder / "search.key").write_text("sk-made-up\n")
+    if "answers>" in text:
+        desk.env["READER_SESSIONS"] = "32"  # fewer cannot show that under 5% changed
     if "conversation_trace.jsonl" in text:
         shutil.copy(CHECKOUT / "testdata/import/mooncake.jsonl", desk.folder / "conversation_trace.jsonl")
     if re.search(r"(?<![\w/-])traces\b", text) and not re.search(r"tokentape capture(?!.*--out)", text):

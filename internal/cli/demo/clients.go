@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,17 @@ const (
 	Turns = 4
 )
 
+// ClassHeader names each request's team.
+const ClassHeader = "X-Team"
+
+const (
+	support  = "support"
+	receipts = "receipts"
+	bookings = "bookings"
+)
+
+var teams = []string{support, receipts, support, bookings}
+
 var policies = []string{
 	"You help the customers of a bicycle shop with orders, repairs and returns.",
 	"Ask for the order number before you discuss an order, and never guess a delivery date.",
@@ -39,8 +51,8 @@ var questions = []string{
 	"Which inner tubes fit the tyres that came with order %d?",
 }
 
-// Chat holds multi-turn conversations with a server. They send each reply back,
-// and half of them share a long system prompt.
+// Chat holds multi-turn conversations with a server. They send each reply back. Half of
+// them share a long system prompt, and a quarter spoil the same one with a clock.
 func Chat(ctx context.Context, url, model string) error {
 	endpoint, err := transport.ParseEndpoint(url)
 	if err != nil {
@@ -48,25 +60,27 @@ func Chat(ctx context.Context, url, model string) error {
 	}
 	pool := transport.NewPool()
 	defer pool.CloseIdleConnections()
-	client := &server.Client{Endpoint: endpoint, Transport: pool}
 
 	users, ctx := errgroup.WithContext(ctx)
 	for n := range Users {
-		users.Go(func() error { return converse(ctx, client, model, n) })
+		team := teams[n%len(teams)]
+		client := &server.Client{Endpoint: endpoint, Transport: pool, Header: http.Header{ClassHeader: {team}}}
+		users.Go(func() error { return converse(ctx, client, model, team, n) })
 	}
 	return users.Wait()
 }
 
-func converse(ctx context.Context, client *server.Client, model string, user int) error {
+func converse(ctx context.Context, client *server.Client, model, team string, user int) error {
 	random := rand.New(rand.NewPCG(1, uint64(user)))
 	request := &api.Request{API: api.Chat, Model: model, Stream: true}
 	say := func(role, text string) {
 		request.Messages = append(request.Messages, api.Message{Role: role, Parts: []api.Part{{Text: api.Text{Value: text}}}})
 	}
-	if user%2 == 0 {
-		say(api.RoleSystem, strings.Join(slices.Repeat(policies, 12), "\n"))
-	} else {
+	instructions := strings.Join(slices.Repeat(policies, 12), "\n")
+	if team == receipts {
 		say(api.RoleUser, receipt(random))
+	} else {
+		say(api.RoleSystem, instructions)
 	}
 
 	pause := time.Duration(user) * 250 * time.Millisecond
@@ -75,6 +89,9 @@ func converse(ctx context.Context, client *server.Client, model string, user int
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+		if team == bookings {
+			request.Messages[0].Parts[0].Text.Value = "The time is " + time.Now().Format("15:04:05.000000") + ".\n" + instructions
 		}
 		say(api.RoleUser, fmt.Sprintf(questions[random.IntN(len(questions))], 10000+random.IntN(90000)))
 		answer := client.Send(ctx, server.Call{API: api.Chat, Body: request.Encode(), Session: fmt.Sprint("user-", user), KeepText: true})

@@ -13,8 +13,8 @@ func numbers(r *result.Row) [7]*int {
 	return [...]*int{&r.Copy, &r.Pass, &r.Repeat, &r.Session, &r.PlannedPrompt, &r.PlannedOutput, &r.Replies}
 }
 
-func names(r *result.Row) [9]*string {
-	return [...]*string{&r.API, &r.Model, &r.Class, &r.Result, &r.Error, &r.FinishReason, &r.ExpectedCache, &r.ObservedCache, &r.History}
+func names(r *result.Row) [10]*string {
+	return [...]*string{&r.API, &r.Model, &r.Class, &r.Result, &r.Error, &r.FinishReason, &r.ExpectedCache, &r.ObservedCache, &r.History, &r.Source}
 }
 
 func flags(r *result.Row) [6]*bool {

@@ -33,7 +33,7 @@ func labels(r *format.Record) iter.Seq2[string, string] {
 	fields := [][2]string{
 		{"source", r.Source}, {"class", r.Class}, {"model", r.Model},
 		{"session", r.Session}, {"parent_session", r.ParentSession}, {"cache_salt", r.CacheSalt},
-		{"response_id", r.ResponseID}, {"previous_response_id", r.PreviousResponseID},
+		{"response_id", r.ResponseID}, {"previous_response_id", r.PreviousResponseID}, {"replica", r.Replica},
 	}
 	if dialect := api.ByName(r.API); dialect == nil || dialect.Path != r.Path {
 		fields = append(fields, [2]string{"path", r.Path})

@@ -26,21 +26,41 @@ type SettingError struct{ error }
 // from the user's configuration folder. It makes a file that is missing, and
 // refuses one that is inside out, where the traces go.
 func Load(path, out string) (Found, error) {
+	key, file, err := locate(path)
+	if file == "" {
+		return Found{Key: key}, err
+	}
+	return loadFile(file, out, path != "")
+}
+
+// Existing is Load for a caller to whom a new key would be useless.
+func Existing(path string) (sanitize.Key, error) {
+	key, file, err := locate(path)
+	if file == "" {
+		return key, err
+	}
+	if _, err := os.Stat(file); err != nil {
+		return key, fmt.Errorf("there is no key in %s; give the --key-file or TOKENTAPE_KEY that capture uses, or start capture once to make one", file)
+	}
+	return sanitize.LoadKey(file)
+}
+
+// locate returns the key, or the file that holds it.
+func locate(path string) (key sanitize.Key, file string, err error) {
 	if path != "" {
-		return loadFile(path, out, true)
+		return key, path, nil
 	}
 	if text := os.Getenv("TOKENTAPE_KEY"); text != "" {
-		key, err := sanitize.ParseKey(text)
-		if err != nil {
-			return Found{}, SettingError{fmt.Errorf("TOKENTAPE_KEY: %w", err)}
+		if key, err = sanitize.ParseKey(text); err != nil {
+			err = SettingError{fmt.Errorf("TOKENTAPE_KEY: %w", err)}
 		}
-		return Found{Key: key}, nil
+		return key, "", err
 	}
 	dir, err := os.UserConfigDir()
 	if err != nil {
-		return Found{}, SettingError{errors.New("there is no home folder to keep the key in; give --key-file or set TOKENTAPE_KEY")}
+		return key, "", SettingError{errors.New("there is no home folder to keep the key in; give --key-file or set TOKENTAPE_KEY")}
 	}
-	return loadFile(filepath.Join(dir, "tokentape", "key"), out, false)
+	return key, filepath.Join(dir, "tokentape", "key"), nil
 }
 
 func loadFile(path, out string, chosen bool) (Found, error) {

@@ -120,6 +120,16 @@ func (p *Parser) decode(encoded string) (ok bool) {
 
 func isAbridged(s string) bool { return len(s) > hashChars && s[len(s)-hashChars-1] == abridgement }
 
+// Estimate reads only the tokens of a text in shape form. It is zero for any other.
+func Estimate(s string) int {
+	estimate, _, found := strings.Cut(s, ":")
+	if !found {
+		return 0
+	}
+	tokens, _ := strconv.Atoi(estimate)
+	return min(max(0, tokens), maxTokens)
+}
+
 // Identity is equal for equal texts in shape form, whether or not they are abridged.
 func Identity(s string) uint64 {
 	if hash, ok := lastHash(s); ok {

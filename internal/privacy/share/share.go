@@ -89,7 +89,7 @@ func (s *Sharer) Record(in *format.Record) *format.Record {
 	if dialect := api.ByName(in.API); dialect != nil && in.Path != "" {
 		out.Path = dialect.Path
 	}
-	for _, id := range []*string{&out.KeyID, &out.Session, &out.ParentSession, &out.ResponseID, &out.PreviousResponseID, &out.CacheSalt} {
+	for _, id := range []*string{&out.KeyID, &out.Session, &out.ParentSession, &out.ResponseID, &out.PreviousResponseID, &out.CacheSalt, &out.Replica} {
 		*id = s.pseudonym(*id)
 	}
 	if p := in.Prefix; p != nil {

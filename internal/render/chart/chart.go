@@ -29,10 +29,14 @@ const (
 	Green  Color = "green"
 	Purple Color = "purple"
 	Muted  Color = "muted"
+	Red    Color = "red"
+	Gold   Color = "gold"
+	Teal   Color = "teal"
 	grid   Color = "rule"
+	shade  Color = "shade"
 )
 
-var palette = []Color{Blue, Orange, Green, Purple, Muted, grid}
+var palette = []Color{Blue, Orange, Green, Purple, Muted, grid, Red, Gold, Teal, shade}
 
 // Style is how a series is drawn. Dashes tell lines apart on paper.
 type Style string
@@ -65,7 +69,14 @@ type Chart struct {
 	LogX   bool
 	MaxX   float64 // so that charts of one run line up; zero fits the data
 	Series []Series
+
+	// Clock is set if X counts seconds, which are then labelled as times.
+	Clock *Clock
+	Bands []Band
 }
+
+// Band is a shaded range of X.
+type Band struct{ From, To float64 }
 
 // Add appends a series, unless it has no points.
 func (c *Chart) Add(name string, color Color, style Style, points []Point) {
@@ -108,7 +119,7 @@ func (c Chart) SVG() (string, error) {
 	p.BackgroundColor = nil
 	lines := plotter.NewGrid()
 	lines.Vertical.Color, lines.Horizontal.Color = nil, grid.standIn()
-	p.Add(lines)
+	p.Add(bands(c.Bands), lines)
 	for _, s := range c.Series {
 		if err := s.addTo(p); err != nil {
 			return "", fmt.Errorf("drawing %s: %w", c.Title, err)
@@ -117,6 +128,9 @@ func (c Chart) SVG() (string, error) {
 	styleAxis(&p.X, c.X, c.LogX)
 	styleAxis(&p.Y, c.Y, false)
 	p.X.Max = max(p.X.Max, c.MaxX)
+	if c.Clock != nil {
+		p.X.Label.Text, p.X.Tick.Marker = c.Clock.label(), plot.TickerFunc(c.Clock.ticks)
+	}
 
 	canvas := vgsvg.New(width, height)
 	p.Draw(draw.Crop(draw.New(canvas), 2, -10, 2, -6))
@@ -125,6 +139,17 @@ func (c Chart) SVG() (string, error) {
 		return "", err
 	}
 	return restyle(out.String()), nil
+}
+
+type bands []Band
+
+// Plot makes even the shortest band wide enough to see.
+func (bs bands) Plot(c draw.Canvas, p *plot.Plot) {
+	x, _ := p.Transforms(&c)
+	for _, b := range bs {
+		left, right := x(b.From), max(x(b.To), x(b.From)+2)
+		c.FillPolygon(shade.standIn(), []vg.Point{{X: left, Y: c.Min.Y}, {X: right, Y: c.Min.Y}, {X: right, Y: c.Max.Y}, {X: left, Y: c.Max.Y}})
+	}
 }
 
 func (s Series) addTo(p *plot.Plot) error {

@@ -49,7 +49,21 @@ type Block struct {
 	List    []string
 	Code    string
 	Charts  []chart.Chart // left out of Markdown
+	Bars    []Bar         // likewise
 	Note    string
+}
+
+// Bar is a whole and its parts, drawn to the scale of its block's longest.
+type Bar struct {
+	Label, Value string
+	Parts        []Part
+}
+
+// Part is a piece of a bar. Every bar of a block has the same ones.
+type Part struct {
+	Name    string
+	Color   chart.Color
+	Percent float64 // of the block's width
 }
 
 // Plain keeps a name from a trace or a server from steering a terminal or

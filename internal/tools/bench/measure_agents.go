@@ -112,13 +112,19 @@ func (b *bench) day(ctx context.Context) error {
 	startGrowth := b.row("The same: time against a tenth of them", "×", table.Target{Limit: 12})
 	room := b.row("The same: room in `TMPDIR`", "GB", table.Target{Limit: 5})
 
-	var inspects, starts [2]usage
+	explained := b.explainRow(words.Count(turns) + " agent turns")
+	explainGrowth := b.row("The same: time against a tenth of them", "×", table.Target{Limit: 12})
+
+	var inspects, explains, starts [2]usage
 	for i, n := range []int{turns / 10, turns} {
 		path := b.path("day.jsonl.zst")
 		defer os.Remove(path)
 		err := writeDay(path, n)
 		if err == nil {
 			inspects[i], err = b.account(ctx, ours, "requests", n, "inspect", path)
+		}
+		if err == nil {
+			explains[i], err = b.account(ctx, ours, "requests", n, "explain", path)
 		}
 		if err == nil {
 			starts[i], err = b.untilItSends(ctx, path)
@@ -133,6 +139,8 @@ func (b *bench) day(ctx context.Context) error {
 	}
 	growth.Ours.Add(float64(inspects[1].took) / float64(inspects[0].took))
 	startGrowth.Ours.Add(float64(starts[1].took) / float64(starts[0].took))
+	explained.Ours.Add(float64(explains[1].took) / float64(inspects[1].took))
+	explainGrowth.Ours.Add(float64(explains[1].took) / float64(explains[0].took))
 	room.Ours.Add(float64(starts[1].temporary) / 1e9)
 	return nil
 }

@@ -47,9 +47,23 @@ func (b *bench) inspectAtScale(ctx context.Context) error {
 		}
 		row.Of(program).Add(u.took.Seconds())
 	}
-	return b.atScale(ctx, "`inspect`", func(trace string, requests int) (usage, error) {
-		return b.account(ctx, ours, "requests", requests, "inspect", trace)
-	})
+	took := map[string]time.Duration{} // by command, on the long trace
+	for _, command := range []string{"inspect", "explain"} {
+		err := b.atScale(ctx, "`"+command+"`", func(trace string, requests int) (usage, error) {
+			u, err := b.account(ctx, ours, "requests", requests, command, trace)
+			took[command] = u.took
+			return u, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	b.explainRow(words.Count(requests) + " requests").Ours.Add(float64(took["explain"]) / float64(took["inspect"]))
+	return nil
+}
+
+func (b *bench) explainRow(of string) *table.Row {
+	return b.row("`explain` of "+of+", time against `inspect`", "×", table.Target{Limit: 3})
 }
 
 func (b *bench) replayAtScale(ctx context.Context) error {

@@ -35,7 +35,7 @@ var measures = []measure{
 	{"lag", "replay", "send lag as the server sees it, at 2,000 requests/s", (*bench).lag},
 	{"streams", "replay", "TTFT error and CPU per chunk, at 1,000 open streams", (*bench).streams},
 	{"start", "replay", "time to the first request of Mooncake's conversation trace", (*bench).startUp},
-	{"inspect", "replay", "time and memory to inspect a short and a long trace", (*bench).inspectAtScale},
+	{"inspect", "replay", "time and memory to inspect and explain a short and a long trace", (*bench).inspectAtScale},
 	{"scale", "replay", "time and memory to replay them", (*bench).replayAtScale},
 	{"day", "replay", "time, memory and TMPDIR for a day of agent traffic", (*bench).day},
 }

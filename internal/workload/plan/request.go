@@ -174,7 +174,7 @@ func (r *Request) Row() result.Row {
 	recorded := r.Recorded
 	row := result.Row{
 		ID: r.ID, Copy: r.Copy, Pass: r.Pass, Repeat: r.plan.Repeat, Session: r.Session.Index,
-		API: r.APIName(), Model: r.sentTo, Class: r.Class, Stream: r.Stream, Scheduled: Millis(r.Due),
+		API: r.APIName(), Model: r.sentTo, Class: r.Class, Source: r.Source, Stream: r.Stream, Scheduled: Millis(r.Due),
 		PlannedPrompt: r.PromptTokens, PlannedOutput: r.OutputTokens * r.Replies,
 		OutputEstimated: r.OutputEstimated, Constrained: r.Constrained, Clipped: r.Clipped,
 		RecordedPrompt: recorded.Prompt, RecordedOutput: recorded.Output, RecordedCached: recorded.Cached,

@@ -27,6 +27,8 @@ type Filter struct {
 	From, To time.Duration // counted from the trace's first request
 	Peak     time.Duration // take the busiest window of this length
 	PeakBy   string        // "tokens" (the default) or "requests"
+
+	FromTime, ToTime string // real times in the place of From and To, until [Resolve]
 }
 
 // ErrNothingSelected means that no request passes the selection.
@@ -39,9 +41,11 @@ func Check(f Filter) error {
 		return errors.New("--from, --to and --peak cannot be negative")
 	case f.To > 0 && f.To <= f.From:
 		return errors.New("--to must be later than --from")
-	case f.Peak > 0 && f.From > 0:
+	case f.From > 0 && f.FromTime != "", f.To > 0 && f.ToTime != "":
+		return errors.New("--from and --to each take one time")
+	case f.Peak > 0 && (f.From > 0 || f.FromTime != ""):
 		return errors.New("--peak and --from cannot be combined: each chooses the window")
-	case f.Peak > 0 && f.To > 0:
+	case f.Peak > 0 && (f.To > 0 || f.ToTime != ""):
 		return errors.New("--peak and --to cannot be combined: each chooses the window")
 	case f.PeakBy != "" && f.PeakBy != ByTokens && f.PeakBy != ByRequests:
 		return fmt.Errorf("--peak-by cannot be %q; choose from tokens, requests", f.PeakBy)
@@ -69,6 +73,7 @@ type candidate struct {
 	index, root   int32
 	parent, after int32
 	tokens        int32
+	part          int32 // see byFactor
 }
 
 // apply returns the requests that pass, and the window, which Peak may have chosen.
@@ -114,6 +119,10 @@ func indexes(kept []candidate) []int {
 
 // Select returns the indexes of the requests that pass a filter, at most limit of them if that is set.
 func Select(w *workload.Workload, f Filter, limit int) ([]int, error) {
+	f, err := Resolve(f, w)
+	if err != nil {
+		return nil, err
+	}
 	kept, _, _ := f.apply(w)
 	if len(kept) == 0 {
 		return nil, ErrNothingSelected
@@ -125,6 +134,10 @@ func Select(w *workload.Workload, f Filter, limit int) ([]int, error) {
 // set, and returns how many requests they were. The gap records that touch the
 // window go with them, so that the cut does not look more complete than it is.
 func Cut(w *workload.Workload, f Filter, limit int, write func(*format.Record) error) (int, error) {
+	f, err := Resolve(f, w)
+	if err != nil {
+		return 0, err
+	}
 	kept, from, to := f.apply(w)
 	if len(kept) == 0 {
 		return 0, ErrNothingSelected

@@ -72,7 +72,11 @@ func New(w Requests, o Options) (*Schedule, error) {
 	if o.Loop {
 		limit = 0
 	}
-	if float64(min(len(requests), cmp.Or(limit, len(requests))))*o.Users > maxItems {
+	var items float64
+	for _, part := range s.byFactor(requests[:min(len(requests), cmp.Or(limit, len(requests)))]) {
+		items += float64(len(part.requests)) * part.factor * cmp.Or(o.Users, 1)
+	}
+	if items > maxItems {
 		return nil, errTooMany
 	}
 	s.choose(requests, limit)

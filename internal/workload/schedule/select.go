@@ -17,8 +17,9 @@ import (
 // Zero values select everything once.
 type Selection struct {
 	Filter
-	Sample float64 // the share of sessions to keep
-	Users  float64 // copies of each session; fractions sample whole sessions
+	Sample     float64 // the share of sessions to keep
+	Users      float64 // copies of each session; fractions sample whole sessions
+	ClassUsers ClassUsers
 	// Replicas is the factor of Users that comes from a change in their number.
 	Replicas float64
 	MaxGap   time.Duration
@@ -87,12 +88,17 @@ func (s *Schedule) choose(requests []candidate, limit int) {
 	// Copies move far enough not to arrive in lockstep, and little enough that
 	// the peaks stay where they were.
 	s.shift = min(requests[len(requests)-1].arrival/10, 30*time.Second)
-	s.pass = o.spread(requests, o.copiesOf(requests, users), s.shift)
-	var sent float64
+	var copies [][]int32
+	var sent, wanted float64
+	for _, part := range s.byFactor(requests) {
+		copies = append(copies, o.copiesOf(part.requests, users*part.factor))
+		wanted += users * part.factor * tokensOf(part.requests)
+	}
+	s.pass = s.spread(requests, copies)
 	for _, at := range s.pass {
 		sent += float64(requests[at.request].tokens)
 	}
-	s.noteRatio(sent, users*tokensOf(requests))
+	s.noteRatio(sent, wanted)
 	link(s.pass, requests)
 }
 
@@ -135,33 +141,20 @@ func (s Selection) closeGaps(requests []candidate) {
 	}
 }
 
-// copiesOf returns how many times each of the requests' sessions is sent, by the index of its root.
-func (s Selection) copiesOf(requests []candidate, users float64) []int32 {
-	whole := int32(users + 1e-9)
-	partly := chooseSessions(requests, users-float64(whole), mix.Of(s.Seed, 2))
-	copies := make([]int32, len(partly))
-	for _, c := range requests {
-		copies[c.root] = whole
-		if partly[c.root] {
-			copies[c.root]++
-		}
-	}
-	return copies
-}
-
 // spread gives each copy of a request a slot, up to shift later than the original.
+// Copies are counted by the part that byFactor gave, and then by root.
 // A slot's request is still a place among the candidates.
-func (s Selection) spread(requests []candidate, copies []int32, shift time.Duration) []slot {
+func (s *Schedule) spread(requests []candidate, copies [][]int32) []slot {
 	count := 0
 	for _, c := range requests {
-		count += int(copies[c.root])
+		count += int(copies[c.part][c.root])
 	}
 	slots := make([]slot, 0, count)
 	for i, c := range requests {
-		for n := range copies[c.root] {
+		for n := range copies[c.part][c.root] {
 			due := c.arrival
 			if n > 0 {
-				due += time.Duration(mix.Fraction(mix.Of(s.Seed, c.rootKey, uint64(n))) * float64(shift))
+				due += time.Duration(mix.Fraction(mix.Of(s.options.Seed, c.rootKey, uint64(n))) * float64(s.shift))
 			}
 			slots = append(slots, slot{due: due, request: int32(i), copy: n})
 		}
