@@ -40,8 +40,7 @@ func (m *textMemory) judge(at place, text string, p *workload.Passage, tokens in
 	size, best := p.End-p.Start, -1
 	for _, earlier := range m.latest[at] {
 		if earlier == text {
-			v, best = verdict{}, len(text)
-			if at.behind {
+			if v = (verdict{}); at.behind {
 				v = verdict{repeated: tokens, whole: true, certain: true}
 			}
 			break

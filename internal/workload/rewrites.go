@@ -150,7 +150,8 @@ func (f *rewriteFinder) find(scope uint64, row lengthRow, isOpen func(request in
 	// Two or three equal lengths can be chance. They count only where lengths are
 	// not crowded together, and where most such histories are found.
 	weak := like.equal < strongEvidence
-	if !f.tally(scope, best != nil && !(weak && crowded)) && weak || best == nil || weak && crowded {
+	found := best != nil && (!weak || !crowded)
+	if usual := f.tally(scope, found); !found || weak && !usual {
 		return nil, false
 	}
 	best.followed = true
