@@ -127,7 +127,8 @@ func (s surface) addFields(path string, t reflect.Type) {
 			s.addValue(path, field.Type)
 			continue
 		}
-		if !field.IsExported() || key == "-" {
+		nested := key == "groups" && strings.HasSuffix(path, ".groups[]") // a group has none of its own
+		if !field.IsExported() || key == "-" || nested {
 			continue
 		}
 		if key == "" {
