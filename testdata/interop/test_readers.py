@@ -34,7 +34,7 @@ def as_jsonl(row):
             return (value - EPOCH) // timedelta(microseconds=1)
         if isinstance(value, uuid.UUID):
             return str(value)
-        return json.loads(value) if name in ("body", "reply") and value is not None else value
+        return json.loads(value) if name in ("body", "reply", "left_out") and value is not None else value
 
     return {name: plain(name, value) for name, value in row.items()}
 
@@ -55,7 +55,8 @@ def test_parquet_trace_equals_jsonl(tokentape, engine, figure):
 
     for capture in shape, raw:
         lines = pa.input_stream(capture.jsonl, compression="zstd").read().splitlines()
-        want = [json.loads(line) for line in lines]
+        # JSONL leaves these out where they are null.
+        want = [{"replica": None, "left_out": None} | json.loads(line) for line in lines]
         assert len(want) == 4
         for read in with_pyarrow, with_duckdb:
             assert [as_jsonl(row) for row in read(capture.parquet)] == want, read.__name__
