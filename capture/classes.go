@@ -20,14 +20,20 @@ type classifier struct {
 	names      map[string]string // the operator's, by pseudonym
 
 	classes, replicas map[string]bool
+
+	namesFit bool // some request had one of them
+	unnamed  int
 }
+
+// namesPatience is how many requests may lack a name before that is worth a warning.
+const namesPatience = 20
 
 func newClassifier(cfg Config) (c *classifier, err error) {
 	c = &classifier{from: cfg.ClassFrom, classes: map[string]bool{}, replicas: map[string]bool{}}
 	if c.pseudonyms, err = class.NewPseudonyms(cfg.Key); err != nil || cfg.ClassNames == "" {
 		return c, err
 	}
-	if c.names, err = c.pseudonyms.ReadNames(cfg.ClassNames); err != nil {
+	if c.names, err = c.pseudonyms.ReadNames(cfg.ClassNames, cfg.ClassFrom); err != nil {
 		return nil, fmt.Errorf("class names: %w", err)
 	}
 	return c, nil
@@ -61,10 +67,13 @@ func (c *classifier) classOf(o *observation, body []byte, log *notices) string {
 	if name == "" {
 		name = c.derive(o, body)
 		if chosen, named := c.names[name]; named {
+			c.namesFit = true
 			return chosen
 		}
-		// Or guessed keys would use the classes up.
-		if name != "" && !c.classes[name] && (o.status == http.StatusUnauthorized || o.status == http.StatusForbidden) {
+		if c.unnamed++; len(c.names) > 0 && !c.namesFit && c.unnamed >= namesPatience {
+			log.warnOnce("no request so far has a pseudonym from the file of class names; was it made with another key?")
+		}
+		if name != "" && !c.classes[name] && c.mayBeGuessed(o.status) {
 			return class.Other
 		}
 	}
@@ -73,6 +82,11 @@ func (c *classifier) classOf(o *observation, body []byte, log *notices) string {
 		return class.Other
 	}
 	return name
+}
+
+// mayBeGuessed keeps keys that the server never took from using the classes up.
+func (c *classifier) mayBeGuessed(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden || !accepted(status) && len(c.classes) >= maxNames/10
 }
 
 func (c *classifier) derive(o *observation, body []byte) string {

@@ -87,6 +87,30 @@ func TestAWarmWindowFindsWhatAWholeReplayWouldHaveLeft(t *testing.T) {
 	}
 }
 
+func TestAWarmWindowPrimesNoOrderOfToolsThatWasNotSent(t *testing.T) {
+	for name, save := range map[string]func(*tape) []string{"shape": (*tape).shape, "text": (*tape).raw} {
+		onFakeClock(t, name, func(t *testing.T) {
+			p, random, texts := newTape(t), rand.New(rand.NewPCG(1, 2)), make([][]string, 8)
+			for n := range 32 {
+				var tools []object
+				for _, i := range random.Perm(8) {
+					tools = append(tools, object{"type": "function", "function": object{"name": fmt.Sprint("f", i), "description": words(60, "tool", i)}})
+				}
+				s := n % len(texts)
+				texts[s] = append(texts[s], words(50, "question", n))
+				record := p.add(time.Duration(n)*time.Second, with(chat(words(100, "system"), texts[s]...), object{"tools": tools}))
+				texts[s] = append(texts[s], replyOf(record))
+			}
+			site, traces := newSite(t, sim.Config{}), save(p)
+			site.fullMetrics = true
+			within, alone := cachedShares(site.replay(Config{Traces: traces}), site.replay(Config{Traces: traces, Cache: "warm", Filter: Filter{From: 24 * time.Second}}))
+			if math.Abs(within-alone) > 0.03 {
+				t.Errorf("%.1f%% cached alone and %.1f%% in the whole", 100*alone, 100*within)
+			}
+		})
+	}
+}
+
 func TestACacheOfUnknownSizeIsSaidToFlatterAWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		site := newSite(t, sim.Config{})

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/explain"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
 
 func explainSections(s *traceSelection, o *explain.Options) []section {
@@ -38,6 +39,12 @@ func runExplain(c *cli.Context) error {
 	}
 	defer records.Close()
 	o.Requests, o.Replay = indexes, replayOfSame(c, sections)
+	if len(selection.OnlyModels)+len(selection.OnlySources) > 0 {
+		servers := schedule.Filter{OnlyModels: selection.OnlyModels, OnlySources: selection.OnlySources}
+		if o.Served, err = schedule.Select(loaded, servers, 0); err != nil {
+			return err
+		}
+	}
 	result, err := explain.Explain(c.Context, loaded, o)
 	if err != nil {
 		return err
@@ -50,12 +57,12 @@ func runExplain(c *cli.Context) error {
 	return show(c, result, explain.Text)
 }
 
-// replayOfSame begins a command that replays the same traces, of the same classes, models, APIs and sources.
+// replayOfSame begins a command that replays the same traces, of the same models and sources.
 func replayOfSame(c *cli.Context, sections []section) string {
 	var kept section
 	for _, s := range sections {
 		for _, o := range s.options {
-			if strings.HasPrefix(o.name, "only-") {
+			if o.name == "only-model" || o.name == "only-source" {
 				kept.options = append(kept.options, o)
 			}
 		}

@@ -57,7 +57,10 @@ func runPseudonym(c *cli.Context) error {
 	}
 	var lines []string
 	input := bufio.NewScanner(secretInput(c, j.from))
-	for input.Scan() {
+	for n := 1; input.Scan(); n++ {
+		if j.from == class.FromKey && !class.IsBareKey(input.Text()) {
+			return fmt.Errorf("line %d of standard input has more than a key; leave out quotes, names and NAME=", n)
+		}
 		pseudonym := pseudonyms.Of(j.from, input.Text())
 		if pseudonym == "" {
 			continue

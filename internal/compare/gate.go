@@ -141,7 +141,9 @@ func (r *Result) testCount(g Gate) (verdict, reason string) {
 func (r *Result) testLatency(g Gate) (verdict, reason string) {
 	changes := r.allChanges()
 	i := slices.IndexFunc(changes, func(c Change) bool { return c.Figure == g.Figure })
-	if i < 0 {
+	if i < 0 && g.Class+g.Source != "" {
+		return Inconclusive, "no request of that class or source has this figure on both sides; check its name"
+	} else if i < 0 {
 		return Inconclusive, "no request has this figure on both sides"
 	}
 	c := changes[i]

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/trace"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -166,7 +167,9 @@ func (f *changeFinder) judgeLeading(e *entry, a *workload.Anatomy) (err error) {
 		}
 		switch {
 		case texts != nil:
-			*v = f.texts.judge(at, texts[i], p, e.beyond(p))
+			if *v = f.texts.judge(at, texts[i], p, e.beyond(p)); v.blame.value != nil {
+				v.blame.value.redacted = e.Mode == trace.ModeRedact
+			}
 		case !f.regular.has(at, p.Estimate, e.Index):
 		case at.behind:
 			*v = verdict{repeated: e.beyond(p), whole: true}

@@ -18,7 +18,10 @@ import (
 // Options are what the user knows and the trace may not.
 type Options struct {
 	// Requests are the indexes of those to explain, or nil for all. The others still fill the cache.
-	Requests    []int
+	Requests []int
+	// Served are those, likewise, that went to the same servers. Incidents are sought among
+	// them, since the cause of one class's or one minute's slowness may lie outside it.
+	Served      []int
 	BlockSize   int
 	CacheTokens int // of each replica
 	// Replay begins each incident's command: the program, the traces and how to read them.
@@ -89,7 +92,7 @@ func Explain(ctx context.Context, w *workload.Workload, o Options) (*Result, err
 	}
 	l.settleEvictions()
 
-	r := &Result{PromptsEstimated: l.estimated, Basis: Recorded, Classes: []Class{}, Findings: l.findings.list()}
+	r := &Result{PromptsEstimated: l.estimated, Basis: Recorded, Classes: []Class{}, Findings: l.findings.list(l.classes)}
 	if l.modelled {
 		r.Basis = Modelled
 	}
@@ -104,7 +107,7 @@ func Explain(ctx context.Context, w *workload.Workload, o Options) (*Result, err
 		return cmp.Or(cmp.Compare(b.uncached(), a.uncached()), cmp.Compare(a.Name, b.Name))
 	})
 	r.Warnings = append(w.Warnings(), l.warnings(r)...)
-	r.addIncidents(w, o)
+	r.addIncidents(w, o, l.modelledHits)
 	if r.Warnings == nil {
 		r.Warnings = []string{}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/privacy/redact"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/workload"
 )
@@ -56,7 +55,8 @@ type way struct {
 type wayTally struct {
 	tokens    int
 	at, sizes []int32
-	value     *value
+	value     *value // the first
+	labelled  int    // changes whose value follows the same words
 }
 
 func (f findings) add(class string, request int, c change) {
@@ -76,6 +76,11 @@ func (f findings) add(class string, request int, c change) {
 	}
 	w := t.ways[way{c.role, c.how}]
 	w.tokens, w.at, w.value = w.tokens+c.tokens, append(w.at, int32(c.at)), cmp.Or(w.value, c.value)
+	if c.value != nil {
+		if _, words := w.value.label(); c.value.follows(words) {
+			w.labelled++
+		}
+	}
 	if c.size > 0 {
 		w.sizes = append(w.sizes, int32(min(c.size, 1<<31-1)))
 	}
@@ -84,13 +89,15 @@ func (f findings) add(class string, request int, c change) {
 const (
 	// A change in fewer requests is an event, and no habit of a client's.
 	leastRequests = 3
-	maxFindings   = 100
+	// Less than this part of a class's uncached tokens is not worth mending, and may be chance.
+	leastPart   = 100
+	maxFindings = 100
 )
 
-func (f findings) list() []Finding {
+func (f findings) list(classes map[string]*Class) []Finding {
 	var keys []findingKey
 	for key, t := range f {
-		if t.requests >= leastRequests {
+		if t.requests >= leastRequests && leastPart*t.tokens >= classes[key.class].uncached() {
 			keys = append(keys, key)
 		}
 	}
@@ -124,9 +131,8 @@ func (t *tally) finding(key findingKey) Finding {
 		found.Class = &key.class
 	}
 	if w.value != nil {
-		if redactor, err := redact.New([32]byte{}, nil); err == nil { // it only finds, so the key is idle
-			found.Quote = new(w.value.quote(redactor))
-		}
+		// Words that only some requests have may be one user's.
+		found.Quote = new(w.value.quote(w.value.redacted && 10*w.labelled >= 9*len(w.at)))
 	}
 	size := 0
 	if len(sizes) > 0 {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/tokentape/tokentape/internal/inspect"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/workload"
+	"github.com/tokentape/tokentape/internal/workload/filler"
 )
 
 // A fault is traffic, and a deployment, that can be mended.
@@ -166,7 +168,13 @@ func TestTextMakesAFindingCertainAndQuotesNoValue(t *testing.T) {
 	for _, name := range []string{"clock-in-chats", "clock-before-examples", "shuffled-tools", "window"} {
 		all[name] = faults[name]
 	}
-	quotes := map[string]string{"clock-in-chats": "Current time: 0000-00-00 00:00:00", "in-a-question": "Current time: 0000-00-00 00:00:00"}
+	all["of-some-users"] = fault{kind: VolatilePrefix, role: "system", client: oneOffs(stamp(0, func(t *turn) string {
+		return []string{"Patient: Zebra, who has gout,", "Patient: Okapi, who has mumps,"}[t.sent/4%2] + " at " + clock(t)[14:]
+	}))}
+	quotes := map[string]string{
+		"redact/clock-in-chats": "Current time: 0000-00-00 00:00:00", "redact/in-a-question": "Current time: 0000-00-00 00:00:00",
+		"raw/clock-in-chats": "xxxxxxx xxxx: 0000-00-00 00:00:00",
+	}
 	for _, mode := range []string{"raw", "redact"} {
 		for name, f := range all {
 			t.Run(mode+"/"+name, func(t *testing.T) {
@@ -174,7 +182,7 @@ func TestTextMakesAFindingCertainAndQuotesNoValue(t *testing.T) {
 				trace, saved := f.saving(t, name, capture.Config{Mode: mode})
 				r := explained(t, loaded(t, trace), Options{})
 				found, output := checkFinding(t, r, name, f, saved), string(must(json.Marshal(r)))
-				if !found.Certain || !strings.Contains(found.Advice, quotes[name]) || strings.Contains(output, "hunter") || strings.Contains(output, "Zebra") {
+				if !found.Certain || !strings.Contains(found.Advice, quotes[mode+"/"+name]) || regexp.MustCompile("hunter|Zebra|Okapi|gout|mumps").MatchString(output) {
 					t.Errorf("certain is %v: %s", found.Certain, found.Advice)
 				}
 			})
@@ -189,6 +197,12 @@ func checkClean(t *testing.T, r *Result) {
 	if len(r.Findings) > 0 && 50*r.Findings[0].TokensLost > uncached {
 		t.Errorf("of %d uncached tokens: %v", uncached, r.Findings)
 	}
+}
+
+// benchmark sends a made-up history.
+func benchmark(t *turn, text func(words int) string) {
+	t.history = []object{say("user", text(60)), say("assistant", text(40)), say("user", text(60)), say("assistant", text(40)), say("user", text(60))}
+	t.fields["min_tokens"], t.fields["max_tokens"] = 40, 40
 }
 
 func TestNobodyIsBlamedForCleanTraffic(t *testing.T) {
@@ -213,6 +227,15 @@ func TestNobodyIsBlamedForCleanTraffic(t *testing.T) {
 		"chosen-examples": many(func(t *turn) {
 			t.history = append([]object{say("user", prose(10+t.IntN(10), t.Uint64())), say("assistant", prose(20+t.IntN(60), t.Uint64()))}, say("user", prose(10+t.IntN(10), t.Uint64())))
 		}),
+		"of-fixed-lengths": many(func(t *turn) {
+			benchmark(t, func(n int) (text string) {
+				for range n {
+					text += fmt.Sprint(1000+t.IntN(9000), " ")
+				}
+				return text
+			})
+		}),
+		"of-like-lengths": many(func(t *turn) { benchmark(t, func(n int) string { return filler.Text(n, t.Uint64()) }) }),
 		"own-replies": chat(func(t *turn) {
 			for i := 1; i < len(t.history); i += 2 {
 				t.history[i] = say("assistant", prose(30, uint64(t.session<<8|i)))
@@ -224,7 +247,11 @@ func TestNobodyIsBlamedForCleanTraffic(t *testing.T) {
 				t.Parallel()
 				c.class = "clean"
 				trace, _ := lab{t: t, capture: capture.Config{Mode: mode}}.record(c)
-				checkClean(t, explained(t, loaded(t, trace), Options{}))
+				w := loaded(t, trace)
+				checkClean(t, explained(t, w, Options{}))
+				if w.Sessions < c.sessions*98/100 || w.Sessions > c.sessions {
+					t.Errorf("%d sessions, want %d", w.Sessions, c.sessions)
+				}
 			})
 		}
 	}

@@ -38,12 +38,12 @@ type Incident struct {
 
 const maxIncidents = 20
 
-func (r *Result) addIncidents(w *workload.Workload, o Options) {
+func (r *Result) addIncidents(w *workload.Workload, o Options, modelledHits []int32) {
 	r.Incidents = []Incident{}
 	if w.Len() == 0 || w.Clock == trace.ClockNone {
 		return
 	}
-	all, classes := arrivalsOf(w, o.Requests)
+	all, classes := arrivalsOf(w, o.Served, modelledHits)
 	timed := 0
 	for _, a := range all {
 		if a.millis[wait] > 0 {
@@ -54,9 +54,15 @@ func (r *Result) addIncidents(w *workload.Workload, o Options) {
 		return
 	}
 	periods := slowPeriods(all, len(classes))
-	order := make([]int, len(periods))
+	isSelected := func(a arrival) bool {
+		_, found := slices.BinarySearch(o.Requests, int(a.index))
+		return found || o.Requests == nil
+	}
+	var order []int
 	for i, p := range periods {
-		order[i], r.Incidents = i, append(r.Incidents, measureIncident(all, p))
+		if r.Incidents = append(r.Incidents, measureIncident(all, p)); slices.ContainsFunc(between(all, p.from, p.to), isSelected) {
+			order = append(order, i)
+		}
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(r.Incidents[b].cost, r.Incidents[a].cost) })
 	if len(order) > maxIncidents {
@@ -70,6 +76,11 @@ func (r *Result) addIncidents(w *workload.Workload, o Options) {
 	for _, i := range order[:min(len(order), maxIncidents)] {
 		incident, usual := measured[i], calm(all, periods[i], periods, paused)
 		begins := incident.diagnose(all, periods[i], &usual, classes)
+		if incident.Cause == Server && r.Basis == Modelled {
+			incident.Summary += ", or at lost hits, which a trace without cached counts hides"
+		} else if r.Basis == Modelled && incident.Cause != Burst {
+			incident.Summary += " (the hits are modelled)"
+		}
 		incident.place(w, periods[i], begins, o.Replay)
 		r.Incidents = append(r.Incidents, incident)
 	}

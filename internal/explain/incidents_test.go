@@ -198,3 +198,31 @@ func TestAnIncidentsCommandSelectsItsRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestASelectionHidesNeitherAnIncidentNorItsCause(t *testing.T) {
+	all, from, to := site{teams: teams, busy: 0.25, plant: changing(1, func(t *team) { t.rate *= 14 })}.record(1)
+	w := must(workload.Load(t.Context(), all))
+	for _, c := range []struct {
+		filter schedule.Filter
+		want   int
+	}{
+		{schedule.Filter{OnlyClasses: []string{"chat"}}, 1},
+		{schedule.Filter{From: seconds(from + 20), To: seconds(to)}, 1},
+		{schedule.Filter{To: seconds(from - 30)}, 0},
+	} {
+		found := explained(t, w, Options{Requests: must(schedule.Select(w, c.filter, 0))}).Incidents
+		if len(found) != c.want || c.want > 0 && (found[0].Cause != Burst || *found[0].Class != "agents") {
+			t.Errorf("%+v: %+v", c.filter, found)
+		}
+	}
+}
+
+func TestWithoutCachedCountsLostHitsAreNotRuledOut(t *testing.T) {
+	all, _, _ := site{teams: teams, busy: 0.25, plant: changing(1, func(t *team) { t.cached = 0 })}.record(1)
+	for _, r := range all {
+		r.CachedTokens = nil
+	}
+	if in := explained(t, must(workload.Load(t.Context(), all)), Options{}).Incidents[0]; !strings.Contains(in.Summary, "or at lost hits") {
+		t.Error(in.Summary)
+	}
+}

@@ -24,6 +24,8 @@ type ledger struct {
 	firstOut []time.Duration // by request: when its prompt had been computed
 	changes  *changeFinder
 
+	modelledHits []int32 // by request, if the trace has no counts
+
 	classes  map[string]*Class
 	findings findings
 	doubts   map[doubt]int
@@ -49,7 +51,9 @@ func newLedger(w *workload.Workload, o Options, regular regularTexts, bySource b
 			l.hasReplicas[r.Source] = true
 		}
 	}
-	l.estimated = l.estimated && w.Len() > 0
+	if l.estimated = l.estimated && w.Len() > 0; l.modelled {
+		l.modelledHits = make([]int32, w.Len())
+	}
 	return l
 }
 
@@ -221,6 +225,7 @@ func (l *ledger) accountShared(e *entry, own *cache, changes []change) {
 		if e.cached = e.hit(inOwn); l.CacheTokens > 0 {
 			e.cached = min(e.cached, e.hit(cachemodel.Held(l.ages, l.CacheTokens)))
 		}
+		l.modelledHits[e.Index] = int32(e.cached)
 	}
 	due := max(e.cached, e.hit(e.shared))
 	l.count(e, func(c *Causes) { c.Cached, c.TooShort = c.Cached+e.cached, c.TooShort+max(0, e.shared-due) })

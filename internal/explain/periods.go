@@ -26,15 +26,16 @@ var leastDelay = [measures]float64{20, 2}
 type arrival struct {
 	at                     float64           // seconds after the trace's first
 	millis, usual          [measures]float32 // zero is unknown
-	class                  int32
+	index, class           int32
 	prompt, cached, output int32
 	size                   int8 // of an unstreamed reply, in doublings from one; zero for a stream
 	failed                 bool // by the server's doing
 }
 
-func arrivalsOf(w *workload.Workload, indexes []int) (all []arrival, classes []string) {
+// arrivalsOf takes estimates for the counts that are missing.
+func arrivalsOf(w *workload.Workload, indexes []int, modelledHits []int32) (all []arrival, classes []string) {
 	numbers, origin := map[string]int32{}, w.Request(0).Arrival
-	count := func(n *int) int32 { return int32(*cmp.Or(n, new(0))) }
+	count := func(n *int, estimate int) int32 { return int32(*cmp.Or(n, &estimate)) }
 	for r := range w.ScanSome(indexes) {
 		was := &r.Recorded
 		if workload.IsRejection(was.Status) || r.Skip == workload.SkipUnknownAPI {
@@ -44,13 +45,20 @@ func arrivalsOf(w *workload.Workload, indexes []int) (all []arrival, classes []s
 			numbers[r.Class], classes = int32(len(classes)), append(classes, r.Class)
 		}
 		a := arrival{
-			at: (r.Arrival - origin).Seconds(), class: numbers[r.Class], prompt: count(was.Prompt), cached: count(was.Cached), output: count(was.Output),
+			at: (r.Arrival - origin).Seconds(), index: int32(r.Index), class: numbers[r.Class],
+			prompt: count(was.Prompt, r.PromptTokens), cached: count(was.Cached, 0), output: count(was.Output, r.OutputTokens),
 			failed: was.Status >= 500 || was.Status == http.StatusTooManyRequests || was.Outcome == trace.Timeout || was.Outcome == trace.Unreachable,
+		}
+		switch {
+		case !r.Served():
+			a.prompt, a.output = 0, 0
+		case modelledHits != nil:
+			a.cached = min(a.prompt, modelledHits[r.Index])
 		}
 		switch {
 		case was.TTFTMillis != nil:
 			a.millis[wait] = float32(*was.TTFTMillis)
-			if was.E2EMillis != nil && a.output > 1 && r.Replies == 1 {
+			if was.E2EMillis != nil && a.output > 1 && r.Replies == 1 && (was.Output != nil || was.Outcome == trace.OK) {
 				a.millis[pace] = float32(*was.E2EMillis-*was.TTFTMillis) / float32(a.output-1)
 			}
 		case was.E2EMillis == nil || a.failed:

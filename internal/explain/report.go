@@ -208,7 +208,8 @@ func (r *Result) timeline(w *workload.Workload, indexes []int) document.Block {
 		c := &block.Charts[i]
 		for _, in := range r.Incidents {
 			start := c.Clock.Offset.Seconds()
-			c.Bands, block.Note = append(c.Bands, chart.Band{From: in.FromSeconds - start, To: in.ToSeconds - start}), "Incidents are shaded."
+			band := chart.Band{From: max(0, in.FromSeconds-start), To: min(c.MaxX, in.ToSeconds-start)}
+			c.Bands, block.Note = append(c.Bands, band), "Incidents are shaded."
 		}
 	}
 	return block

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tokentape/tokentape/internal/privacy/redact"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -31,7 +30,26 @@ const (
 // A value is where a text first differs from an earlier one that it is otherwise like.
 type value struct {
 	text     string
-	from, to int // bytes
+	from, to int  // bytes
+	redacted bool // the trace is
+}
+
+// label returns where the value's word begins, and the few words before it.
+func (v *value) label() (from int, words string) {
+	lead := max(0, v.from-quoteBytes)
+	from = lead + strings.LastIndexAny(v.text[lead:v.from], " \t\n") + 1
+	start := max(0, from-quoteBytes)
+	if line := strings.LastIndexByte(v.text[start:from], '\n'); line >= 0 {
+		start += line + 1
+	} else if start > 0 {
+		start += strings.IndexByte(v.text[start:from], ' ') + 1
+	}
+	return from, v.text[start:from]
+}
+
+// follows reports whether some words come shortly before the value.
+func (v *value) follows(words string) bool {
+	return strings.Contains(v.text[max(0, v.from-4*quoteBytes):v.from], words)
 }
 
 // judge compares a text with the earlier ones in its place, and remembers it. Tokens
@@ -80,7 +98,7 @@ func (m *textMemory) keep(at place, text string) {
 // it has in common with it, and whether it differs by no more than short values.
 func resemble(earlier, text string) (first value, fixed int, toEnd bool) {
 	start := commonPrefix(earlier, text)
-	first = value{text, start, min(len(text), start+agreeBytes)}
+	first = value{text: text, from: start, to: min(len(text), start+agreeBytes)}
 	a, b := earlier[start:], text[start:]
 	for n := range mostValues {
 		inA, inB, agree := agreeAgain(a, b)
@@ -124,28 +142,17 @@ func commonPrefix(a, b string) (n int) {
 // quoteBytes bounds both the words before a value and the value.
 const quoteBytes = 32
 
-// quote returns the fixed words before a value, less any secret or personal data, and the
-// value's form: 0 for each digit and x for each letter. What varies is never shown.
-func (v *value) quote(r *redact.Redactor) string {
-	text := v.text
-	lead := max(0, v.from-quoteBytes)
-	from := lead + strings.LastIndexAny(text[lead:v.from], " \t\n") + 1
-	to := min(len(text), v.to+quoteBytes, from+2*quoteBytes)
-	if end := min(v.to, to); strings.ContainsAny(text[end:to], " \t\n") {
-		to = end + strings.IndexAny(text[end:to], " \t\n")
+// quote returns the value's form, with 0 for each digit and x for each letter, after
+// the words before it if those may be shown. What varies never is.
+func (v *value) quote(labelled bool) string {
+	from, words := v.label()
+	to := min(len(v.text), v.to+quoteBytes, from+2*quoteBytes)
+	if end := max(from, min(v.to, to)); strings.ContainsAny(v.text[end:to], " \t\n") {
+		to = end + strings.IndexAny(v.text[end:to], " \t\n")
 	}
-	start := max(0, from-quoteBytes)
-	if line := strings.LastIndexByte(text[start:from], '\n'); line >= 0 {
-		start += line + 1
-	} else if start > 0 {
-		start += strings.IndexByte(text[start:from], ' ') + 1
-	}
-	found := r.Find(text)
 	var quoted strings.Builder
-	for i, c := range text[start:to] {
-		at := start + i
-		hidden := at >= from || slices.ContainsFunc(found, func(f redact.Finding) bool { return f.Start <= at && at < f.End })
-		switch {
+	for i, c := range words + v.text[from:to] {
+		switch hidden := !labelled || i >= len(words); {
 		case c == unicode.ReplacementChar:
 		case unicode.IsNumber(c): // the part of a date that has not changed yet, too
 			quoted.WriteByte('0')

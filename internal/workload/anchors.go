@@ -108,10 +108,12 @@ func (z *Sizing) sizeAfterHit(samples []forkSample, hit, planned int) int {
 // off it was, the less it says about where in that block the prefix ends.
 func nearest(match, hit, block int) int {
 	margin, last := min(block, cachemodel.DefaultBlockSize)/2, hit+block-1
+	// Where the template's tokens fall is known only to a token or two, which would cost a whole
+	// block. But a server that matches to the token may have given the hit, so stay close to it.
+	first := hit + min(margin, 2)
 	switch {
-	case match < hit:
-		// A server that matches to the token may have given the hit, so stay close to it.
-		return hit + min(margin, hit-match, 2)
+	case match < first:
+		return first
 	case match > last:
 		return last - min(margin, match-last)
 	}

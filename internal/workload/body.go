@@ -163,11 +163,6 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 	}
 
 	var edits []api.Edit
-	if len(body.Tools) > 0 && opening != "" {
-		// Some templates put the tools first.
-		first := body.Tools[0].Description
-		edits = append(edits, api.Edit{At: first, Value: opening + first.Value})
-	}
 	passages := r.layout(v)
 	start := stretch{lead: opening, diverged: v.Private == v.Shared}
 	conversation, sources := start, start // either may come first
@@ -182,6 +177,9 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 		if s.kind.isLabel() && !r.rendering.dropped[s.kind] && !at.diverged && len(pieces) > 0 && pieces[0].salt != v.Shared {
 			at.lead, at.diverged = at.lead+marker(pieces[0].salt), true
 		}
+		if s.kind.isTool() && s.text != nil {
+			edits = markTool(edits, s.text, s.text == &body.Tools[0].Description, opening, &passages[i])
+		}
 		if s.text == nil || !s.text.Editable() || r.verbatim(s.kind) || s.kind == kindSameQuery {
 			continue
 		}
@@ -191,6 +189,21 @@ func (r *Request) edit(original []byte, body *api.Request, v Variant, salting Sa
 		}
 	}
 	return api.Splice(original, edits), fields
+}
+
+// markTool salts the first tool, which some templates put first, and spoils one that lies beyond a cut.
+func markTool(edits []api.Edit, description *api.Text, isFirst bool, opening string, p *passage) []api.Edit {
+	lead := ""
+	if isFirst {
+		lead = opening
+	}
+	if p.stub {
+		lead += marker(p.pieces[0].salt)
+	}
+	if lead == "" {
+		return edits
+	}
+	return append(edits, api.Edit{At: *description, Value: lead + description.Value})
 }
 
 // text returns what a passage makes of its recorded text. Unless the request has

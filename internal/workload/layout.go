@@ -12,6 +12,8 @@ type Variant struct {
 	// text is one word. The messages remain, so every template accepts the result.
 	Cut  bool
 	Keep int
+	// Primes is set if nothing beyond the cut may be left in a cache, even at the cost of a few more tokens.
+	Primes bool
 }
 
 // Reply is text that the server generated.
@@ -65,7 +67,7 @@ func (r *Request) layout(v Variant) []passage {
 	spans, pieces := make([]span, 0, 8), make([]piece, 0, len(parts)+4)
 	// A fresh reply rarely has the planned length. The text after it makes up the
 	// difference, which keeps the prompt's length as recorded.
-	surplus, left := 0, v.Keep
+	surplus, left, spoiled := 0, v.Keep, false
 	for i, p := range parts {
 		out := &passages[i]
 		out.kind, out.message = p.kind, int(p.message)
@@ -80,8 +82,14 @@ func (r *Request) layout(v Variant) []passage {
 		case r.rendering.dropped[p.kind] && !r.Text:
 			pieces = appendWord(pieces, spans, v.Private)
 		case r.verbatim(p.kind):
+			// A tool cannot be cut, so the first that does not fit is spoiled, or all would be cached.
+			out.stub = v.Primes && !spoiled && p.kind.isTool() && !r.rendering.dropped[p.kind] && left < r.sizing.total(spans) && p.end != 0
+			spoiled = spoiled || out.stub
 			for _, s := range spans {
 				salt := v.Shared
+				if out.stub {
+					salt = ^v.Private
+				}
 				if p.kind.isLabel() {
 					salt = v.salt(s) // the text after it carries the marker
 				}

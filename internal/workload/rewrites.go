@@ -12,8 +12,9 @@ type rewriteFinder struct {
 	recent []recentTurn // a ring
 	count  int32
 	// The latest turn, by number, for a hash of its last message and of its reply.
-	heads   [2][1 << 13]int32
-	orphans map[uint64]orphanCount // by scope
+	heads     [2][1 << 13]int32
+	histories [1 << 8]uint64         // hashes of recent ones
+	orphans   map[uint64]orphanCount // by scope
 }
 
 const (
@@ -98,8 +99,8 @@ func (f *rewriteFinder) add(request int, scope uint64, row lengthRow) {
 // likeness compares a history with an earlier turn and its reply.
 type likeness struct {
 	equal, unequal int
-	leading        int  // equal ones before the first that is not
-	nearly         bool // the last unequal one is off by little
+	leading        int // equal ones before the first that is not
+	near           int // unequal ones that are off by little, as an edit is not
 }
 
 func (row *lengthRow) compare(earlier *lengthRow) (l likeness) {
@@ -110,7 +111,9 @@ func (row *lengthRow) compare(earlier *lengthRow) (l likeness) {
 				l.leading++
 			}
 		case a != b && i > 0: // clients do not all send the reply back
-			l.unequal, l.nearly = l.unequal+1, max(a-b, b-a)>>roleBits <= tellingTokens
+			if l.unequal++; max(a-b, b-a)>>roleBits <= tellingTokens {
+				l.near++
+			}
 		}
 	}
 	return l
@@ -118,6 +121,9 @@ func (row *lengthRow) compare(earlier *lengthRow) (l likeness) {
 
 // score is zero unless the history is the earlier one, or its end, or it with a few edits.
 func (l likeness) score() int {
+	if l.near > 0 {
+		return 0
+	}
 	whole := l.unequal == 0 && l.equal >= 2
 	if whole || l.leading >= strongEvidence || l.equal >= max(strongEvidence, 2*l.unequal) {
 		return 2*rowLength + l.equal - l.unequal
@@ -128,34 +134,47 @@ func (l likeness) score() int {
 // find returns the open turn that a history is most like, or nil, and whether no other is as like it.
 func (f *rewriteFinder) find(scope uint64, row lengthRow, isOpen func(request int) bool) (best *recentTurn, sole bool) {
 	var like likeness
-	crowded := false
+	nearMisses, anyNear := 0, false
 	for chain := range f.heads {
 		n := *f.head(chain, scope, &row)
 		for tried := 0; n > max(0, f.count-maxRecentTurns) && tried < maxCandidates; tried++ {
 			t := &f.recent[(n-1)%maxRecentTurns]
-			if n = t.earlier[chain]; t == best || t.followed || t.scope != scope {
+			triedAlready := chain > 0 && t.lengths[0] == row.lengths[0]
+			if n = t.earlier[chain]; triedAlready || t.followed || t.scope != scope {
 				continue
 			}
 			l := row.compare(&t.lengthRow)
-			nearMiss := l.unequal == 1 && l.nearly
-			if !nearMiss && l.score() < max(1, like.score()) || !isOpen(t.request) {
+			near := l.near > 0 && l.near == l.unequal
+			if !near && l.score() < max(1, like.score()) || !isOpen(t.request) {
 				continue
 			}
-			crowded = crowded || nearMiss
-			if l.score() >= max(1, like.score()) {
+			if anyNear = anyNear || near; near && l.near == 1 {
+				nearMisses++
+			} else if !near {
 				best, like, sole = t, l, l.score() > like.score()
 			}
 		}
 	}
-	// Two or three equal lengths can be chance. They count only where lengths are
-	// not crowded together, and where most such histories are found.
-	weak := like.equal < strongEvidence
-	found := best != nil && (!weak || !crowded)
-	if usual := f.tally(scope, found); !found || weak && !usual {
+	// Each length has several neighbours, so the near misses tell how likely a match is by
+	// chance. Where there is any doubt, it counts only if most such histories are found.
+	found := best != nil && nearMisses < row.count
+	if usual := f.tally(scope, found); !found || !usual && (anyNear || like.equal < strongEvidence) {
 		return nil, false
 	}
 	best.followed = true
 	return best, sole
+}
+
+// isCommon reports whether a recent history had the same lengths, as in a benchmark. Real ones differ from turn to turn.
+func (f *rewriteFinder) isCommon(scope uint64, row lengthRow) bool {
+	key := scope
+	for _, length := range row.lengths[:row.count] {
+		key = mix.Of(key, uint64(length))
+	}
+	last := &f.histories[key%uint64(len(f.histories))]
+	common := *last == key
+	*last = key
+	return common
 }
 
 // tally counts an orphan, and reports whether at least half of its scope's were found.
@@ -180,18 +199,7 @@ func (l *linker) linkRewritten(r *Request, session string, messages, replies []a
 		last--
 	}
 	if last > known && !l.sentBefore(&messages[last]) {
-		row := rowOf(messages[:last], &messages[last])
-		earlier, sole := l.rewrites.find(scope, row, func(i int) bool {
-			t := turn{i, l.turns.Row(i)}
-			return !t.is(continued) && l.endedBy(t, r) && (session != "" || r.Arrival-l.workload.end(i) <= thinkWindow)
-		})
-		if earlier != nil {
-			r.Rewrites, r.EchoesRewritten = earlier.request, earlier.lengths[0] == row.lengths[0]
-		}
-		if sole {
-			r.After = r.Rewrites
-			l.join(r, r.Rewrites)
-		}
+		l.followByLengths(r, scope, rowOf(messages[:last], &messages[last]), session != "")
 	}
 	var reply *api.Message
 	if len(replies) > 0 {
@@ -199,6 +207,23 @@ func (l *linker) linkRewritten(r *Request, session string, messages, replies []a
 	}
 	if r.succeeded() {
 		l.rewrites.add(r.Index, scope, rowOf(messages, reply))
+	}
+}
+
+func (l *linker) followByLengths(r *Request, scope uint64, history lengthRow, named bool) {
+	if !named && l.rewrites.isCommon(scope, history) {
+		return
+	}
+	earlier, sole := l.rewrites.find(scope, history, func(i int) bool {
+		t := turn{i, l.turns.Row(i)}
+		return !t.is(continued) && l.endedBy(t, r) && (named || r.Arrival-l.workload.end(i) <= thinkWindow)
+	})
+	if earlier != nil {
+		r.Rewrites, r.EchoesRewritten = earlier.request, earlier.lengths[0] == history.lengths[0]
+	}
+	if sole {
+		r.After = r.Rewrites
+		l.join(r, r.Rewrites)
 	}
 }
 

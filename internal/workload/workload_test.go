@@ -31,7 +31,7 @@ func TestAnImageDoesNotResizeText(t *testing.T) {
 
 func TestAHitMovesAPrefixNoFurtherThanItMust(t *testing.T) {
 	for _, c := range []struct{ planned, block, want int }{
-		{255, 16, 257}, {100, 16, 258}, {260, 16, 260}, {272, 16, 270}, {400, 16, 263}, {100, 1, 256}, {400, 1, 256},
+		{255, 16, 258}, {256, 16, 258}, {100, 16, 258}, {260, 16, 260}, {272, 16, 270}, {400, 16, 263}, {100, 1, 256}, {400, 1, 256},
 	} {
 		if got := nearest(c.planned, 256, c.block); got != c.want {
 			t.Errorf("a hit of 256 with blocks of %d moves %d to %d, want %d", c.block, c.planned, got, c.want)

@@ -31,7 +31,7 @@ var agents = []struct{ word, name string }{
 	{"anthropic/js", "anthropic-js"},
 	{"anthropic/go", "anthropic-go"},
 	{"python-httpx", "httpx"},
-	{"python-requests", "requests"},
+	{"python-requests", "python-requests"},
 	{"python-urllib", "urllib"},
 	{"aiohttp", "aiohttp"},
 	{"go-http-client", "go"},

@@ -63,6 +63,11 @@ func withoutScheme(credential string) string {
 	return credential
 }
 
+var notAKey = regexp.MustCompile(`[\s"']|^[A-Z][A-Z0-9]*_[A-Z0-9_]*=.`)
+
+// IsBareKey reports whether a line holds a key and nothing else, apart from its scheme.
+func IsBareKey(line string) bool { return !notAKey.MatchString(withoutScheme(strings.TrimSpace(line))) }
+
 // UserOf returns the id by which a request's body names its user.
 func UserOf(body []byte) string {
 	text := jsonscan.View(body)

@@ -23,7 +23,7 @@ var (
 
 // ReadNames reads the operator's names for pseudonyms. Its errors quote nothing,
 // since a line may hold a key by mistake.
-func (p Pseudonyms) ReadNames(path string) (map[string]string, error) {
+func (p Pseudonyms) ReadNames(path, from string) (map[string]string, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxNamesFile {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxNamesFile>>20)
 	}
@@ -43,10 +43,12 @@ func (p Pseudonyms) ReadNames(path string) (map[string]string, error) {
 			return nil, fmt.Errorf("%s line %d: %w", path, i+1, err)
 		}
 	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("%s names no class; 'tokentape pseudonym --name NAME' prints a line for it", path)
+	for pseudonym := range names {
+		if strings.HasPrefix(pseudonym, prefixes[from]) {
+			return names, nil
+		}
 	}
-	return names, nil
+	return nil, fmt.Errorf("%s names no class taken from %s; 'tokentape pseudonym --class-from %s --name NAME' prints a line for it", path, from, from)
 }
 
 func (p Pseudonyms) addName(names map[string]string, cells []string) error {

@@ -15,7 +15,7 @@ func readNames(t *testing.T, p Pseudonyms, text string) (map[string]string, erro
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return p.ReadNames(path)
+	return p.ReadNames(path, FromKey)
 }
 
 func TestNamesAreReadAsPeopleWriteThem(t *testing.T) {
@@ -45,7 +45,8 @@ func TestABadLineIsNamedAndNotQuoted(t *testing.T) {
 		"key-0123456789ab Quokka team":            "line 1: give one pseudonym and one name",
 		"key-0123456789ab Quokka/é":               "line 1: a name has at most",
 		p.Of(FromKey, "sk-Quokka") + " sk-Quokka": "line 1: the name is the key itself",
-		"# Quokka\n": "names no class",
+		"user-0123456789ab Quokka":                "names no class taken from api-key",
+		"# Quokka\n":                              "names no class",
 	} {
 		if _, err := readNames(t, p, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "Quokka") {
 			t.Errorf("%q gives %v, want %q", text, err, want)

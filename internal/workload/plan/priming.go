@@ -122,7 +122,7 @@ func (r *Request) cutAt(keep int) *Request {
 	if v.Cut {
 		keep = min(keep, v.Keep)
 	}
-	v.Cut, v.Keep = true, keep
+	v.Cut, v.Keep, v.Primes = true, keep, true
 	return &Request{Item: r.Item, Variant: v, Output: 1, plan: r.plan}
 }
 

@@ -101,9 +101,10 @@ func (s *steadyState) noteHeir(r *Request, inPast bool) {
 // leftBy is what a past request left in the cache. A reply that was sent back is
 // known by the later turn's text.
 func (s *steadyState) leftBy(r *Request) cachemodel.Request {
+	own := cachemodel.Request{Prompt: r.Steps().Prompt(), OutputTokens: r.OutputTokens * r.Replies, Tag: r.Position}
 	h, sentBack := s.heirs[turn{r.Index, r.Copy}]
 	if !sentBack {
-		return cachemodel.Request{Prompt: r.Steps().Prompt(), OutputTokens: r.OutputTokens * r.Replies, Tag: r.Position}
+		return own
 	}
 	owner := s.Plan
 	if h.inPast {
@@ -112,6 +113,10 @@ func (s *steadyState) leftBy(r *Request) cachemodel.Request {
 	later := owner.Request(h.position)
 	history := later.cutAt(later.SteadyState(later.Variant, false, true).Keep)
 	prompt := history.Steps().Kept().Prompt()
+	// The later turn may have the same messages behind other tools or documents.
+	if n := len(own.Prompt); n > len(prompt) || prompt[n-1].Key != own.Prompt[n-1].Key {
+		return own
+	}
 	// What was generated and not sent back, such as reasoning, still takes room.
 	dropped := r.PromptTokens + r.OutputTokens*r.Replies - prompt.Tokens()
 	return cachemodel.Request{Prompt: prompt, OutputTokens: max(0, dropped), Tag: r.Position}

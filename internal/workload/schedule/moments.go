@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -54,14 +53,11 @@ func parseMoment(text string) (moment, error) {
 	return moment{}, ErrNoMoment
 }
 
-// around lists when the moment came from the day before a time to the day after another.
+// around lists when the moment came from two days before a time to two days after another.
 func (m moment) around(first, last time.Time) (times []time.Time) {
-	if !m.daily {
-		return []time.Time{m.Time}
-	}
-	year, month, date := first.Add(-day).In(m.Location()).Date()
+	year, month, date := first.Add(-2 * day).In(m.Location()).Date()
 	t := time.Date(year, month, date, m.Hour(), m.Minute(), m.Second(), m.Nanosecond(), m.Location())
-	for ; t.Before(last.Add(day)); t = t.Add(day) {
+	for ; t.Before(last.Add(2 * day)); t = t.Add(day) {
 		times = append(times, t)
 	}
 	return times
@@ -77,22 +73,34 @@ func (s span) String() string {
 // distance is how far outside the span a time lies.
 func (s span) distance(t time.Time) time.Duration { return max(0, s.first.Sub(t), t.Sub(s.last)) }
 
-// find returns the time that a flag means. One that comes on several days is the first
-// after another, if that is given.
-func (s span) find(flag, text string, after time.Time) (time.Time, error) {
+// nearMiss is how far outside a trace a lone time of day may lie. Further off, it is probably in another zone.
+const nearMiss = 15 * time.Minute
+
+// find returns the time that a flag means. A time of day is the first after another, if that is
+// given. If it is not within the span, it is the last one before it, for a start, or else the first after it.
+func (s span) find(flag, text string, after time.Time, alone bool) (time.Time, error) {
 	m, err := parseMoment(text)
-	if err != nil {
-		return time.Time{}, fmt.Errorf("%s cannot be %q: %w", flag, text, err)
+	if err != nil || !m.daily {
+		return m.Time, err
 	}
 	times := m.around(s.first, s.last)
 	within := slices.DeleteFunc(slices.Clone(times), func(t time.Time) bool { return s.distance(t) > 0 })
-	switch next := slices.IndexFunc(times, after.Before); {
-	case !after.IsZero() && next >= 0 && (s.distance(times[next]) == 0 || s.last.Sub(s.first) > day/2):
+	next, outside := slices.IndexFunc(times, after.Before), slices.IndexFunc(times, s.last.Before)
+	if flag == "--from" {
+		outside = slices.IndexFunc(times, s.first.Before) - 1
+	}
+	reversed := len(within) > 0 && next >= 0 && s.distance(times[next]) > 0 && s.last.Sub(s.first) < day/2
+	switch {
+	case !after.IsZero() && next >= 0 && !reversed:
 		return times[next], nil
 	case len(within) > 1:
 		return time.Time{}, fmt.Errorf("%s %s comes on %d days, since %s; add the date, like %s", flag, text, len(within), s, within[0].Format(time.RFC3339))
+	case len(within) == 1:
+		return within[0], nil
+	case alone && s.distance(times[outside]) > nearMiss:
+		return time.Time{}, fmt.Errorf("%s %s is not in the trace: %s; for another zone add its offset, like 14:05+02:00", flag, text, s)
 	}
-	return slices.MinFunc(times, func(a, b time.Time) int { return cmp.Compare(s.distance(a), s.distance(b)) }), nil
+	return times[outside], nil
 }
 
 // Resolve returns the filter with its real times counted from a trace's first request.
@@ -112,7 +120,7 @@ func (s span) resolve(f Filter) (_ Filter, err error) {
 		from = s.first.Add(f.From)
 	}
 	if f.FromTime != "" {
-		if from, err = s.find("--from", f.FromTime, time.Time{}); err != nil {
+		if from, err = s.find("--from", f.FromTime, time.Time{}, f.ToTime == ""); err != nil {
 			return f, err
 		} else if from.After(s.last) {
 			return f, fmt.Errorf("--from %s is after the last request: %s", f.FromTime, s)
@@ -120,7 +128,7 @@ func (s span) resolve(f Filter) (_ Filter, err error) {
 		f.From = max(0, from.Sub(s.first))
 	}
 	if f.ToTime != "" {
-		to, err := s.find("--to", f.ToTime, from)
+		to, err := s.find("--to", f.ToTime, from, from.IsZero())
 		if err != nil {
 			return f, err
 		} else if !to.After(s.first) {

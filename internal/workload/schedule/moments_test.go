@@ -22,8 +22,13 @@ func TestRealTimesBecomeOffsets(t *testing.T) {
 		{long, "2026-04-01T22:00:03Z", "02:00:03", "23h0m0s 27h0m0s"},
 		{long, "14:00", "", "comes on 2 days"},
 		{short, "23:30", "23:10", "--to must be later than --from"},
-		{short, "03:00", "", "is after the last request: the trace runs from 2026-03-31 23:00:03"},
-		{short, "", "22:00", "is before the first request"},
+		{short, "03:00", "", "is not in the trace: the trace runs from 2026-03-31 23:00:03"},
+		{short, "2026-04-02", "", "is after the last request"},
+		{short, "22:55", "", "0s 0s"},
+		{short, "00:00:03", "18:00:03", "1h0m0s 19h0m0s"},
+		{short, "02:00", "00:00:03", "0s 1h0m0s"},
+		{short, "14:00", "15:00", "is before the first request"},
+		{short, "", "22:00", "is not in the trace"},
 		{short, "31/03/2026 23:10", "", "give the time since"},
 	} {
 		f, err := c.resolve(Filter{FromTime: c.from, ToTime: c.to})
