@@ -153,7 +153,7 @@ func (d *day) record(i int) *format.Record {
 	}
 	return &format.Record{
 		ID: uuid.Must(uuid.NewV7()), Kind: trace.KindRequest, Clock: trace.ClockRelative, Arrival: int64(i) * 50_000,
-		API: "chat", Model: mock.Model, Mode: trace.ModeShape, Outcome: trace.OK, BodyState: trace.BodyComplete,
+		API: "chat", Model: mock.Model, Mode: trace.ModeShape, KeyID: "bench", Outcome: trace.OK, BodyState: trace.BodyComplete,
 		PromptTokens: new(d.opening.tokens + s.tokens), OutputTokens: new(scaleChunks), TTFTMillis: new(400.0), E2EMillis: new(2000.0),
 		Body: json.RawMessage(bytes.Join([][]byte{opening, s.first, []byte("]}")}, nil)),
 	}
