@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -102,6 +103,17 @@ func documents(i int) object {
 	return object{"documents": []object{document(i % 2), document(2 + i%5)}}
 }
 
+// repeatedQuestions has a request whose question and documents each came in a shorter one.
+func repeatedQuestions(i int) object {
+	question := func(n int) object { return say("user", strings.Repeat([]string{"so ", "extraordinarily "}[n], 30+10*n)) }
+	document := func(n int) object { return object{"content": filler.Text(60+40*n, uint64(10+n))} }
+	asked := [][2]int{{1, 0}, {0, 1}, {1, 1}, {0, 2}}[i%4]
+	return object{
+		"messages":  []object{say("system", filler.Text(150, 1)), question(asked[0])},
+		"documents": []object{document(asked[1])},
+	}
+}
+
 func offering(choices ...any) func(int) object {
 	var tools []object
 	for n := range 4 {
@@ -118,6 +130,7 @@ func TestFieldsThatATemplateWritesReplayAsRecorded(t *testing.T) {
 		"documents whose size is misjudged": func(i int) object {
 			return object{"documents": []object{{"content": fmt.Sprint(i, strings.Repeat(" extraordinarily-long-words", 100))}}}
 		},
+		"a question on other documents": repeatedQuestions,
 		"names":                         speakers,
 		"an argument first":             argument("persona", 3),
 		"an argument that never recurs": argument("persona", 12),
@@ -224,5 +237,34 @@ func TestEndlessUnknownFieldsAreNotAllFollowed(t *testing.T) {
 	said := strings.Join(must(Load(t.Context(), all.in(trace.ModeShape))).Warnings(), "\n")
 	if strings.Count(said, "unknown field") != maxUnnamed || !strings.Contains(said, "logit_bias (1), more that are not followed") {
 		t.Errorf("warnings: %q", said)
+	}
+}
+
+func TestQuestionsAndDocumentsThatRecurApartKeepTheirLengths(t *testing.T) {
+	shelves := [][]int{{0, 1}, {0, 2}, {1, 0}, {0, 1}, {3}, {1, 0, 2}, {0, 2}, {3, 1}}
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		// Each text has its own share of long words, which the estimate misjudges.
+		text := func(words int) string {
+			long := random.IntN(words / 6)
+			return filler.Text(words-long+random.IntN(words/4), random.Uint64()) + strings.Repeat(" extraordinarily", long)
+		}
+		system, questions := text(70), []string{text(25), text(25), text(25)}
+		contents := []string{text(110), text(110), text(90), text(150)}
+		var source, target engine
+		recorded := recordOn(&source, func(i int) object {
+			var documents []object
+			for _, n := range shelves[i%len(shelves)] {
+				documents = append(documents, object{"content": contents[n]})
+			}
+			return object{"messages": []object{say("system", system), say("user", questions[i%3])}, "documents": documents}
+		})
+		loaded, _ := sizeFor(must(Load(t.Context(), recorded.in(trace.ModeShape))), countRendered)
+		for r := range loaded.All() {
+			sent, _ := target.serve(build(r, Variant{Shared: 1, Private: 1}, SaltField))
+			if had := source.prompts[r.Index]; math.Abs(float64(sent-had)) > 0.01*float64(had) {
+				t.Errorf("seed %d: request %d has %d tokens, and had %d", seed, r.Index, sent, had)
+			}
+		}
 	}
 }

@@ -32,7 +32,7 @@ type sizer struct {
 	*Sizing
 	known *tally
 	sized []bool         // by span: it has a count that later demands leave alone
-	fixed map[spanID]int // an image's tokens, as the target counts them
+	fixed map[spanID]int // an image's tokens, as the target counts them, and those that reconcile pins
 }
 
 // sizeBodies sizes the requests that have a body.
@@ -59,8 +59,10 @@ func (z *Sizing) sizeBodies() {
 	}
 	s.meet(demands)
 	if anchors := z.anchors(); len(anchors) > 0 {
-		s.meet(append(demands, anchors...))
+		demands = append(demands, anchors...)
+		s.meet(demands)
 	}
+	s.reconcile(demands)
 }
 
 // shaped is Scan for the requests that have a usable body.
