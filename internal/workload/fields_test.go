@@ -105,7 +105,9 @@ func documents(i int) object {
 
 // repeatedQuestions has a request whose question and documents each came in a shorter one.
 func repeatedQuestions(i int) object {
-	question := func(n int) object { return say("user", strings.Repeat([]string{"so ", "extraordinarily "}[n], 30+10*n)) }
+	question := func(n int) object {
+		return say("user", strings.Repeat([]string{"so ", "extraordinarily "}[n], 30+10*n))
+	}
 	document := func(n int) object { return object{"content": filler.Text(60+40*n, uint64(10+n))} }
 	asked := [][2]int{{1, 0}, {0, 1}, {1, 1}, {0, 2}}[i%4]
 	return object{
