@@ -17,7 +17,27 @@ type fork struct {
 // forkSample is a request that is evidence of the size of the prefix before its fork.
 type forkSample struct {
 	fork
-	request int32
+	request   int32
+	newLabels labelSet // before the fork
+	atName    bool     // the fork is a new speaker's name, and so is one only if the template writes names
+}
+
+// labelSet has a bit for each kind of label.
+type labelSet uint8
+
+func labelOf(k kind) labelSet { return 1 << (k - kindTitle) }
+
+// reachFork keeps the samples that part ways at their fork under a template, and not sooner or later.
+func reachFork(samples []forkSample, rendering *Rendering) []forkSample {
+	var written labelSet
+	for k := kindTitle; k.isLabel(); k++ {
+		if !rendering.dropped[k] {
+			written |= labelOf(k)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(samples), func(s forkSample) bool {
+		return s.newLabels&written != 0 || s.atName && rendering.dropped[kindName]
+	})
 }
 
 // One request alone says nothing about a prefix.
@@ -63,7 +83,7 @@ func (z *Sizing) anchors() []demand {
 	for samples := range byFork(w.samples) {
 		f, r := samples[0], z.Request(int(samples[0].request))
 		overhead, planned, free := r.sizeThrough(f.span)
-		if !free {
+		if samples = reachFork(samples, r.rendering); !free || len(samples) < minSamples {
 			continue
 		}
 		tokens, known := 0, false
@@ -158,9 +178,6 @@ func (r *Request) sizeThrough(last spanID) (overhead, tokens int, free bool) {
 		overhead += r.rendering.cost[p.kind]
 		if r.rendering.dropped[p.kind] {
 			continue
-		}
-		if p.kind.isLabel() {
-			return 0, 0, false // the prompts may have parted here, which forks do not show
 		}
 		for _, s := range r.appendSpans(nil, p) {
 			if s.is(markEndsRequest) {

@@ -270,3 +270,24 @@ func TestQuestionsAndDocumentsThatRecurApartKeepTheirLengths(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordedHitsSizeAPrefixBehindAName(t *testing.T) {
+	// The ends of the system prompt and of the task take every place in a cache block.
+	for length := 60; length < 76; length++ {
+		var source, target engine
+		recorded := recordOn(&source, func(i int) object {
+			task := say("user", filler.Text(100, 2))
+			task["name"] = fmt.Sprint("agent_", i%4)
+			system := say("system", filler.Text(length, 1)+strings.Repeat(" extraordinarily", 15))
+			question := say("user", fmt.Sprint(i, strings.Repeat(" extraordinarily", 20)))
+			return object{"messages": []object{system, task, question}}
+		})
+		loaded, _ := sizeFor(must(Load(t.Context(), recorded.in(trace.ModeShape))), countRendered)
+		for r := range loaded.All() {
+			target.serve(build(r, Variant{Shared: 1, Private: 1}, SaltField))
+		}
+		if math.Abs(source.share()-target.share()) > 0.02 {
+			t.Errorf("a system prompt of %d: %.3f cached, and %.3f as recorded", length, target.share(), source.share())
+		}
+	}
+}

@@ -165,7 +165,8 @@ func (l *loader) hash(record *format.Record) {
 func (l *loader) index(r *Request) {
 	w, session := l.workload, r.Session.Index
 	var messages, tools, deferred, sources spanID // the end of each chain so far
-	var parting fork
+	var parting, beforeName forkSample
+	var newLabels labelSet
 	var sharesSources bool
 	alike := true              // every prompt of a list parts ways where its first does
 	forked := r.Parent != None // anchors has no use for a later turn's fork
@@ -208,13 +209,13 @@ func (l *loader) index(r *Request) {
 		}
 		if end != 0 && !s.kind.isAside() {
 			if !forked && known != 0 {
-				parting = fork{r.last, known}
+				parting = forkSample{fork: fork{r.last, known}, request: int32(r.Index), newLabels: newLabels}
 			}
 			// Templates order tools, documents and system messages differently, so only a fork
 			// that comes after all has a known place. New documents end a match wherever they stand.
 			forked, alike = forked || known != end, alike && known == parting.span && known != end
 			if forked && (s.kind.isTool() || s.kind.isSource() && sharesSources) {
-				parting = fork{}
+				parting = forkSample{}
 			}
 		}
 		r.template.used[s.kind] = true
@@ -222,14 +223,24 @@ func (l *loader) index(r *Request) {
 		if name := w.numberName(s.name); s.kind.isTool() {
 			next.tool = int32(name)
 		}
-		r.last = l.part(next)
+		earlier := w.parts.Len()
+		if r.last = l.part(next); s.kind.isLabel() && w.parts.Len() > earlier {
+			if s.kind == kindName && !forked && newLabels&labelOf(kindName) == 0 {
+				beforeName = parting
+				beforeName.atName = true
+			}
+			newLabels |= labelOf(s.kind)
+		}
 	}
 	if l.tip.messages = messages; messages != 0 {
 		w.spans.at(messages).mark(markEndsRequest, true)
 	}
 	comparable := r.Replies == 1 || r.Replies == r.Prompts && alike
 	if parting.span != 0 && r.Recorded.Prompt != nil && comparable && !r.hasMedia {
-		w.samples = append(w.samples, forkSample{parting, int32(r.Index)})
+		w.samples = append(w.samples, parting)
+		if beforeName.span != 0 && beforeName.fork != parting.fork {
+			w.samples = append(w.samples, beforeName)
+		}
 	}
 }
 

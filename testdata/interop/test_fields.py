@@ -13,11 +13,12 @@ from product import cached_share
 
 PROSE = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
 CODE = (HERE.parents[1] / "internal/api/json.go").read_text()
+draw = random.Random()
 
 
 def prose(characters):
     """Unlike filler, real text has more or fewer tokens than a shape record's estimate."""
-    start = random.randrange(len(PROSE) - characters)
+    start = draw.randrange(len(PROSE) - characters)
     return f"{words(2)} {PROSE[start : start + characters]}".strip()
 
 
@@ -70,7 +71,7 @@ def test_the_table_knows_every_field_of_the_installed_vllm(tokentape, figure):
 
 def documents():
     """Questions on a few documents, which come back in other orders."""
-    numbers = ", ".join(str(random.randrange(10**4)) for _ in range(20))
+    numbers = ", ".join(str(draw.randrange(10**4)) for _ in range(20))
     shelf = [{"title": words(2), "text": text} for text in (prose(500), CODE[:400], numbers, prose(700))]
     system, questions = say("system", prose(350)), [say("user", prose(120)) for _ in range(3)]
     for i, chosen in enumerate([(0, 1), (0, 2), (1, 0), (0, 1), (3,), (1, 0, 2), (0, 2), (3, 1)]):
@@ -125,6 +126,7 @@ WORKLOADS = {
 @pytest.mark.parametrize("mode", ["shape", "redact"])
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_fields_that_the_template_writes(tokentape, engine, workload, mode, figure):
+    draw.seed(workload + mode)
     requests = list(WORKLOADS[workload]())
     with tokentape.capture(engine.url, "--mode", mode) as capture, connect(capture.url) as client:
         recorded = [chat(client, turns, stream=True, max_tokens=2, extra_body=more)[1] for turns, more in requests]
