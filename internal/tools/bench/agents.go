@@ -60,7 +60,10 @@ func newFleet() *fleet {
 
 // request is a session's nth turn, ready for the wire.
 func (f *fleet) request(session, n int) []byte {
-	pick := func(i int) int { return (session*31 + i) % len(f.steps) }
+	// No two sessions take two steps in the same order, or one would pass for a sliding window on the other.
+	strides := len(f.steps) - 1
+	stride, start := 1+session%strides, session/strides*2*agentSteps
+	pick := func(i int) int { return stride * (start + i) % len(f.steps) }
 	body := fmt.Appendf(append(make([]byte, 0, 640*kb), f.opening...), `,{"role":"user","content":"Task %d: mend the failing test."}`, session)
 	for i := range agentSteps {
 		body = append(body, f.steps[pick(i)]...)
