@@ -83,6 +83,10 @@ func (c *cache) size() int {
 
 func (l *ledger) settleEvictions() {
 	noHits := !l.modelled && l.w.Recording().Hits == 0
+	why := doubtNoPattern
+	if noHits {
+		why = doubtNoHits
+	}
 	for _, c := range l.caches {
 		size := l.CacheTokens
 		if size == 0 && !noHits {
@@ -92,7 +96,7 @@ func (l *ledger) settleEvictions() {
 			// Running requests pin blocks, which an order of arrival does not show.
 			if size == 0 || m.need < size/2 && !l.modelled {
 				m.class.Causes.Unexplained += m.tokens
-				l.doubts[map[bool]doubt{true: doubtNoHits, false: doubtNoPattern}[noHits]] += m.tokens
+				l.doubts[why] += m.tokens
 				continue
 			}
 			m.class.Causes.Evicted += m.tokens

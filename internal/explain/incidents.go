@@ -59,20 +59,21 @@ func (r *Result) addIncidents(w *workload.Workload, o Options, modelledHits []in
 		return found || o.Requests == nil
 	}
 	var order []int
+	measured := make([]Incident, len(periods))
 	for i, p := range periods {
-		if r.Incidents = append(r.Incidents, measureIncident(all, p)); slices.ContainsFunc(between(all, p.from, p.to), isSelected) {
+		if slices.ContainsFunc(between(all, p.from, p.to), isSelected) {
+			measured[i] = measureIncident(all, p)
 			order = append(order, i)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(r.Incidents[b].cost, r.Incidents[a].cost) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(measured[b].cost, measured[a].cost) })
 	if len(order) > maxIncidents {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("these are the worst %d of %d incidents; --from and --to show the others", maxIncidents, len(order)))
 	}
-	origin, measured := w.Request(0).Arrival, r.Incidents
+	origin := w.Request(0).Arrival
 	paused := func(from, to float64) float64 {
 		return w.Pauses.Within(origin+seconds(from), origin+seconds(to)).Seconds()
 	}
-	r.Incidents = []Incident{}
 	for _, i := range order[:min(len(order), maxIncidents)] {
 		incident, usual := measured[i], calm(all, periods[i], periods, paused)
 		begins := incident.diagnose(all, periods[i], &usual, classes)
@@ -166,7 +167,11 @@ func (in *Incident) when() string {
 func (in *Incident) how() string {
 	text := words.Some(in.Requests, "request")
 	if in.Slowdown != nil && *in.Slowdown >= 1.5 {
-		text += fmt.Sprintf(", %.*f times slower than usual", map[bool]int{true: 1}[*in.Slowdown < 10], *in.Slowdown)
+		decimals := 0
+		if *in.Slowdown < 10 {
+			decimals = 1
+		}
+		text += fmt.Sprintf(", %.*f times slower than usual", decimals, *in.Slowdown)
 	}
 	if in.Failed > 0 {
 		text += ", " + words.Count(in.Failed) + " failed"
