@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs and runs tokentape's peers: the load generators that read its exports, and LiteLLM.
+# Installs and runs tokentape's peers: the load generators that read its exports, LiteLLM, and a cache simulator.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -24,10 +24,10 @@ export HF_HUB_CACHE=$root/hub HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1 NO_PROXY
 
 case "${1:-} ${2:-}" in
 "install " | "install guidellm") install guidellm --system-site-packages ;; # for vLLM's PyTorch, which needs no CUDA
-"install aiperf" | "install litellm") install "$2" ;;
-"install all") for tool in guidellm aiperf litellm; do "$0" install "$tool"; done ;;
+"install aiperf" | "install litellm" | "install kvcache-simulator") install "$2" ;;
+"install all") for tool in guidellm aiperf litellm kvcache-simulator; do "$0" install "$tool"; done ;;
 "installed vllm") installed guidellm ;;
-"installed guidellm" | "installed aiperf" | "installed litellm") installed "$2" ;;
+"installed guidellm" | "installed aiperf" | "installed litellm" | "installed kvcache-simulator") installed "$2" ;;
 "guidellm "*) HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/guidellm" "${@:2}" ;;
 "aiperf "*)
   # Offline, it wants every file that the cache lists for a model. This view has the files without the list.
@@ -43,6 +43,7 @@ case "${1:-} ${2:-}" in
   export LITELLM_LOCAL_AUTOROUTER_PRESETS=True LITELLM_LOCAL_POLICY_TEMPLATES=True LITELLM_TELEMETRY_DISABLED=true
   LITELLM_MODE=PRODUCTION LITELLM_LOG=ERROR HF_HUB_OFFLINE=1 exec "$root/litellm/bin/litellm" "${@:2}"
   ;;
+"kvcache-simulator "*) exec "$root/kvcache-simulator/bin/kvcache-simulator" "${@:2}" ;; # its first run needs a C++ compiler
 "vllm bench")
   # The vllm command fails in this build, so call what it would. GuideLLM's environment adds pandas.
   VLLM_TARGET_DEVICE=cpu HF_HUB_OFFLINE=1 exec "$root/guidellm/bin/python" -c '
@@ -53,8 +54,8 @@ add_cli_args(parser)
 main(parser.parse_args())' "${@:4}"
   ;;
 *)
-  echo "usage: benchmarks.sh install [guidellm|aiperf|litellm|all] | installed TOOL" >&2
-  echo "       benchmarks.sh guidellm ARGS | aiperf ARGS | litellm ARGS | vllm bench serve ARGS" >&2
+  echo "usage: benchmarks.sh install [guidellm|aiperf|litellm|kvcache-simulator|all] | installed TOOL" >&2
+  echo "       benchmarks.sh guidellm ARGS | aiperf ARGS | litellm ARGS | kvcache-simulator ARGS | vllm bench serve ARGS" >&2
   exit 2
   ;;
 esac

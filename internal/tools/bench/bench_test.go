@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -110,6 +111,35 @@ func TestEachGeneratorsUnits(t *testing.T) {
 		if got, err := parseTimings(program, []byte(text)); err != nil || !slices.Equal(got, []timing{{7, 250 * ms, 1500 * ms}}) {
 			t.Errorf("%s: %v, %v", program, got, err)
 		}
+	}
+}
+
+func TestCachedSharesOnEqualTerms(t *testing.T) {
+	var scenarios, points []string
+	for i, blocks := range slices.Backward(cacheBlocks) {
+		scenarios = append(scenarios, fmt.Sprintf(`{"cache_tokens": %d, "cached_share": 0.%d}`, blocks*blockTokens, i))
+		points = append(points, fmt.Sprintf(`{"cacheBlocks": %d, "results": {"lru": {"hitRate": 0.%d}}}`, blocks, i))
+	}
+	for program, c := range map[string]struct {
+		key   string
+		items []string
+	}{ours: {"scenarios", scenarios}, cacheSim: {"points", points}} {
+		parse := func(items []string) ([]float64, error) {
+			return parseShares(program, fmt.Appendf(nil, `{%q: [%s]}`, c.key, strings.Join(items, ",")))
+		}
+		if got, err := parse(c.items); err != nil || len(got) != 10 || got[0] != 0 || got[9] != 0.9 {
+			t.Errorf("%s: %v, %v", program, got, err)
+		}
+		if _, err := parse(c.items[1:]); err == nil {
+			t.Errorf("%s may omit a size", program)
+		}
+	}
+
+	// Of 400 and 200 hits, the first request has 50 and none.
+	w := workload{{PromptTokens: 400}, {PromptTokens: 100}, {PromptTokens: 300}}
+	late := lessFirstHalf(w, []float64{0.5, 0.25}, []float64{0.125, 0})
+	if gap := largestGap(late, []float64{0.75, 0.75}); !slices.Equal(late, []float64{0.875, 0.5}) || gap != 0.25 {
+		t.Errorf("shares of %v, with a gap of %v", late, gap)
 	}
 }
 

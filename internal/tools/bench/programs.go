@@ -29,9 +29,10 @@ const (
 	vLLM     = "vLLM"
 	guideLLM = "GuideLLM"
 	aiPerf   = "AIPerf"
+	cacheSim = "kvcache-simulator"
 )
 
-var allPeers = []string{release, nginx, goproxy, liteLLM, netHTTP, vLLM, guideLLM, aiPerf}
+var allPeers = []string{release, nginx, goproxy, liteLLM, netHTTP, vLLM, guideLLM, aiPerf, cacheSim}
 
 // entrants are tokentape and those of some peers that are chosen and installed. The table says why the others are not.
 func (b *bench) entrants(peers ...string) []string {

@@ -38,6 +38,7 @@ var measures = []measure{
 	{"inspect", "replay", "time and memory to inspect and explain a short and a long trace", (*bench).inspectAtScale},
 	{"scale", "replay", "time and memory to replay them", (*bench).replayAtScale},
 	{"day", "replay", "time, memory and TMPDIR for a day of agent traffic", (*bench).day},
+	{"predict", "replay", "time to predict Mooncake's hour, with timing and for the cache alone", (*bench).predict},
 }
 
 // bench is one run of the command.
