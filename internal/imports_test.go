@@ -26,7 +26,8 @@ var layers = []string{
 	"rundir replayflag timed/markers crosscheck",
 	"report compare trace/export",
 	"replay",
-	"capacity explain",
+	"explain predict",
+	"capacity",
 	"cli tools sim",
 	"cmd",
 }

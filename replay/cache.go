@@ -79,10 +79,8 @@ func (r *run) prepareCache(ctx context.Context) (err error) {
 // planPriming also says how the primed cache may differ from the steady state.
 func (r *run) planPriming() {
 	defer r.log.Follow(func() string { return "working out what to prime" })()
-	scope := plan.Scope{Until: r.cfg.Duration, IgnorePast: r.shared != nil && r.shared.PrimedFor == nil}
-	if r.cfg.Pacing == pacingCausal {
-		scope.Until = 0 // a turn can leave before its recorded time
-	}
+	scope := r.cfg.primingScope()
+	scope.IgnorePast = r.shared != nil && r.shared.PrimedFor == nil
 	r.priming = r.plan.Priming(scope)
 	if r.priming.Unbounded {
 		r.warnf("the target does not tell its cache's size, so all that came before the window is taken to be still cached, which may flatter it; pass --cache-tokens")

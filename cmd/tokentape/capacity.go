@@ -14,21 +14,6 @@ import (
 )
 
 func capacitySections(o *capacity.Options) []section {
-	toSteps := func(list string) error {
-		for item := range strings.SplitSeq(list, ",") {
-			o.Steps = append(o.Steps, 0)
-			if err := toFactor(&o.Steps[len(o.Steps)-1], "1,2,4")(strings.TrimSpace(item)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	toHeadroom := func(s string) error {
-		if o.Headroom = 0; strings.TrimSuffix(s, "%") == "0" {
-			return nil
-		}
-		return toFactor(&o.Headroom, "20%")(s)
-	}
 	sections := replaySections(&o.Replay, replayflag.OneRun)
 	for i := range sections {
 		for j := range sections[i].options {
@@ -36,15 +21,16 @@ func capacitySections(o *capacity.Options) []section {
 			o.fallback = cmp.Or(map[string]string{"cache": "warm", "question": result.QuestionCapacity}[o.name], o.fallback)
 		}
 	}
-	return append([]section{{"0. Search", []option{
+	return append([]section{{"0. Search", append([]option{
 		{name: "by", set: toText(&o.By), fallback: capacity.ByUsers, usage: "`WHAT` to vary: users, speed, rate or concurrency; or class:NAME for the users of one class"},
-		{name: "steps", set: toSteps, usage: "run this `LIST` of loads, such as 1,2,4, instead of searching"},
+		{name: "steps", set: toEach(&o.Steps, factorLike("1,2,4")), usage: "run this `LIST` of loads, such as 1,2,4, instead of searching"},
 		{name: "start", set: toFactor(&o.Start, "2x"), fallback: "1, or the recorded rate", usage: "the first `LOAD` to try"},
 		{name: "max-steps", set: toCount(&o.MaxSteps, 1), fallback: "8", usage: "stop after `N` steps, even if the bracket is wider than 10%"},
-		{name: "headroom", set: toHeadroom, fallback: "20%", usage: "`SHARE` of the highest pass to keep in reserve"},
+		{name: "headroom", set: toHeadroom(&o.Headroom), fallback: "20%", usage: "`SHARE` of the highest pass to keep in reserve"},
 		{name: "demand", set: toDemand(o), fallback: "the recorded load", usage: "count the replicas needed for this `LOAD`"},
 		{name: "cost-per-hour", set: toFactor(&o.CostPerHour, "2.5"), usage: "`PRICE` of the target, for the cost per million tokens"},
-	}}}, sections...)
+		{name: "no-predict", set: toSwitch(&o.NoPredict), isSwitch: true, usage: "do not start from a prediction, even if the trace has timings"},
+	}, basisOptions(&o.Basis)...)}}, sections...)
 }
 
 func capacityCommand() *cli.Command {
@@ -103,5 +89,14 @@ func toDemand(o *capacity.Options) func(string) error {
 	return func(s string) error {
 		o.DemandIsMultiple = strings.ContainsAny(s, "xX%")
 		return toFactor(&o.Demand, "3x")(s)
+	}
+}
+
+func toHeadroom(into *float64) func(string) error {
+	return func(s string) error {
+		if *into = 0; strings.TrimSuffix(s, "%") == "0" {
+			return nil
+		}
+		return toFactor(into, "20%")(s)
 	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -59,15 +58,8 @@ func runExplain(c *cli.Context) error {
 
 // replayOfSame begins a command that replays the same traces, of the same models and sources.
 func replayOfSame(c *cli.Context, sections []section) string {
-	var kept section
-	for _, s := range sections {
-		for _, o := range s.options {
-			if o.name == "only-model" || o.name == "only-source" {
-				kept.options = append(kept.options, o)
-			}
-		}
-	}
-	command := "tokentape replay" + strings.TrimPrefix(repeatCommand(c, []section{kept}), "tokentape explain")
+	kept := keepOptions(sections, func(o option) bool { return o.name == "only-model" || o.name == "only-source" })
+	command := replayCommandFor(c, kept)
 	if c.Bool("skip-bad") {
 		command += " --skip-bad"
 	}

@@ -44,7 +44,10 @@ type flagFiles struct {
 
 // add stages the file that a flag names, if it names one.
 func (f *flagFiles) add(c *cli.Context, flag string, write func(io.Writer) error) error {
-	path := c.String(flag)
+	return f.addPath(c, c.String(flag), write)
+}
+
+func (f *flagFiles) addPath(c *cli.Context, path string, write func(io.Writer) error) error {
 	switch path {
 	case "":
 		return nil

@@ -96,3 +96,13 @@ func readOptions(c *cli.Context, sections []section) error {
 	}
 	return nil
 }
+
+// keepOptions returns sections with only some of their options, and none that is then empty.
+func keepOptions(sections []section, keep func(option) bool) (kept []section) {
+	for _, s := range sections {
+		if s.options = slices.DeleteFunc(slices.Clone(s.options), func(o option) bool { return !keep(o) }); len(s.options) > 0 {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}

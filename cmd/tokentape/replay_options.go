@@ -159,6 +159,11 @@ func repeatCommand(c *cli.Context, sections []section) string {
 	return strings.Join(words, " ")
 }
 
+// replayCommandFor is a replay of another command's traces, with some of its flags.
+func replayCommandFor(c *cli.Context, sections []section) string {
+	return "tokentape replay" + strings.TrimPrefix(repeatCommand(c, sections), "tokentape "+c.Command.Name)
+}
+
 var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 func shellQuote(word string) string {

@@ -49,6 +49,24 @@ func toList(into *[]string) func(string) error {
 	}
 }
 
+// toEach reads a list with commas between its items.
+func toEach[T any](into *[]T, toItem func(*T) func(string) error) func(string) error {
+	return func(list string) error {
+		for text := range strings.SplitSeq(list, ",") {
+			var item T
+			if err := toItem(&item)(strings.TrimSpace(text)); err != nil {
+				return err
+			}
+			*into = append(*into, item)
+		}
+		return nil
+	}
+}
+
+func factorLike(example string) func(*float64) func(string) error {
+	return func(into *float64) func(string) error { return toFactor(into, example) }
+}
+
 func toSwitch(into *bool) func(string) error {
 	return func(s string) (err error) {
 		if *into, err = strconv.ParseBool(s); err != nil {

@@ -15,11 +15,10 @@ import (
 //   - Generated tokens take room and are cached, all but the last, which the model
 //     never reads.
 //
-// It departs from vLLM in three ways. A reply's room is taken on admission, not
-// token by token. A block that two requests both compute is held once, not twice.
-// And no request is made to wait or preempted: when running requests need more
-// than the cache has, it holds theirs and nothing else, and [Bounded.Room] is
-// negative.
+// A reply's room is taken on admission, or token by token with [Bounded.Grow].
+// Unlike in vLLM, a block that two requests both compute is held once, not twice.
+// Making requests wait is the caller's job: when running requests need more than
+// the cache has, it holds theirs and nothing else, and [Bounded.Room] is negative.
 //
 // Its work grows with the number of steps, not of blocks, and its memory with its
 // capacity and the running requests.
@@ -73,7 +72,8 @@ type Request struct {
 type Lease struct {
 	spans        []*span
 	reply        spanID
-	private      int // blocks past the prompt's full ones, which no other request can hit yet
+	named        []spanID // the start of the reply, as a later prompt has it
+	private      int      // blocks past the prompt's full ones, which no other request can hit yet
 	tag          int
 	promptBlocks int
 }
@@ -97,7 +97,7 @@ func (c *Bounded) Admit(r Request) (hit int, lease *Lease) {
 	promptBlocks := promptTokens / c.blockSize
 	lease = &Lease{
 		reply:        spanID{key: r.ReplyKey, from: promptBlocks, to: computed / c.blockSize},
-		private:      (computed+c.blockSize-1)/c.blockSize - promptBlocks,
+		private:      c.blocksFor(computed) - promptBlocks,
 		tag:          r.Tag,
 		promptBlocks: promptBlocks,
 	}
@@ -116,9 +116,78 @@ func (c *Bounded) Admit(r Request) (hit int, lease *Lease) {
 	return Hit(matched*c.blockSize, promptTokens, c.blockSize), lease
 }
 
+// Match returns how many of a prompt's first tokens the cache holds, and changes nothing.
+func (c *Bounded) Match(prompt Prompt) int {
+	matched := 0
+	for id := range c.spansOf(prompt) {
+		s := c.spans[id]
+		if s == nil || matched < id.from {
+			break
+		}
+		matched += s.held
+	}
+	return matched * c.blockSize
+}
+
+// Need is how many tokens of [Bounded.Room] a prompt would take.
+func (c *Bounded) Need(prompt Prompt) int {
+	blocks := c.blocksFor(prompt.Tokens())
+	for id := range c.spansOf(prompt) {
+		s := c.spans[id]
+		if s == nil || s.pins == 0 {
+			break
+		}
+		blocks -= id.blocks()
+	}
+	return blocks * c.blockSize
+}
+
+func (c *Bounded) blocksFor(tokens int) int { return (tokens + c.blockSize - 1) / c.blockSize }
+
+// Growth is how many more tokens of room a request takes once it has computed so many.
+func (c *Bounded) Growth(lease *Lease, computed int) int {
+	if computed <= (lease.promptBlocks+lease.private)*c.blockSize {
+		return 0
+	}
+	return (c.blocksFor(computed) - lease.promptBlocks - lease.private) * c.blockSize
+}
+
+// Grow gives a running request the room for so many tokens, its prompt included.
+func (c *Bounded) Grow(lease *Lease, computed int) {
+	lease.reply.to = max(lease.reply.to, computed/c.blockSize)
+	if more := c.Growth(lease, computed) / c.blockSize; more > 0 {
+		lease.private += more
+		c.pinned += more
+		c.evict()
+	}
+}
+
+// ReleaseAs is Release for a request whose prompt and reply a later prompt repeats, up
+// to that prompt's end. What was generated beyond it only takes room.
+func (c *Bounded) ReleaseAs(lease *Lease, later Prompt) {
+	reply := lease.reply
+	var named []spanID
+	for id := range c.spansOf(later) {
+		if id.from >= reply.from && id.from < reply.to {
+			named = append(named, id)
+			lease.reply.from = min(id.to, reply.to)
+		}
+	}
+	lease.reply.key, lease.named = 0, named
+	c.Release(lease)
+}
+
 // Release ends a request. Releasing it again does nothing.
 func (c *Bounded) Release(lease *Lease) {
 	c.pinned -= lease.private
+	for _, id := range lease.named {
+		s := c.find(id)
+		held := max(s.held, min(id.to, lease.reply.to)-id.from)
+		c.pin(s)
+		c.pinned -= s.held - held // a reply can end inside the later prompt's step
+		s.held = held
+		lease.spans = append(lease.spans, s)
+	}
 	if lease.reply.blocks() > 0 {
 		reply := &span{spanID: lease.reply}
 		if lease.reply.key != 0 {

@@ -1,6 +1,7 @@
 // Package cachemodel works out what a server's prefix cache holds, from the
-// prompts that it was sent. [Unlimited] forgets nothing, and [Bounded] evicts as
-// vLLM does. Neither is safe for concurrent use.
+// prompts that it was sent. [Unlimited] forgets nothing, [Bounded] evicts as vLLM
+// does, [Tiered] adds a tier in the CPU's memory, and a [Router] divides requests
+// among several. None is safe for concurrent use.
 package cachemodel
 
 // DefaultBlockSize is vLLM's, and stands in when a server does not tell its own.

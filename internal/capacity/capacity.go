@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/predict"
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
@@ -30,6 +31,7 @@ type searcher struct {
 	result *Result
 	log    *progress.Log
 	out    *rundir.Staged
+	guide  guide
 }
 
 // Find runs the search and saves it. If the context ends or a step cannot be
@@ -60,6 +62,9 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	// Each step checks again, for its own load.
 	size := rundir.Size{Runs: estimate.Steps + 1, Requests: estimate.Steps * estimate.Requests, Attachments: o.Replay.Attach}
 	if err := out.Check(ctx, size); err != nil {
+		return nil, err
+	}
+	if err := s.findForecast(ctx); err != nil {
 		return nil, err
 	}
 	s.log.Printf("%s", estimate)
@@ -140,11 +145,17 @@ func (s *searcher) baseline(ctx context.Context) error {
 func (s *searcher) run(ctx context.Context, load float64) error {
 	bounds := search{whole: s.By == ByConcurrency}
 	tried := map[selection]bool{} // whether it passed
+	load, err := s.begin(ctx, &bounds, load)
+	if err != nil {
+		return err
+	}
 	for n, more := 1, true; more; n++ {
 		s.log.Printf("\nstep %d: %s", n, Describe(s.By, load))
 		cfg := s.at(load)
 		cfg.FailFast, cfg.Attach = true, nil // the baseline's directory has them
+		predicted := s.predictStep(ctx, cfg)
 		step, err := s.step(ctx, cfg, load, n)
+		step.Predicted = predicted
 		if err == nil || step.record != nil && ctx.Err() == nil {
 			s.result.Steps = append(s.result.Steps, step)
 		}
@@ -161,6 +172,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 			continue
 		}
 		bounds.record(load, step.Outcome == Passed, step.slack())
+		s.steer(ctx, &bounds, step, n)
 		if load, more, err = s.next(ctx, &bounds, tried, step); err != nil {
 			return err
 		}
@@ -176,7 +188,12 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 		return Step{}, err
 	}
 	heard := pulse{repeats: map[int][]tick{}}
-	cfg.OnRow = heard.add
+	rows := &predict.Rows{}
+	cfg.OnRow = func(row *result.Row) {
+		if heard.add(row); s.guide.forecast != nil {
+			rows.Add(row)
+		}
+	}
 	record, err := s.finished(ctx, cfg)
 	if record == nil && err == nil {
 		cfg.Force = cfg.Force || s.Resume // over a step that was broken off
@@ -189,7 +206,7 @@ func (s *searcher) try(ctx context.Context, cfg replay.Config, load float64, nam
 		return Step{}, err
 	}
 	step := newStep(load, record)
-	step.silence = heard.longestSilence()
+	step.silence, s.guide.rows = heard.longestSilence(), rows
 	for _, v := range record.Objectives.Each {
 		if v.Covered == 0 && load > 0 && !step.StoppedEarly && step.Outcome != Unmeasured {
 			return Step{}, fmt.Errorf("the objective %s covers no request at %s; check its class or model, and that the requests are streamed",

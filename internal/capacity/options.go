@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/predict"
 	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
@@ -45,6 +46,9 @@ type Options struct {
 	Start    float64
 	MaxSteps int
 	Resume   bool // take the finished steps in Replay.Out as they are
+
+	predict.Basis // of the prediction that the search starts from
+	NoPredict     bool
 
 	Headroom float64
 	Demand   float64 // the load to plan replicas for; by default the recorded one
@@ -88,8 +92,10 @@ func (o Options) Check() error {
 		return errors.New("--resume and --force cannot be combined: one keeps the finished steps, and the other replaces them")
 	case o.Headroom < 0 || o.Headroom >= 1:
 		return errors.New("--headroom is a share below 100%, such as 20%")
+	case o.NoPredict && (o.Profile != "" || len(o.Calibrate) > 0):
+		return errors.New("--no-predict cannot be combined with --calibrate or --profile, which are for the prediction")
 	}
-	return nil
+	return o.Basis.Check()
 }
 
 func (o Options) withDefaults() Options {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/metric"
+	"github.com/tokentape/tokentape/internal/predict"
 	"github.com/tokentape/tokentape/internal/render/chart"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -40,7 +42,7 @@ func Text(w io.Writer, r *Result) error {
 	if dir := r.Contract.Output.Dir; dir != "" {
 		closing += " Results are in " + dir
 	}
-	blocks := append([]document.Block{r.stepsBlock()}, r.groupBlocks()...)
+	blocks := append([]document.Block{r.stepsBlock(), r.predictedBlock()}, r.groupBlocks()...)
 	return document.Text(w, append(blocks, document.Block{Facts: r.facts()}, document.Labelled("warning", r.Warnings), document.Block{Note: closing})...)
 }
 
@@ -59,10 +61,13 @@ func (r *Result) answer() string {
 		// --sample and --speed change what 1x is.
 		selection := r.Contract.Workload.Selection
 		times := *r.HighestPass * cmp.Or(selection.Sample, 1) * cmp.Or(r.Contract.Load.Speed, 1)
-		load = strings.TrimSuffix(Describe(ByUsers, times), "x users") + " times the recorded traffic"
+		load = strings.TrimSuffix(Describe(ByUsers, times), "x users") + " times the recorded traffic" + evaluate.DescribePart(selection)
 		if selection.Replicas != "" {
 			load = strings.Replace(load, "the recorded", "its share of the recorded", 1)
 		}
+	}
+	if part := evaluate.DescribePart(r.Contract.Workload.Selection); r.By == BySpeed && part != "" {
+		load += " of the recorded traffic" + part
 	}
 	if class, isByClass := grownClass(r.By); isByClass {
 		load = fmt.Sprintf("%g times the users of %s, beside the rest of the traffic,", round(*r.HighestPass), class)
@@ -72,7 +77,11 @@ func (r *Result) answer() string {
 	if r.LowestFail == nil || r.GeneratorLimited {
 		load = "at least " + load
 	}
-	return fmt.Sprintf("%s holds %s within its objectives.", subject, load) + r.Fidelity.Caveat()
+	answer := fmt.Sprintf("%s holds %s within its objectives.", subject, load)
+	if r.DemandGiven && r.ReplicasNeeded != nil {
+		answer += fmt.Sprintf(" It takes %s to serve %s, with %.4g%% headroom.", words.Some(*r.ReplicasNeeded, "replica"), r.demand(), 100*r.Headroom)
+	}
+	return answer + r.Fidelity.Caveat()
 }
 
 func (r *Result) load(v *float64) string {
@@ -104,6 +113,9 @@ func (r *Result) facts() (facts document.Facts) {
 	facts.Add("Objectives", "%s, and no growing queue", strings.Join(r.Objectives, ", "))
 	facts.Add("Highest pass", "%s", r.load(r.HighestPass))
 	facts.Add("Lowest fail", "%s", r.load(r.LowestFail))
+	if r.PredictedLimit != nil {
+		facts.Add("Predicted limit", "%s, before any step", r.load(r.PredictedLimit))
+	}
 	facts.Add("What failed", "%s", strings.Join(r.WhatFailed, ", "))
 	facts.Add("Faithful", "%s", r.Fidelity.Summary())
 	if k := r.Knee; k != nil {
@@ -156,6 +168,31 @@ func (r *Result) stepsBlock() document.Block {
 		add(r.load(&s.Load), s, outcome)
 	}
 	return block
+}
+
+// predictedBlock sets each step's prediction beside what was then measured.
+func (r *Result) predictedBlock() document.Block {
+	ttft, e2e := metric.TTFT.Noun()+" p95", metric.E2E.Noun()+" p95"
+	rows := [][]string{{"Load", "predicted " + ttft, "measured", "predicted " + e2e, "measured", "predicted", "measured"}}
+	for _, s := range r.byLoad() {
+		p := s.Predicted
+		if p == nil {
+			continue
+		}
+		measured := func(v *float64) string {
+			if s.StoppedEarly {
+				return "cut short"
+			}
+			return words.Millis(v)
+		}
+		rows = append(rows, []string{
+			r.load(&s.Load), predict.Ranged(p.TTFT, p.TTFTRange), measured(s.TTFT.P95), predict.Ranged(p.E2E, p.E2ERange), measured(s.E2E.P95), p.Outcome, s.Outcome,
+		})
+	}
+	if len(rows) == 1 {
+		return document.Block{}
+	}
+	return document.Block{Table: rows, Note: "Brackets hold the 90% range. The answer rests on the measured figures alone."}
 }
 
 // groupBlocks break down the two steps that enclose the answer.
@@ -228,7 +265,7 @@ func (r *Result) document() *document.Document {
 	d.Sections = []document.Section{
 		report.Environment(r.Contract, nil),
 		report.Configuration(r.Contract),
-		{Title: "Results", Blocks: slices.Concat([]document.Block{{Facts: r.facts()}, r.stepsBlock()}, r.groupBlocks(), []document.Block{
+		{Title: "Results", Blocks: slices.Concat([]document.Block{{Facts: r.facts()}, r.stepsBlock(), r.predictedBlock()}, r.groupBlocks(), []document.Block{
 			{Charts: r.charts()},
 			{Note: "Latencies include the send lag. A step that was cut short shows only the requests that had finished. Each step has its own report under " + StepsDir + "."},
 		})},

@@ -32,10 +32,14 @@ type Result struct {
 	LowestFail  *float64 `json:"lowest_fail"`
 	WhatFailed  []string `json:"what_failed"` // at the lowest fail
 	Knee        *Knee    `json:"knee"`
+	// PredictedLimit is the highest load that was predicted to pass, before any step.
+	PredictedLimit *float64 `json:"predicted_limit"`
 
 	Headroom float64  `json:"headroom"`
 	Promise  *float64 `json:"promise"` // the highest pass, less the headroom
 	Demand   *float64 `json:"demand"`
+	// DemandGiven is set if the user named it, and it is not just the recorded load.
+	DemandGiven bool `json:"demand_given"`
 	// ReplicasNeeded is how many replicas serve the demand at the promised load.
 	ReplicasNeeded *int `json:"replicas_needed"`
 
@@ -83,6 +87,9 @@ type Step struct {
 
 	ByClass  map[string]result.Group `json:"by_class"`
 	BySource map[string]result.Group `json:"by_source"`
+
+	// Predicted is what the model said before the step, if there was one. All else is measured.
+	Predicted *Predicted `json:"predicted"`
 
 	record  *result.Record
 	silence time.Duration // the longest, while requests were open
@@ -165,6 +172,7 @@ func (s Step) slack() bool {
 
 // conclude draws the figures from the steps.
 func (r *Result) conclude(o Options) {
+	r.DemandGiven = o.Demand > 0
 	var pass, fail *Step
 	for i := range r.Steps {
 		if s := &r.Steps[i]; s.Outcome == Failed && (fail == nil || s.Load < fail.Load) {

@@ -14,6 +14,7 @@ type search struct {
 	whole      bool    // loads are integers
 	pass, fail float64 // zero until there is one
 	stride     float64
+	hint       float64 // is tried next, if it lies within the bracket
 }
 
 // record takes a step's result. Slack is set if it was far from the limits,
@@ -32,20 +33,30 @@ func (s *search) record(load float64, passed, slack bool) {
 // next returns the load to try, or false if the search is over.
 func (s *search) next() (float64, bool) {
 	var load float64
-	switch {
+	hint := s.rounded(s.hint)
+	switch s.hint = 0; {
+	case s.closed():
+		return 0, false
+	case hint > s.pass && (hint < s.fail || s.fail == 0):
+		load = hint
 	case s.fail == 0:
 		load = s.pass * s.stride
 	case s.pass == 0:
 		load = s.fail / s.stride
-	case s.fail <= s.pass*(1+Tolerance):
-		return 0, false
 	default:
 		load = math.Sqrt(s.pass * s.fail)
 	}
-	if load = round(load); s.whole {
-		load = max(1, math.Round(load))
-	}
+	load = s.rounded(load)
 	return load, load != s.pass && load != s.fail
+}
+
+func (s *search) closed() bool { return s.fail > 0 && s.fail <= s.pass*(1+Tolerance) }
+
+func (s *search) rounded(load float64) float64 {
+	if s.whole && load > 0 {
+		return max(1, math.Round(load))
+	}
+	return round(load)
 }
 
 // round keeps three significant digits, so that a printed load is the one that was run.

@@ -40,12 +40,17 @@ func (o Options) sent(ctx context.Context, load float64) (selection, error) {
 	return selection{preview.Sessions, preview.Scheduled}, nil
 }
 
+func (o Options) variesUsers() bool {
+	_, isByClass := grownClass(o.By)
+	return o.By == ByUsers || isByClass
+}
+
 // next returns the load to try after a step, passing over those that would only
 // repeat an earlier one.
 func (s *searcher) next(ctx context.Context, bounds *search, tried map[selection]bool, last Step) (load float64, more bool, err error) {
 	load, more = bounds.next()
 	_, isByClass := grownClass(s.By)
-	if s.By != ByUsers && !isByClass {
+	if !s.variesUsers() {
 		return load, more, nil
 	}
 	sent, err := s.selected(ctx, last.Load)

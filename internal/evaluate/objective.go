@@ -66,3 +66,6 @@ func (o Objective) String() string { return o.text }
 
 // Scope returns "class", "source" or "model" and its name, if the objective is limited to one.
 func (o Objective) Scope() (kind, name string) { return o.scope, o.scopeValue }
+
+// NeedsGaps reports whether the objective is about the times between a reply's tokens.
+func (o Objective) NeedsGaps() bool { return o.metric.PerGap }

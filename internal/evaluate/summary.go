@@ -36,9 +36,15 @@ func (t *totals) add(r *result.Row) {
 
 // Summarize computes a run's summary.
 func Summarize(rows *rowtable.Table) result.Summary {
-	s, _ := summarize(rows)
-	addGroups(&s, rows, nil)
+	s, _ := SummarizeFor(nil, rows)
 	return s
+}
+
+// SummarizeFor also judges the rows by some objectives, if there are any.
+func SummarizeFor(objectives []Objective, rows *rowtable.Table) (result.Summary, *result.Objectives) {
+	s, _ := summarize(rows)
+	addGroups(&s, rows, objectives)
+	return s, Judge(objectives, rows, s.Duration)
 }
 
 // summarize also returns each repeat's totals.

@@ -1,10 +1,12 @@
 package explain
 
 import (
+	"context"
 	"math"
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
+	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // A cache is one replica's, with the evidence of its size: eviction misses all that
@@ -79,6 +81,16 @@ func (c *cache) size() int {
 		return 0
 	}
 	return int(math.Exp2(float64(best) / binsPerDoubling))
+}
+
+// CacheSize is about how many tokens a recorded replica's cache held, by the age at which
+// its prefixes stopped hitting. It is zero if the misses show no such age.
+func CacheSize(ctx context.Context, w *workload.Workload) (tokens int, err error) {
+	l, err := account(ctx, w, Options{})
+	for _, c := range l.caches {
+		tokens = max(tokens, c.size())
+	}
+	return tokens, err
 }
 
 func (l *ledger) settleEvictions() {

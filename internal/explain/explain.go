@@ -78,8 +78,7 @@ func (c *Causes) each() [8]*int {
 
 func (c Class) uncached() int { return c.PromptTokens - c.Causes.Cached }
 
-// Explain accounts for a workload's prompt tokens, and finds its incidents.
-func Explain(ctx context.Context, w *workload.Workload, o Options) (*Result, error) {
+func account(ctx context.Context, w *workload.Workload, o Options) (*ledger, error) {
 	regular := findRegularTexts(w)
 	l := newLedger(w, o, regular, len(w.Sources) > 1 && w.Recording().Usable())
 	err := l.run(ctx)
@@ -87,6 +86,12 @@ func Explain(ctx context.Context, w *workload.Workload, o Options) (*Result, err
 		l = newLedger(w, o, regular, false)
 		err = l.run(ctx)
 	}
+	return l, err
+}
+
+// Explain accounts for a workload's prompt tokens, and finds its incidents.
+func Explain(ctx context.Context, w *workload.Workload, o Options) (*Result, error) {
+	l, err := account(ctx, w, o)
 	if err != nil {
 		return nil, err
 	}

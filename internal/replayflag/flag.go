@@ -54,6 +54,7 @@ const (
 	BendsTimes                   // it changes the recorded times, so it cannot go with generated ones
 	OneRun                       // a capacity search does not offer it
 	RunsOnly                     // a recording has nothing to compare it with
+	Live                         // it is about a real server or a run's record, so predict does not offer it
 	Incidental                   // runs that differ in it are comparable
 )
 

@@ -16,27 +16,27 @@ const DefaultWaitReady = "30m"
 var Groups = []Group{
 	{"1. Target", []Flag{
 		{
-			Name: "target", Alias: "base-url", Field: "Target", Traits: Secret | Local,
+			Name: "target", Alias: "base-url", Field: "Target", Traits: Secret | Local | Live,
 			Usage: "`URL` of the server, with or without /v1",
 		},
 		{
-			Name: "model", Field: "Model", Default: "as recorded",
+			Name: "model", Field: "Model", Default: "as recorded", Traits: Live,
 			Usage: "send every request to the model `NAME`",
 		},
 		{
-			Name: "api-key", Field: "APIKey", Default: "$TOKENTAPE_API_KEY, else $VLLM_API_KEY", Traits: Secret | Local,
+			Name: "api-key", Field: "APIKey", Default: "$TOKENTAPE_API_KEY, else $VLLM_API_KEY", Traits: Secret | Local | Live,
 			Usage: "bearer `KEY`",
 		},
 		{
-			Name: "ca-file", Field: "CAFile", Traits: Local,
+			Name: "ca-file", Field: "CAFile", Traits: Local | Live,
 			Usage: "PEM `FILE` of authorities to trust, besides the system's",
 		},
 		{
-			Name: "header", Field: "Header", Traits: Secret | Local,
+			Name: "header", Field: "Header", Traits: Secret | Local | Live,
 			Usage: "add a `HEADER`, such as 'X-Route: blue'",
 		},
 		{
-			Name: "session-header", Field: "SessionHeader", Default: "X-Session-Id",
+			Name: "session-header", Field: "SessionHeader", Default: "X-Session-Id", Traits: Live,
 			Usage: "`NAME` of the header that your router keeps sessions by",
 		},
 		{
@@ -52,11 +52,11 @@ var Groups = []Group{
 			Usage: "`TOKENS` that the prefix cache holds, which decides what --cache warm primes",
 		},
 		{
-			Name: "wait-ready", Field: "WaitReady", Traits: Local,
+			Name: "wait-ready", Field: "WaitReady", Traits: Local | Live,
 			Usage: "wait up to this `TIME` for a model that is loading; " + DefaultWaitReady + " if no time is given",
 		},
 		{
-			Name: "metrics", Field: "Metrics", Traits: Secret | Local,
+			Name: "metrics", Field: "Metrics", Traits: Secret | Local | Live,
 			Usage: "`URL` of a replica or a DCGM exporter to scrape; by default the target",
 		},
 	}},
@@ -120,7 +120,7 @@ var Groups = []Group{
 			Usage: "`STATE` at the start: cold, warm (steady state), hot (best case) or keep (as found)",
 		},
 		{
-			Name: "reset-cache", Field: "ResetCache",
+			Name: "reset-cache", Field: "ResetCache", Traits: Live,
 			Usage: "also flush the server's cache, for all its users",
 		},
 		{
@@ -153,7 +153,7 @@ var Groups = []Group{
 			Usage: "also send the requests that make the server fetch a URL from the trace",
 		},
 		{
-			Name: "warmup", Field: "Warmup", Default: "10", Most: 1e6, Key: Load + "warmup", Traits: Incidental,
+			Name: "warmup", Field: "Warmup", Default: "10", Most: 1e6, Key: Load + "warmup", Traits: Incidental | Live,
 			Usage: "first send `N` requests that are not counted",
 		},
 	}},
@@ -229,43 +229,43 @@ var Groups = []Group{
 			Usage: "`OBJECTIVE`, such as 'ttft.p95<2s' or 'errors<1%'; the metrics are " + evaluate.ObjectiveMetrics(),
 		},
 		{
-			Name: "fail-fast", Field: "FailFast", Traits: Local | OneRun,
+			Name: "fail-fast", Field: "FailFast", Traits: Local | OneRun | Live,
 			Usage: "stop as soon as an --slo can no longer be met",
 		},
 		{
 			Name: "repeat", Field: "Repeat", Default: "1", Least: 1,
-			Most: rundir.MaxRepeats, Key: Load + "repeats", Traits: Local | Incidental,
+			Most: rundir.MaxRepeats, Key: Load + "repeats", Traits: Local | Incidental | Live,
 			Usage: "measure `N` times, each with a fresh salt, and report the spread",
 		},
 		{
 			Name: "max-error-rate", Field: "MaxErrorRate", Example: "5%",
-			Most: 1, Key: Load + "max_error_rate", Traits: Incidental,
+			Most: 1, Key: Load + "max_error_rate", Traits: Incidental | Live,
 			Usage: "stop when more than this `SHARE` has failed, once 20 have finished",
 		},
 		{
-			Name: "grace", Field: "Grace", Default: "5s after a signal, else no limit",
+			Name: "grace", Field: "Grace", Default: "5s after a signal, else no limit", Traits: Live,
 			Usage: "`TIME` that open requests get when the run stops early",
 		},
 		{
-			Name: "first-byte-timeout", Field: "FirstByteTimeout", Default: "10m",
+			Name: "first-byte-timeout", Field: "FirstByteTimeout", Default: "10m", Traits: Live,
 			Usage: "longest `TIME` to wait for a reply's first output",
 		},
 		{
-			Name: "idle-timeout", Field: "IdleTimeout", Default: "2m",
+			Name: "idle-timeout", Field: "IdleTimeout", Default: "2m", Traits: Live,
 			Usage: "longest `TIME` of silence after that",
 		},
 	}},
 	{"6. Record", []Flag{
 		{
-			Name: "question", Field: "Question", Default: "expected-demand",
+			Name: "question", Field: "Question", Default: "expected-demand", Traits: Live,
 			Usage: "`KIND` of run: expected-demand, capacity, regression or overhead",
 		},
 		{
-			Name: "label", Field: "Labels", Traits: Secret | Local,
+			Name: "label", Field: "Labels", Traits: Secret | Local | Live,
 			Usage: "`NAME=VALUE` that the server does not tell, such as gpu=H100",
 		},
 		{
-			Name: "attach", Field: "Attach", Traits: Local,
+			Name: "attach", Field: "Attach", Traits: Local | Live,
 			Usage: "keep this `FILE` with the run; lm-evaluation-harness scores appear in the report",
 		},
 	}},

@@ -116,7 +116,7 @@ func (m *measurement) feed(ro *Roster, ready chan<- *job, filled chan<- struct{}
 		rosters = append(rosters, ro)
 		for i := range ro.entries {
 			e := &ro.entries[i]
-			if e.skipped || e.foreign() || ro.follows(i) {
+			if e.skipped || e.foreign() || ro.Follows(i) {
 				continue
 			}
 			j := ro.job(i)
@@ -160,7 +160,7 @@ func (m *measurement) build(j *job) (ok bool) {
 // sends nothing: its overdue requests would be a burst, and after a restart a second helping.
 func (m *measurement) begin() (late time.Duration) {
 	// Under --rate inf the rest wait their turn and are not skipped.
-	if limit := m.pace.limit(); limit > 0 {
+	if limit := m.pace.Cap(); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}
@@ -333,7 +333,7 @@ func (m *measurement) count(j *job) {
 // release starts the think time of the turns that waited for a job. They go
 // ahead whether or not it succeeded, as the recorded client did.
 func (m *measurement) release(j *job, ended time.Time) {
-	for i, think := range j.roster.followers(j.place()) {
+	for i, think := range j.roster.Followers(j.place()) {
 		m.requests.Go(func() {
 			next, due := j.roster.job(i), ended.Add(think)
 			if m.build(next) && m.sleepUntil(due) {

@@ -62,7 +62,7 @@ func newRoster(p *plan.Plan, pace Pace, start int) *Roster {
 		ro.enter(i, p.Request(start+i))
 	}
 	for i := len(ro.waits) - 1; i >= 0; i-- {
-		if e := &ro.entries[i]; ro.follows(i) && !e.skipped {
+		if e := &ro.entries[i]; ro.Follows(i) && !e.skipped {
 			awaited := &ro.waits[e.after]
 			ro.waits[i].later, awaited.first = awaited.first, int32(i)
 		}
@@ -101,11 +101,11 @@ func (ro *Roster) nextPass() *Roster {
 // Skipped reports whether the plan skips the request at a position in its schedule.
 func (ro *Roster) Skipped(position int) bool { return ro.entries[position-ro.start].skipped }
 
-// follows reports whether an entry is sent when another ends, and not by the clock.
-func (ro *Roster) follows(i int) bool { return ro.waits != nil && ro.entries[i].after != workload.None }
+// Follows reports whether an entry is sent when another ends, and not by the clock.
+func (ro *Roster) Follows(i int) bool { return ro.waits != nil && ro.entries[i].after != workload.None }
 
-// followers yields the entries that wait for one, each with its think time.
-func (ro *Roster) followers(i int) iter.Seq2[int, time.Duration] {
+// Followers yields the entries that wait for one, each with its think time.
+func (ro *Roster) Followers(i int) iter.Seq2[int, time.Duration] {
 	return func(yield func(int, time.Duration) bool) {
 		if ro.waits == nil {
 			return

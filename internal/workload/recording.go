@@ -22,6 +22,9 @@ type Recording struct {
 // Recording returns what was inferred about the recorded cached counts.
 func (w *Workload) Recording() Recording { return w.recording }
 
+// SplitPrefill reports whether the counts look like those of a server whose prompts another computes.
+func (c Recording) SplitPrefill() bool { return c.decoded > 0 }
+
 // Usable reports whether any request has a cached count that makes sense.
 func (c Recording) Usable() bool { return c.Counted > 0 }
 

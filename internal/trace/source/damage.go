@@ -34,6 +34,7 @@ func (l *loader) reportSkipped(in input, s format.Skipped) {
 		parts = append(parts, fmt.Sprintf("%d bytes of zstd data with an unknown number of records (those just before may be altered)", s.Bytes))
 	}
 	if s.First != nil {
+		l.damaged = true
 		l.warn("%s: skipped %s; the first cause: %v", in.name(), cmp.Or(strings.Join(parts, " and "), "some damage"), s.First)
 	}
 }

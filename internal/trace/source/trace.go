@@ -24,6 +24,7 @@ type Trace struct {
 	index    *compact.Table[entryField]
 	files    []*foreign.File // those that were imported
 	warnings []string
+	damaged  bool
 }
 
 // Options settle what a file in another tool's format leaves open, and whether
@@ -77,6 +78,9 @@ func (t *Trace) At(i int) (*format.Record, error) {
 // Warnings has a line for each file that was read only in part, or passed over
 // although its name suggests a trace.
 func (t *Trace) Warnings() []string { return t.warnings }
+
+// Damaged reports whether any damage was skipped.
+func (t *Trace) Damaged() bool { return t.damaged }
 
 // Close frees the temporary file.
 func (t *Trace) Close() error { return t.spool.Close() }

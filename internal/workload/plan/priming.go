@@ -7,6 +7,7 @@ import (
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/base/keyset"
 	"github.com/tokentape/tokentape/internal/base/mix"
+	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/workload/filler"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
@@ -134,6 +135,14 @@ func (r *Request) canPrime(keep int) bool {
 type ballast struct {
 	tokens int
 	seed   uint64
+}
+
+// Cached is a priming request's prompt, as it is left in a cache.
+func (r *Request) Cached() cachemodel.Prompt {
+	if b := r.ballast; b != nil {
+		return cachemodel.Prompt{{Key: b.seed, End: b.tokens}}
+	}
+	return r.Steps().Prompt()
 }
 
 // longestBallast keeps each request quick, since attention grows with the square of a prompt.

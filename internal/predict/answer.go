@@ -1,0 +1,135 @@
+package predict
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/predict/engine"
+	"github.com/tokentape/tokentape/internal/trace"
+)
+
+// Answer is how many replicas a demand needs.
+type Answer struct {
+	Demand     float64  `json:"demand"` // a multiple of the recorded traffic
+	Headroom   float64  `json:"headroom"`
+	Objectives []string `json:"objectives"`
+
+	// Replicas is null if no number of them is enough, or if the fit is poor.
+	Replicas *int `json:"replicas_needed"`
+	// Range is the number at either end of the costs' range. The second is null if none is enough there.
+	Range   *[2]*int `json:"replicas_range"`
+	Routing *string  `json:"routing"`
+	// ByRouting has the fewest that each routing needs.
+	ByRouting map[string]*int `json:"replicas_by_routing"`
+
+	CostPerHour          *float64 `json:"cost_per_hour"`
+	CostPerMillionTokens *float64 `json:"cost_per_million_tokens"` // at the demand
+
+	// Scenario is that fleet under the demand and its headroom.
+	Scenario *Scenario `json:"scenario"`
+	Command  *string   `json:"command"`
+	Sentence string    `json:"sentence"`
+}
+
+func (q *question) answer(ctx context.Context) error {
+	cfg, first := q.loads()[0], q.result.Scenarios[0].traffic
+	if len(cfg.SLO) == 0 || !recordedTimes(&cfg) || first.Workload.Clock == trace.ClockNone {
+		return nil
+	}
+	a := &Answer{Demand: cmp.Or(q.Demand, 1), Headroom: q.Headroom, Objectives: cfg.SLO, ByRouting: map[string]*int{}}
+	q.result.Answer = a
+	defer func() { a.Sentence = q.result.answerSentence() }()
+	if q.profile.Poor {
+		return nil
+	}
+	users := a.Demand / (1 - a.Headroom) / share(&cfg) / cmp.Or(first.Workload.SampleRate, 1)
+	cfg.Users = math.Round(users*1000) / 1000 // so that the printed command is the one that was played
+	t, err := newTraffic(ctx, q.workload, cfg)
+	if err != nil {
+		return err
+	}
+	var tried []engine.Deployment
+	for _, routing := range orElse(q.Routings, searchedRoutings...) {
+		tried = append(tried, q.servers(routing)...)
+	}
+	err = onEveryCore(ctx, len(tried), func(ctx context.Context, i int) (err error) {
+		tried[i].Fleet, err = t.fewest(ctx, tried[i], q.profile.Costs, q.fleetGuess(t))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	tried = slices.DeleteFunc(tried, func(d engine.Deployment) bool {
+		if known := a.ByRouting[d.Routing]; known == nil || 0 < d.Fleet && d.Fleet < *known {
+			a.ByRouting[d.Routing] = counted(d.Fleet)
+		}
+		return d.Fleet == 0
+	})
+	if len(tried) == 0 {
+		return nil
+	}
+	return q.settle(ctx, t, slices.MinFunc(tried, func(a, b engine.Deployment) int { return a.Fleet - b.Fleet }))
+}
+
+// fleetGuess is how many replicas the prompts alone would keep busy, by the first scenario's.
+func (q *question) fleetGuess(t *traffic) int {
+	first := q.result.Scenarios[0]
+	prefill := first.demand.Work.Mixed.Sum.Prompt * q.profile.Costs.Token * float64(len(t.jobs.Jobs)) / float64(len(first.traffic.jobs.Jobs))
+	span := max(1, t.jobs.Jobs[len(t.jobs.Jobs)-1].Due)
+	return int(max(1, min(prefill/span, MostReplicas)))
+}
+
+func counted(fleet int) *int {
+	if fleet == 0 {
+		return nil
+	}
+	return &fleet
+}
+
+// settle fills in the answer from the best deployment.
+func (q *question) settle(ctx context.Context, t *traffic, best engine.Deployment) (err error) {
+	a := q.result.Answer
+	if a.Scenario, err = t.scenario(ctx, best, q.profile); err != nil {
+		return err
+	}
+	a.Replicas, a.Routing, a.Command, a.Range = &best.Fleet, &best.Routing, &a.Scenario.Command, &[2]*int{}
+	if tokens := a.Scenario.Summary.TotalTokenThroughput; q.CostPerHour > 0 && tokens != nil {
+		a.CostPerHour = new(q.CostPerHour * float64(best.Fleet))
+		a.CostPerMillionTokens = stats.Ratio(*a.CostPerHour*1e6, *tokens*(1-a.Headroom)*3600)
+	}
+	quick, slow := q.profile.Bounds(a.Scenario.demand)
+	return onEveryCore(ctx, 2, func(ctx context.Context, end int) error {
+		fleet, err := t.fewest(ctx, best, []engine.Costs{quick, slow}[end], best.Fleet)
+		if end == 0 {
+			fleet = min(cmp.Or(fleet, best.Fleet), best.Fleet)
+		} else if fleet > 0 {
+			fleet = max(fleet, best.Fleet)
+		}
+		a.Range[end] = counted(fleet)
+		return err
+	})
+}
+
+// fewest returns the smallest fleet that passes, or zero if none does. It strides out from a guess, and then halves.
+func (t *traffic) fewest(ctx context.Context, d engine.Deployment, costs engine.Costs, guess int) (int, error) {
+	tooFew, enough := 0, MostReplicas+1
+	for stride := max(1, guess/4); enough-tooFew > 1; stride *= 2 {
+		d.Fleet = guess
+		run, err := t.play(ctx, d, costs, false)
+		switch {
+		case err != nil:
+			return 0, err
+		case run.passes():
+			enough, guess = guess, guess-stride
+		default:
+			tooFew, guess = guess, min(guess+stride, MostReplicas)
+		}
+		if guess <= tooFew || guess >= enough {
+			guess = (tooFew + enough) / 2
+		}
+	}
+	return enough % (MostReplicas + 1), nil
+}

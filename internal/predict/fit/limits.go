@@ -1,0 +1,168 @@
+package fit
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokentape/tokentape/internal/cachemodel"
+	"github.com/tokentape/tokentape/internal/predict/engine"
+)
+
+// Where a limit came from.
+const (
+	FromFlag    = "flag"
+	FromRecord  = "recorded" // a run's contract, or a trace's cached counts
+	FromMisses  = "misses"   // the age at which a trace's prefixes stop hitting
+	FromTimings = "timings"  // requests waited whenever it was reached
+	FromDefault = "default"  // vLLM's
+)
+
+// Setting is a limit, and where it came from.
+type Setting struct {
+	Value int    `json:"value"`
+	From  string `json:"from"`
+}
+
+// Settings are the limits of the measured replicas. A cache of zero tokens has no limit.
+type Settings struct {
+	CacheTokens   Setting `json:"cache_tokens"`
+	BlockSize     Setting `json:"block_size"`
+	MaxSeqs       Setting `json:"max_num_seqs"`
+	BatchedTokens Setting `json:"max_num_batched_tokens"`
+}
+
+// defaults are vLLM's on a GPU of under 70 GiB. No size of cache is usual.
+func defaults() Settings {
+	return Settings{Setting{0, FromDefault}, Setting{cachemodel.DefaultBlockSize, FromDefault}, Setting{256, FromDefault}, Setting{2048, FromDefault}}
+}
+
+// On larger GPUs, vLLM's defaults are these.
+const largeSeqs, largeBatch, largestBatch = 1024, 8192, 16384
+
+// Limits are their values alone.
+func (s Settings) Limits() engine.Limits {
+	return engine.Limits{CacheTokens: s.CacheTokens.Value, BlockSize: s.BlockSize.Value, MaxSeqs: s.MaxSeqs.Value, BatchedTokens: s.BatchedTokens.Value}
+}
+
+// Hints are what the limits may have been, the likeliest first. A flag can as well
+// describe another server than the measured one, so the timings have the last word.
+type Hints struct{ CacheTokens, BlockSize, MaxSeqs, BatchedTokens []Setting }
+
+// Likeliest takes the first of each, and else the default.
+func (h Hints) Likeliest() Settings {
+	first := func(hints []Setting, usual Setting) Setting { return append(slices.Clip(hints), usual)[0] }
+	usual := defaults()
+	return Settings{first(h.CacheTokens, usual.CacheTokens), first(h.BlockSize, usual.BlockSize), first(h.MaxSeqs, usual.MaxSeqs), first(h.BatchedTokens, usual.BatchedTokens)}
+}
+
+// A level is how much of something was in use as each request got its first token.
+type level []int
+
+// levels counts only the requests that are decoding, since only they are known to be admitted.
+func (d *data) levels() (seats, tokens level) {
+	for _, w := range d.windows {
+		var running []*Request
+		for _, r := range w.byFirstToken() {
+			running = append(slices.DeleteFunc(running, func(o *Request) bool { return o.End <= r.First }), r)
+			var seated, held int
+			for _, o := range running {
+				seated += int(o.Replies)
+				held += o.computed() + int(o.Replies*o.generatedBy(r.First))
+			}
+			seats, tokens = append(seats, seated), append(tokens, held)
+		}
+	}
+	slices.Sort(seats)
+	slices.Sort(tokens)
+	return seats, tokens
+}
+
+func (w *window) byFirstToken() (requests []*Request) {
+	for i := range w.requests {
+		if r := &w.requests[i]; r.streamed() {
+			requests = append(requests, r)
+		}
+	}
+	slices.SortFunc(requests, func(a, b *Request) int { return cmp.Compare(a.First, b.First) })
+	return requests
+}
+
+// peak leaves out the few that the network's delays can make look higher.
+func (l level) peak() int {
+	if len(l) == 0 {
+		return 0
+	}
+	return l[len(l)*97/100]
+}
+
+// plateau reports whether so many requests began near the peak that it may be a limit.
+func (l level) plateau() bool { return len(l) > 0 && 20*l[len(l)*85/100] >= 19*l.peak() }
+
+// possible drops the hints that the timings rule out.
+func (l level) possible(hints []Setting) []Setting {
+	return slices.DeleteFunc(slices.Clone(hints), func(s Setting) bool { return s.Value > 0 && 10*s.Value < 9*l.peak() })
+}
+
+// clearly is by how much a less likely choice must lower the loss to be taken.
+const clearly = 3
+
+// chooseLimits tries the likeliest limits, and then others one at a time.
+func (d *data) chooseLimits(start model, hints Hints) (model, Settings) {
+	seats, tokens := d.levels()
+	usual := defaults()
+	seqs := seats.possible(slices.Concat(hints.MaxSeqs, []Setting{usual.MaxSeqs, {largeSeqs, FromDefault}, {seats.peak(), FromTimings}}))
+	caches := tokens.possible(append(slices.Clone(hints.CacheTokens), usual.CacheTokens))
+	batches := slices.Concat(hints.BatchedTokens, []Setting{usual.BatchedTokens, {largeBatch, FromTimings}, {largestBatch, FromTimings}})
+	chosen := Settings{caches[0], hints.Likeliest().BlockSize, seqs[0], batches[0]}
+
+	const rounds = 6
+	start.limits = chosen.Limits()
+	best := d.refine(d.play(start, start.Costs), shown, rounds)
+	try := func(setting *Setting, others []Setting) {
+		for _, other := range others {
+			was := *setting
+			if was.From == FromRecord || other.Value == was.Value {
+				continue
+			}
+			*setting = other
+			m := best
+			m.limits = chosen.Limits()
+			// Costs that made up for a wrong limit are a bad start.
+			if m = d.play(m, m.Costs); !slices.Equal(m.misses, best.misses) {
+				m = d.refine(d.better(m, d.play(m, start.Costs)), shown, rounds)
+			}
+			if d.loss(m, shown) < d.loss(best, shown)-clearly {
+				best = m
+			} else {
+				*setting = was
+			}
+		}
+	}
+	if seqs = seqs[1:]; !seats.plateau() {
+		seqs = slices.DeleteFunc(seqs, func(s Setting) bool { return s.From == FromTimings })
+	}
+	// Cached tokens take room too, and it is not known how many requests shared them.
+	if tokens.plateau() && d.cachedShare() < 0.05 {
+		// The level leaves out the prompts under way, and the room that nothing fitted.
+		caches = append(caches, Setting{tokens.peak() * 102 / 100, FromTimings}, Setting{tokens.peak() * 106 / 100, FromTimings})
+	}
+	try(&chosen.MaxSeqs, seqs)
+	try(&chosen.CacheTokens, caches[1:])
+	try(&chosen.BatchedTokens, batches[1:])
+	return best, chosen
+}
+
+func (d *data) better(a, b model) model {
+	if d.loss(b, shown) < d.loss(a, shown) {
+		return b
+	}
+	return a
+}
+
+func (d *data) cachedShare() float64 {
+	var cached, prompt float64
+	for _, r := range d.readings {
+		cached, prompt = cached+float64(r.Cached), prompt+float64(r.Prompt)
+	}
+	return cached / max(1, prompt)
+}
