@@ -2,6 +2,8 @@ package replay_test
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"math"
 	"net/http"
 	"os"
@@ -12,9 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/capacity"
+	"github.com/tokentape/tokentape/internal/predict"
 	"github.com/tokentape/tokentape/internal/sim"
 	"github.com/tokentape/tokentape/internal/trace/synth"
 	"github.com/tokentape/tokentape/replay"
@@ -25,15 +27,13 @@ import (
 // small serves about 11 of the trace's requests a second.
 var small = sim.Config{Speed: 0.1, MaxNumSeqs: 2}
 
+func searched(requests int) synth.Spec {
+	return synth.Spec{API: api.Completions, Requests: requests, Turns: 1, Context: 40, MaxTokens: 3, Rate: 2}
+}
+
 func search(t *testing.T, requests int, intercept func(http.ResponseWriter, *http.Request) bool, slo ...string) capacity.Options {
 	path := filepath.Join(t.TempDir(), "trace.jsonl")
-	file, err := os.Create(path)
-	check(t, err)
-	defer file.Close()
-	w, err := format.NewWriter(file, format.JSONL)
-	check(t, err)
-	check(t, synth.Spec{API: api.Completions, Requests: requests, Turns: 1, Context: 40, MaxTokens: 3, Rate: 2}.Write(w.Write))
-	check(t, w.Close())
+	writeSpec(t, path, searched(requests))
 	return capacity.Options{Replay: replay.InMemory(t, small, replay.Config{Traces: []string{path}, SLO: slo}, intercept)}
 }
 
@@ -58,12 +58,29 @@ func onFakeClock(t *testing.T, name string, test func(*testing.T)) {
 	})
 }
 
+// profileOf fits a replay of the searches' trace, at its own pace.
+func profileOf(t *testing.T, server sim.Config) string {
+	dir := t.TempDir()
+	cfg := replay.Config{Traces: []string{filepath.Join(dir, "trace.jsonl")}, Out: filepath.Join(dir, "run")}
+	writeSpec(t, cfg.Traces[0], searched(40))
+	replayOn(t, server, cfg)
+	predicted, err := predict.Predict(t.Context(), predict.Options{Replay: replay.Config{Traces: cfg.Traces}, Basis: predict.Basis{Calibrate: []string{cfg.Out}}})
+	check(t, err)
+	text, err := json.Marshal(predicted.Profile)
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(dir, "profile.json"), text, 0o600))
+	return filepath.Join(dir, "profile.json")
+}
+
 func TestTheSearchLandsWhereASweepDoes(t *testing.T) {
+	profile := profileOf(t, small)
 	for by, from := range map[string]float64{capacity.ByUsers: 3, capacity.BySpeed: 3, capacity.ByRate: 6, capacity.ByConcurrency: 2} {
 		onFakeClock(t, by, func(t *testing.T) {
 			o := search(t, 40, nil, "ttft.p95<600ms")
 			o.By = by
 			found := find(t, o)
+			o.NoPredict = true
+			blind := find(t, o)
 
 			// Whole replays, a little higher each time, up to the first that fails.
 			var swept float64
@@ -86,9 +103,43 @@ func TestTheSearchLandsWhereASweepDoes(t *testing.T) {
 				}
 				swept = load
 			}
-			t.Logf("the sweep found %.3g; the search %g to %g in %d steps", swept, *found.HighestPass, *found.LowestFail, len(found.Steps))
-			if math.Abs(*found.HighestPass/swept-1) > 0.1 || len(found.Steps) > 8 {
-				t.Error("want it within 10% in at most 8 steps")
+			t.Logf("the sweep found %.3g", swept)
+			lands(t, "without a prediction", blind, swept, 8)
+			lands(t, "learning from its steps", found, swept, 4)
+
+			o.NoPredict, o.Profile = false, profile
+			guided := find(t, o)
+			lands(t, "calibrated on a run", guided, swept, 4)
+			if guided.PredictedLimit == nil || guided.Steps[0].Predicted == nil || blind.Steps[1].Predicted != nil {
+				t.Error("want predictions beside the steps, unless they are turned off")
+			}
+		})
+	}
+}
+
+func lands(t *testing.T, how string, r *capacity.Result, swept float64, steps int) {
+	t.Helper()
+	var loads []float64
+	for _, s := range r.Steps {
+		loads = append(loads, s.Load)
+	}
+	t.Logf("%s: %g to %g in %d steps, %v", how, *r.HighestPass, *r.LowestFail, len(r.Steps), loads)
+	if math.Abs(*r.HighestPass/swept-1) > 0.1 || len(r.Steps) > steps {
+		t.Errorf("want it within 10%% in at most %d steps", steps)
+	}
+}
+
+func TestAPredictionForAnotherServerDoesNotMisleadTheSearch(t *testing.T) {
+	for _, speed := range []float64{0.04, 0.4} {
+		profile := profileOf(t, sim.Config{Speed: speed, MaxNumSeqs: 2})
+		onFakeClock(t, fmt.Sprint(speed), func(t *testing.T) {
+			o := search(t, 40, nil, "ttft.p95<600ms")
+			o.By, o.Profile = capacity.BySpeed, profile
+			misled := find(t, o)
+			o.Profile, o.NoPredict = "", true
+			lands(t, "misled", misled, *find(t, o).HighestPass, capacity.DefaultMaxSteps)
+			if *misled.LowestFail > *misled.HighestPass*(1+capacity.Tolerance) {
+				t.Error("the bracket did not close")
 			}
 		})
 	}

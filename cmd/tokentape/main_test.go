@@ -35,7 +35,9 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			frozen, err := filepath.Abs(filepath.Join("..", "..", "testdata"))
+			env.Setenv("FROZEN", frozen)
+			return err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"simulator": startSimulator, "closedport": closedPort, "exits": exits, "json": checkJSON,

@@ -1,7 +1,6 @@
 package cachemodel
 
 import (
-	"container/list"
 	"iter"
 	"slices"
 )
@@ -27,33 +26,10 @@ type Bounded struct {
 	capacity  int // in blocks, as are pinned and idle
 	pinned    int
 	idle      int
-	spans     map[spanID]*span
-	queue     list.List // of unpinned spans, the next to be evicted first
+	spans     map[uint64]*span // by name
+	queue     queue            // of unpinned spans, the next to be evicted first
+	spare     []*span
 	releases  int
-}
-
-// A span is the blocks that end within one step. Requests pin all of them or none,
-// so they stay together in the queue.
-type span struct {
-	spanID
-	held   int // how many of its first blocks are not evicted
-	pins   int
-	queued *list.Element
-	last   release
-}
-
-type spanID struct {
-	key      uint64
-	from, to int // in blocks
-}
-
-func (id spanID) blocks() int { return id.to - id.from }
-
-// A release is the end of a request, as its spans remember it.
-type release struct {
-	serial       int
-	tag          int
-	promptBlocks int
 }
 
 // Request is what a cache needs to know of one.
@@ -81,7 +57,7 @@ type Lease struct {
 // NewBounded returns an empty cache with as many whole blocks as fit in a number
 // of tokens. The block size must be positive.
 func NewBounded(tokens, blockSize int) *Bounded {
-	return &Bounded{blockSize: blockSize, capacity: tokens / blockSize, spans: map[spanID]*span{}}
+	return &Bounded{blockSize: blockSize, capacity: tokens / blockSize, spans: map[uint64]*span{}}
 }
 
 // Room is how many tokens of the capacity running requests leave.
@@ -100,6 +76,7 @@ func (c *Bounded) Admit(r Request) (hit int, lease *Lease) {
 		private:      c.blocksFor(computed) - promptBlocks,
 		tag:          r.Tag,
 		promptBlocks: promptBlocks,
+		spans:        make([]*span, 0, len(r.Prompt)+3),
 	}
 
 	matched := 0
@@ -120,7 +97,7 @@ func (c *Bounded) Admit(r Request) (hit int, lease *Lease) {
 func (c *Bounded) Match(prompt Prompt) int {
 	matched := 0
 	for id := range c.spansOf(prompt) {
-		s := c.spans[id]
+		s := c.spans[id.name()]
 		if s == nil || matched < id.from {
 			break
 		}
@@ -133,7 +110,7 @@ func (c *Bounded) Match(prompt Prompt) int {
 func (c *Bounded) Need(prompt Prompt) int {
 	blocks := c.blocksFor(prompt.Tokens())
 	for id := range c.spansOf(prompt) {
-		s := c.spans[id]
+		s := c.spans[id.name()]
 		if s == nil || s.pins == 0 {
 			break
 		}
@@ -189,10 +166,7 @@ func (c *Bounded) Release(lease *Lease) {
 		lease.spans = append(lease.spans, s)
 	}
 	if lease.reply.blocks() > 0 {
-		reply := &span{spanID: lease.reply}
-		if lease.reply.key != 0 {
-			reply = c.find(lease.reply)
-		}
+		reply := c.find(lease.reply)
 		c.pin(reply)
 		lease.spans = append(lease.spans, reply)
 	}
@@ -224,8 +198,7 @@ type Stretch struct {
 func (c *Bounded) Held() []Stretch {
 	var held []Stretch
 	serial := 0
-	for e := c.queue.Front(); e != nil; e = e.Next() {
-		s := e.Value.(*span)
+	for s := c.queue.front; s != nil; s = s.next {
 		if s.last.serial != serial {
 			serial = s.last.serial
 			promptBlocks := min(s.from+s.held, s.last.promptBlocks)
@@ -257,13 +230,28 @@ func (c *Bounded) spansOf(prompt Prompt) iter.Seq[spanID] {
 	}
 }
 
-// find returns a span, which holds nothing if it is new.
+// find returns a span, which holds nothing if it is new. One without a key is always new.
 func (c *Bounded) find(id spanID) *span {
-	s := c.spans[id]
-	if s == nil {
-		s = &span{spanID: id}
-		c.spans[id] = s
+	if id.key == 0 {
+		return c.newSpan(id)
 	}
+	s := c.spans[id.name()]
+	if s == nil {
+		s = c.newSpan(id)
+		c.spans[id.name()] = s
+	}
+	return s
+}
+
+func (c *Bounded) newSpan(id spanID) (s *span) {
+	if len(c.spare) == 0 {
+		batch := make([]span, 64)
+		for i := range batch {
+			c.spare = append(c.spare, &batch[i])
+		}
+	}
+	s, c.spare = c.spare[len(c.spare)-1], c.spare[:len(c.spare)-1]
+	*s = span{spanID: id}
 	return s
 }
 
@@ -273,9 +261,8 @@ func (c *Bounded) pin(s *span) {
 	if s.pins > 1 {
 		return
 	}
-	if s.queued != nil {
-		c.queue.Remove(s.queued)
-		s.queued = nil
+	if s.queued {
+		c.queue.remove(s)
 		c.idle -= s.held
 	}
 	s.held = s.blocks()
@@ -289,20 +276,22 @@ func (c *Bounded) unpin(s *span) {
 	}
 	c.pinned -= s.held
 	c.idle += s.held
-	s.queued = c.queue.PushBack(s)
+	c.queue.pushBack(s)
 }
 
 // evict drops idle blocks until the rest fit beside the pinned ones.
 func (c *Bounded) evict() {
 	room := max(0, c.capacity-c.pinned)
 	for c.idle > room {
-		s := c.queue.Front().Value.(*span)
+		s := c.queue.front
 		evicted := min(s.held, c.idle-room)
 		s.held -= evicted
 		c.idle -= evicted
 		if s.held == 0 {
-			c.queue.Remove(s.queued)
-			delete(c.spans, s.spanID)
+			c.queue.remove(s)
+			if c.spare = append(c.spare, s); s.key != 0 {
+				delete(c.spans, s.name())
+			}
 		}
 	}
 }

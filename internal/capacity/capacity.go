@@ -172,7 +172,7 @@ func (s *searcher) run(ctx context.Context, load float64) error {
 			continue
 		}
 		bounds.record(load, step.Outcome == Passed, step.slack())
-		s.steer(ctx, &bounds, step, n)
+		s.steer(ctx, &bounds, step)
 		if load, more, err = s.next(ctx, &bounds, tried, step); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"context"
-	"errors"
 	"math"
 
 	"github.com/tokentape/tokentape/internal/metric"
@@ -22,36 +21,31 @@ type Predicted struct {
 // A guide aims the first steps at either side of a predicted limit. It chooses
 // loads and decides nothing: every verdict is measured.
 type guide struct {
-	forecast *predict.Forecast // nil without one
+	forecast *predict.Forecast // nil under --no-predict
 	limit    float64
+	closings int
 	rows     *predict.Rows // of the latest step
 }
 
 const (
-	// guidedSteps leaves an ordinary search the steps that it needs, if the guide has not closed the bracket.
-	guidedSteps = 4
+	// After so many tries to close the bracket the guide falls silent, so that it does not creep.
+	mostClosings = 2
 	// narrow is a bracket that stays within the tolerance when its ends are rounded.
 	narrow = 1.09
-	// boldest is how far beyond any load that has passed a step may go on the model's word.
-	boldest = 16
+	// boldest is the ordinary search's longest stride, since a server can have a limit that no light load shows.
+	boldest = 4
 	// fine is how closely the predicted limit is found.
 	fine = 1.02
 	// Beyond these, the model is not asked for a higher load.
 	mostStrides, mostRequests = 12, 2_000_000
 )
 
-// findForecast fails only if the user named the timings. The trace's own are a help, and no need.
 func (s *searcher) findForecast(ctx context.Context) (err error) {
-	if s.NoPredict {
-		return nil
+	if !s.NoPredict {
+		defer s.log.Follow(func() string { return "fitting a model to the timings" })()
+		s.guide.forecast, err = predict.NewForecast(ctx, s.Basis, s.Replay)
 	}
-	defer s.log.Follow(func() string { return "fitting a model to the timings" })()
-	s.guide.forecast, err = predict.NewForecast(ctx, s.Basis, s.Replay)
-	if named := s.Profile != "" || len(s.Calibrate) > 0; err == nil || ctx.Err() != nil || named && !errors.Is(err, predict.ErrPoorFit) {
-		return err
-	}
-	s.log.Printf("the search starts without a prediction, which 'tokentape predict' explains")
-	return nil
+	return err
 }
 
 // begin returns the first load, which is the usual one unless a prediction has a better.
@@ -61,6 +55,7 @@ func (s *searcher) begin(ctx context.Context, bounds *search, usual float64) (fl
 		return usual, nil
 	}
 	g.forecast.Meet(&s.result.Contract.Deployment)
+	g.forecast.Note(g.rows, s.result.Baseline.record)
 	if g.limit = s.predictLimit(ctx, usual); g.limit == 0 {
 		return usual, nil
 	}
@@ -86,6 +81,9 @@ func (s *searcher) named(ctx context.Context, load, otherwise float64) (float64,
 
 // predictLimit searches the model as the steps search the target. It is zero if the model shows no limit.
 func (s *searcher) predictLimit(ctx context.Context, load float64) float64 {
+	if !s.guide.forecast.Ready() {
+		return 0
+	}
 	defer s.log.Follow(func() string { return "predicting the limit" })()
 	var pass, fail float64
 	whole := search{whole: s.By == ByConcurrency}
@@ -118,7 +116,7 @@ func (s *searcher) predictLimit(ctx context.Context, load float64) float64 {
 
 // predictStep returns nil where the model cannot play the step, as with a closed loop that has no end.
 func (s *searcher) predictStep(ctx context.Context, cfg replay.Config) *Predicted {
-	if s.guide.forecast == nil {
+	if !s.guide.forecast.Ready() {
 		return nil
 	}
 	scenario, err := s.guide.forecast.Of(ctx, cfg)
@@ -134,28 +132,26 @@ func (s *searcher) predictStep(ctx context.Context, cfg replay.Config) *Predicte
 	return p
 }
 
-// steer hints at the load after the nth step. The target need not be the server that was
-// recorded, so the model first learns from the step itself.
-func (s *searcher) steer(ctx context.Context, bounds *search, last Step, n int) {
+// steer hints at the next load. The target need not be the server that was recorded, so
+// the model first learns from the step itself.
+func (s *searcher) steer(ctx context.Context, bounds *search, last Step) {
 	g := &s.guide
-	if g.limit == 0 || n >= guidedSteps || bounds.closed() {
+	if g.forecast == nil || g.closings == mostClosings || bounds.closed() || last.Outcome == Unmeasured {
 		return
 	}
-	surprised := last.Predicted == nil || last.Predicted.Outcome != last.Outcome
-	switch {
-	case last.Outcome == Unmeasured:
-		g.limit = 0
-	case g.forecast.Learn(ctx, g.rows, last.record):
+	g.forecast.Note(g.rows, last.record)
+	if g.forecast.Learn(ctx) {
 		g.limit = s.predictLimit(ctx, last.Load)
-	case surprised && (n > 1 || last.slack()), last.Outcome == Passed && last.slack():
-		g.limit = 0 // it is far off, and cannot be put right
+	} else if last.Predicted != nil && last.Predicted.Outcome != last.Outcome && (last.StoppedEarly || last.slack()) {
+		g.limit = 0
 	}
 	switch {
-	case g.limit == 0:
-	case bounds.pass > 0 && g.limit <= bounds.pass*narrow:
-		bounds.hint = bounds.pass * narrow
+	case g.limit == 0, g.limit < bounds.pass/narrow, bounds.fail > 0 && g.limit > bounds.fail*narrow:
+		// The steps have shown it to be wrong.
+	case g.limit <= bounds.pass*narrow:
+		bounds.hint, g.closings = bounds.pass*narrow, g.closings+1
 	case bounds.fail > 0 && g.limit >= bounds.fail/narrow:
-		bounds.hint = bounds.fail / narrow
+		bounds.hint, g.closings = bounds.fail/narrow, g.closings+1
 	default:
 		bounds.hint = min(g.limit/math.Sqrt(narrow), boldest*last.Load)
 	}

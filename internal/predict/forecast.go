@@ -3,7 +3,6 @@ package predict
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/predict/engine"
@@ -22,23 +21,35 @@ type Forecast struct {
 	measured   timings // on the target
 }
 
-// ErrPoorFit is why timings give no forecast.
-var ErrPoorFit = errors.New("the model fits the timings poorly")
-
-// NewForecast needs a Config with a Workload. It returns nil if that has no timings and no others are named.
+// NewForecast needs a Config with a Workload. Only timings that the basis names can be at fault:
+// without good ones of the trace's own, the forecast is not ready until it has learnt from a run.
 func NewForecast(ctx context.Context, b Basis, cfg replay.Config) (*Forecast, error) {
+	_, replayed, _ := schedule.ParseReplicas(cfg.Replicas)
+	f := &Forecast{workload: cfg.Workload, deployment: engine.Deployment{
+		Fleet: min(int(replayed), MostReplicas), Routing: cachemodel.RoundRobin, Limits: fit.Hints{}.Likeliest().Limits(),
+	}}
 	c := &calibrator{sized: true} // by the target
 	known, err := c.calibrate(ctx, b, cfg.Workload, cfg)
-	switch {
-	case err != nil || known.profile == nil:
+	if err != nil && b.Profile == "" && len(b.Calibrate) == 0 {
+		return f, ctx.Err()
+	} else if err != nil {
 		return nil, err
-	case known.profile.Poor:
-		return nil, ErrPoorFit
 	}
-	_, replayed, _ := schedule.ParseReplicas(cfg.Replicas)
-	d := engine.Deployment{Fleet: min(int(replayed), MostReplicas), Routing: cachemodel.RoundRobin, Limits: known.settings.Limits()}
-	return &Forecast{workload: cfg.Workload, profile: known.profile, deployment: d}, nil
+	if f.adopt(known) { // the target is likely to be set up alike
+		f.measured.hints = fit.Hints{MaxSeqs: flagged(f.deployment.MaxSeqs), BatchedTokens: flagged(f.deployment.BatchedTokens)}
+	}
+	return f, nil
 }
+
+func (f *Forecast) adopt(known *calibration) (isGood bool) {
+	if isGood = known.profile != nil && !known.profile.Poor; isGood {
+		f.profile, f.deployment.Limits = known.profile, known.settings.Limits()
+	}
+	return isGood
+}
+
+// Ready reports whether there is a good fit to predict from.
+func (f *Forecast) Ready() bool { return f != nil && f.profile != nil }
 
 // Meet takes the target's own settings in place of the calibration's.
 func (f *Forecast) Meet(target *result.Deployment) {
@@ -52,19 +63,16 @@ func (f *Forecast) Meet(target *result.Deployment) {
 	f.context = *cmp.Or(target.ContextLength, new(0))
 }
 
-// Learn fits the model again, to the target's own runs so far. It reports whether that gave a good fit.
-func (f *Forecast) Learn(ctx context.Context, rows *Rows, record *result.Record) bool {
+// Note keeps the timings of a run against the target.
+func (f *Forecast) Note(rows *Rows, record *result.Record) { f.measured.addRows(rows, record) }
+
+// Learn fits the model to the runs that were noted. It reports whether that gave a good fit.
+func (f *Forecast) Learn(ctx context.Context) bool {
 	if f.deployment.Fleet > 1 {
 		return false // a row does not name its replica
 	}
-	f.measured.addRows(rows, record)
-	f.measured.hints.MaxSeqs = append(f.measured.hints.MaxSeqs, flagged(f.deployment.MaxSeqs)...)
 	known, err := f.measured.fit(ctx)
-	if err != nil || known.profile.Poor {
-		return false
-	}
-	f.profile, f.deployment.Limits = known.profile, known.settings.Limits()
-	return true
+	return err == nil && f.adopt(known)
 }
 
 func (f *Forecast) traffic(ctx context.Context, cfg replay.Config) (*traffic, error) {

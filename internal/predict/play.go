@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
@@ -93,6 +94,9 @@ func (t *traffic) row(position int, job *engine.Job, o *engine.Outcome) *result.
 	}
 	if job.Replies == 1 {
 		row.Gaps = o.Gaps
+		for i, gap := range row.Gaps { // to the microsecond, as a replay has them, which makes them quick to count
+			row.Gaps[i] = float32(math.Round(float64(gap)*1000) / 1000)
+		}
 	}
 	return &row
 }

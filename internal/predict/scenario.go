@@ -3,7 +3,6 @@ package predict
 import (
 	"cmp"
 	"context"
-	"math"
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
@@ -88,7 +87,7 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 }
 
 func (s *Scenario) addRanges(ctx context.Context, profile *fit.Profile, likeliest *played) error {
-	runs := []*played{likeliest}
+	var runs []*played
 	quick, slow := profile.Bounds(s.demand)
 	for _, costs := range []engine.Costs{quick, slow} {
 		run, err := s.traffic.play(ctx, s.deployment, costs, false)
@@ -104,21 +103,13 @@ func (s *Scenario) addRanges(ctx context.Context, profile *fit.Profile, likelies
 			for _, run := range runs {
 				values.Add(percentile(m.In(&run.summary), name))
 			}
-			s.Range[figure(m, name)] = spanned(values, profile.Slack(figure(m, name)))
+			s.Range[figure(m, name)] = nil
+			if value := percentile(m.In(s.Summary), name); value != nil {
+				s.Range[figure(m, name)] = new(profile.Range(figure(m, name), *value, values))
+			}
 		}
 	}
 	return nil
-}
-
-func spanned(values []float64, slack float64) *[2]float64 {
-	if len(values) == 0 {
-		return nil
-	}
-	least, most := math.Inf(1), 0.0
-	for _, v := range values {
-		least, most = min(least, v), max(most, v)
-	}
-	return &[2]float64{least / slack, most * slack}
 }
 
 // command is the replay that would confirm a scenario of this traffic.

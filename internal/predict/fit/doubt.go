@@ -3,6 +3,7 @@ package fit
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/tokentape/tokentape/internal/predict/engine"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -73,8 +74,15 @@ func (p *Profile) Bounds(d Demand) (quick, slow engine.Costs) {
 	return quick.Times(1 / margin), slow.Times(margin)
 }
 
-// Slack is the factor by which a figure's range is widened at both ends, for what no costs explain.
-func (p *Profile) Slack(figure string) float64 {
+// Range is the 90% range of a figure, given its likeliest value and those at the bounds.
+func (p *Profile) Range(figure string, likeliest float64, atBounds []float64) [2]float64 {
+	// By chance, other costs can leave a figure where it was.
+	values := append(slices.Clip(atBounds), likeliest/(1+anotherDay), likeliest*(1+anotherDay))
+	return [2]float64{slices.Min(values) / p.slack(figure), slices.Max(values) * p.slack(figure)}
+}
+
+// slack is the factor by which a figure's range is widened at both ends, for what no costs explain.
+func (p *Profile) slack(figure string) float64 {
 	off, judged := p.Error.Figures[figure]
 	if !judged {
 		return 2 // no request showed this time by itself

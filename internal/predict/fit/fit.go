@@ -28,24 +28,20 @@ func Fit(ctx context.Context, replicas []Replica, hints Hints) (*Profile, error)
 		return nil, ErrTooFew
 	}
 	step, token := firstGuess(replicas)
-	starts := forms(step, token)
-	limited, settings := d.chooseLimits(starts[0], hints)
-
-	fitted := make([]model, len(starts))
+	fitted, limits := forms(step, token), d.candidates(hints)
 	var group sync.WaitGroup
-	for i, m := range starts {
+	for i, m := range fitted {
 		group.Go(func() {
-			m.limits = limited.limits
-			if m = d.play(m, m.Costs); i == 0 {
-				m = limited
-			}
-			fitted[i] = d.refine(m, shown, mostRounds)
+			m.settings = limits.Likeliest()
+			m = d.refine(d.play(m, m.Costs), shown, mostRounds)
+			fitted[i] = d.tryLimit(d.tryLimit(m, maxSeqs, limits.MaxSeqs), cacheTokens, limits.CacheTokens)
 		})
 	}
 	group.Wait()
 	best, rivals := d.chooseForm(fitted)
+	best = d.tryLimit(best, batchedTokens, limits.BatchedTokens)
 
-	p := &Profile{V: Version, Settings: settings, Requests: timed, Error: d.judge(best)}
+	p := &Profile{V: Version, Settings: best.settings, Requests: timed, Error: d.judge(best)}
 	// The error stands as it was found. The costs may now learn from every request.
 	best = d.refine(best, all, mostRounds)
 	p.Costs, p.Fitted, p.Replicas, p.Drift = best.Costs, d.extent(best), d.byReplica(best), d.drift(best)

@@ -104,52 +104,68 @@ func (l level) possible(hints []Setting) []Setting {
 }
 
 // clearly is by how much a less likely choice must lower the loss to be taken.
-const clearly = 3
+const clearly = 3.0
 
-// chooseLimits tries the likeliest limits, and then others one at a time.
-func (d *data) chooseLimits(start model, hints Hints) (model, Settings) {
+// candidates are the limits that the timings allow, the likeliest first.
+func (d *data) candidates(hints Hints) Hints {
 	seats, tokens := d.levels()
 	usual := defaults()
-	seqs := seats.possible(slices.Concat(hints.MaxSeqs, []Setting{usual.MaxSeqs, {largeSeqs, FromDefault}, {seats.peak(), FromTimings}}))
-	caches := tokens.possible(append(slices.Clone(hints.CacheTokens), usual.CacheTokens))
-	batches := slices.Concat(hints.BatchedTokens, []Setting{usual.BatchedTokens, {largeBatch, FromTimings}, {largestBatch, FromTimings}})
-	chosen := Settings{caches[0], hints.Likeliest().BlockSize, seqs[0], batches[0]}
-
-	const rounds = 6
-	start.limits = chosen.Limits()
-	best := d.refine(d.play(start, start.Costs), shown, rounds)
-	try := func(setting *Setting, others []Setting) {
-		for _, other := range others {
-			was := *setting
-			if was.From == FromRecord || other.Value == was.Value {
-				continue
-			}
-			*setting = other
-			m := best
-			m.limits = chosen.Limits()
-			// Costs that made up for a wrong limit are a bad start.
-			if m = d.play(m, m.Costs); !slices.Equal(m.misses, best.misses) {
-				m = d.refine(d.better(m, d.play(m, start.Costs)), shown, rounds)
-			}
-			if d.loss(m, shown) < d.loss(best, shown)-clearly {
-				best = m
-			} else {
-				*setting = was
-			}
-		}
+	c := Hints{
+		BlockSize:     hints.BlockSize,
+		MaxSeqs:       seats.possible(slices.Concat(hints.MaxSeqs, []Setting{usual.MaxSeqs, {largeSeqs, FromDefault}})),
+		CacheTokens:   tokens.possible(append(slices.Clip(hints.CacheTokens), usual.CacheTokens)),
+		BatchedTokens: slices.Concat(hints.BatchedTokens, []Setting{usual.BatchedTokens, {largeBatch, FromTimings}, {largestBatch, FromTimings}}),
 	}
-	if seqs = seqs[1:]; !seats.plateau() {
-		seqs = slices.DeleteFunc(seqs, func(s Setting) bool { return s.From == FromTimings })
+	if seats.plateau() || len(c.MaxSeqs) == 0 {
+		c.MaxSeqs = append(c.MaxSeqs, Setting{seats.peak(), FromTimings})
 	}
 	// Cached tokens take room too, and it is not known how many requests shared them.
 	if tokens.plateau() && d.cachedShare() < 0.05 {
 		// The level leaves out the prompts under way, and the room that nothing fitted.
-		caches = append(caches, Setting{tokens.peak() * 102 / 100, FromTimings}, Setting{tokens.peak() * 106 / 100, FromTimings})
+		c.CacheTokens = append(c.CacheTokens, Setting{tokens.peak() * 102 / 100, FromTimings}, Setting{tokens.peak() * 106 / 100, FromTimings})
 	}
-	try(&chosen.MaxSeqs, seqs)
-	try(&chosen.CacheTokens, caches[1:])
-	try(&chosen.BatchedTokens, batches[1:])
-	return best, chosen
+	return c
+}
+
+// A limit picks one of the settings.
+type limit func(*Settings) *Setting
+
+func maxSeqs(s *Settings) *Setting       { return &s.MaxSeqs }
+func cacheTokens(s *Settings) *Setting   { return &s.CacheTokens }
+func batchedTokens(s *Settings) *Setting { return &s.BatchedTokens }
+
+// tryLimit keeps the model's value of a limit, unless another fits clearly better.
+func (d *data) tryLimit(best model, which limit, others []Setting) model {
+	for _, other := range others {
+		settings := best.settings
+		if was := which(&settings); was.From == FromRecord || was.Value == other.Value {
+			continue
+		}
+		*which(&settings) = other
+		rival := d.refit(best, settings)
+		if d.clearlyBetter(rival, best) { // or it has only found better costs
+			best = d.better(best, d.refit(rival, best.settings))
+		}
+		if d.clearlyBetter(rival, best) {
+			best = rival
+		}
+	}
+	return best
+}
+
+// refit also starts from the first guess, since costs that made up for a wrong limit are a bad start.
+func (d *data) refit(m model, settings Settings) model {
+	before := m.misses
+	m.settings = settings
+	if m = d.play(m, m.Costs); slices.Equal(m.misses, before) {
+		return m
+	}
+	return d.refine(d.better(m, d.play(m, m.belief.value)), shown, mostRounds/2)
+}
+
+// clearlyBetter needs the requests that were held out to agree.
+func (d *data) clearlyBetter(a, b model) bool {
+	return d.loss(a, shown) < d.loss(b, shown)-clearly && d.loss(a, heldOut) < d.loss(b, heldOut)-clearly/2
 }
 
 func (d *data) better(a, b model) model {

@@ -60,10 +60,10 @@ func (r *Request) decodes() bool { return r.Output > 1 && r.End > r.First }
 // A model is costs and limits, and how far it misses each reading.
 type model struct {
 	engine.Costs
-	limits engine.Limits
-	belief belief
-	misses []float64 // the logarithm of its time over the measured one
-	work   []engine.Work
+	settings Settings
+	belief   belief
+	misses   []float64 // the logarithm of its time over the measured one
+	work     []engine.Work
 }
 
 // shortest keeps a time's logarithm finite.
@@ -77,7 +77,7 @@ func (d *data) play(m model, costs engine.Costs) model {
 			m.misses[place] = math.Log(max(took, shortest) / d.readings[place].took)
 		}
 		// The only error is the context's, which Fit returns.
-		work, _ := engine.Run(d.ctx, &w.traffic, engine.Deployment{Fleet: 1, Routing: cachemodel.RoundRobin, Limits: m.limits}, engine.Timing{Costs: costs},
+		work, _ := engine.Run(d.ctx, &w.traffic, engine.Deployment{Fleet: 1, Routing: cachemodel.RoundRobin, Limits: m.settings.Limits()}, engine.Timing{Costs: costs},
 			func(o *engine.Outcome) {
 				switch s, place := w.scored[o.Job], d.places[i][o.Job]; {
 				case s.Request == nil:
@@ -98,8 +98,9 @@ func (d *data) play(m model, costs engine.Costs) model {
 // A part is the readings that a step of the fit may see.
 type part func(scored) bool
 
-func all(scored) bool     { return true }
-func shown(s scored) bool { return !s.heldOut() }
+func all(scored) bool       { return true }
+func shown(s scored) bool   { return !s.heldOut() }
+func heldOut(s scored) bool { return s.heldOut() }
 
 const (
 	// noiseFloor keeps one kind of time that fits almost exactly from outweighing the others.
