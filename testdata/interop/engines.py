@@ -42,7 +42,9 @@ class Engine:
 
     def running(self) -> float:
         """How many requests the server is working on."""
-        name = "vllm:num_requests_running" if self.kind == "vllm" else "llamacpp:requests_processing"
+        return self.metric("vllm:num_requests_running" if self.kind == "vllm" else "llamacpp:requests_processing")
+
+    def metric(self, name: str) -> float:
         with direct.open(self.url + "/metrics", timeout=60) as reply:
             lines = reply.read().decode().splitlines()
         (value,) = (line.split()[-1] for line in lines if line.startswith(name))

@@ -9,6 +9,7 @@ usage: servers.sh install [tools|vllm|llama]...  install everything, or only the
        servers.sh vllm PORT [flags]              run vLLM in the foreground
        servers.sh embedder PORT [flags]          the same with an embedding model, which also scores
        servers.sh reranker PORT [flags]          the same with a cross-encoder
+       servers.sh router PORT [flags]            run vLLM's router in the foreground
        servers.sh llama PORT [flags]             run llama.cpp's server in the foreground
        servers.sh fields                         list the fields of vLLM's requests, as JSON
        servers.sh pytest [args]                  run the suite in this folder
@@ -99,6 +100,11 @@ install_vllm() {
   pip_install vllm
 }
 
+install_router() {
+  "$root/vllm/bin/python" -m venv --clear --without-pip --system-site-packages "$root/router"
+  pip_install router
+}
+
 install_llama() {
   conda_env llama "${llama_packages[@]}"
 }
@@ -124,6 +130,7 @@ install() {
       once model "$model"
       once encoders "$embedder $reranker"
       once vllm "${vllm_packages[*]} $(<"$here/requirements-vllm.txt")"
+      once router "${vllm_packages[*]} $(<"$here/requirements-router.txt")"
       ;;
     llama)
       once model "$model"
@@ -172,6 +179,11 @@ serve_reranker() {
   exec_vllm reranker "$reranker" "$@"
 }
 
+serve_router() {
+  need router
+  exec "$root/router/bin/vllm-router" --host 127.0.0.1 --port "$1" --worker-startup-check-interval 1 "${@:2}"
+}
+
 serve_llama() {
   need llama
   need gguf
@@ -186,7 +198,7 @@ verb=${1:-}
 shift || usage
 case $verb in
 install) install "$@" ;;
-vllm | embedder | reranker | llama)
+vllm | embedder | reranker | router | llama)
   [[ ${1:-} =~ ^[0-9]+$ ]] || usage
   "serve_$verb" "$@"
   ;;
