@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -31,6 +32,21 @@ func toCacheSize(into *modelsize.Size) func(string) error {
 	}
 }
 
+// These are likelier to be one number with its thousands apart than a list of tiny values.
+var (
+	groupedSize   = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+$`)
+	groupedBudget = regexp.MustCompile(`^[1-9]\d?,\d{3}$`)
+)
+
+func notGrouped(grouped *regexp.Regexp, set func(string) error) func(string) error {
+	return func(s string) error {
+		if grouped.MatchString(s) {
+			return errors.New("commas divide a list, so write one number without them")
+		}
+		return set(s)
+	}
+}
+
 // trafficSections are those of replay's flags that mean the same to predict.
 func trafficSections(o *predict.Options) []section {
 	return keepOptions(replaySections(&o.Replay, replayflag.Live), func(o option) bool {
@@ -48,11 +64,11 @@ func predictSections(o *predict.Options) []section {
 			{name: "speed", set: toEach(&o.Speeds, factorLike("1x,2x,3x")), fallback: "1x", usage: "`FACTORS`: 2x sends the same requests in half the time"},
 			{name: "fleet", set: toEach(&o.Fleets, counts), fallback: "as recorded, else 1", usage: "`COUNTS` of replicas"},
 			{name: "routing", set: toEach(&o.Routings, routings), fallback: "round-robin", usage: "`POLICIES`: round-robin, random, least-loaded, session or prefix"},
-			{name: "cache-tokens", set: toEach(&o.CacheSizes, toCacheSize), fallback: recorded + "inf", usage: "`SIZES` of each replica's KV cache, such as 500k,4M,inf or 40GiB"},
-			{name: "offload-tokens", set: toEach(&o.OffloadSizes, toCacheSize), fallback: "0", usage: "`SIZES` of each replica's tier in CPU memory"},
+			{name: "cache-tokens", set: notGrouped(groupedSize, toEach(&o.CacheSizes, toCacheSize)), fallback: recorded + "inf", usage: "`SIZES` of each replica's KV cache, such as 500k,4M,inf or 40GiB"},
+			{name: "offload-tokens", set: notGrouped(groupedSize, toEach(&o.OffloadSizes, toCacheSize)), fallback: "0", usage: "`SIZES` of each replica's tier in CPU memory"},
 			{name: "model-config", set: toText(&o.ModelConfig), usage: "the model's config.json `FILE`, for sizes in bytes"},
 			{name: "max-num-seqs", set: toEach(&o.MaxSeqs, counts), fallback: recorded + "256", usage: "`COUNTS` of requests that a replica runs at once"},
-			{name: "max-num-batched-tokens", set: toEach(&o.BatchedTokens, counts), fallback: recorded + "2048", usage: "`COUNTS` of tokens in a step"},
+			{name: "max-num-batched-tokens", set: notGrouped(groupedBudget, toEach(&o.BatchedTokens, counts)), fallback: recorded + "2048", usage: "`COUNTS` of tokens in a step"},
 		}},
 		{"0. Timings", append(basisOptions(&o.Basis),
 			option{name: "cache-only", set: toSwitch(&o.CacheOnly), isSwitch: true, usage: "use no timings: serve each request at once, in order, and predict only the hits"})},
@@ -88,6 +104,8 @@ func runPredict(c *cli.Context) (err error) {
 	switch err := o.Check(); {
 	case err != nil:
 		return usageErrorf("%w", err)
+	case slices.ContainsFunc(o.Replay.Traces, rundir.Exists):
+		return usageErrorf("a run holds timings and no prompts; name its trace, and give the run to --calibrate")
 	case o.CacheOnly && c.IsSet("save-profile"):
 		return usageErrorf("--save-profile and --cache-only cannot be combined: nothing is fitted")
 	case c.IsSet("headroom") && len(o.Replay.SLO) == 0:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -54,7 +55,9 @@ func toEach[T any](into *[]T, toItem func(*T) func(string) error) func(string) e
 	return func(list string) error {
 		for text := range strings.SplitSeq(list, ",") {
 			var item T
-			if err := toItem(&item)(strings.TrimSpace(text)); err != nil {
+			if err := toItem(&item)(strings.TrimSpace(text)); err != nil && text != list {
+				return fmt.Errorf("at %q, %w", text, err)
+			} else if err != nil {
 				return err
 			}
 			*into = append(*into, item)

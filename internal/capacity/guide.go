@@ -16,6 +16,8 @@ type Predicted struct {
 	TTFTRange *[2]float64 `json:"ttft_p95_range"`
 	E2E       *float64    `json:"e2e_p95_ms"`
 	E2ERange  *[2]float64 `json:"e2e_p95_range"`
+	// Extrapolated says in what ways the step lay outside the timings that were known.
+	Extrapolated []string `json:"extrapolated"`
 }
 
 // A guide aims the first steps at either side of a predicted limit. It chooses
@@ -54,6 +56,7 @@ func (s *searcher) begin(ctx context.Context, bounds *search, usual float64) (fl
 	if g.forecast == nil {
 		return usual, nil
 	}
+	s.caution()
 	g.forecast.Meet(&s.result.Contract.Deployment)
 	g.forecast.Note(g.rows, s.result.Baseline.record)
 	if g.limit = s.predictLimit(ctx, usual); g.limit == 0 {
@@ -65,6 +68,12 @@ func (s *searcher) begin(ctx context.Context, bounds *search, usual float64) (fl
 		return usual, nil
 	}
 	return s.named(ctx, bounds.rounded(min(g.limit/math.Sqrt(narrow), boldest*usual)), usual)
+}
+
+func (s *searcher) caution() {
+	for _, caution := range s.guide.forecast.Cautions() {
+		s.result.warnf("%s", caution)
+	}
 }
 
 // named is the load by the sessions that it sends, or another if that is none.
@@ -123,7 +132,8 @@ func (s *searcher) predictStep(ctx context.Context, cfg replay.Config) *Predicte
 	if err != nil {
 		return nil
 	}
-	p := &Predicted{Outcome: Failed}
+	s.caution()
+	p := &Predicted{Outcome: Failed, Extrapolated: scenario.Extrapolated}
 	if *scenario.MeetsSLO {
 		p.Outcome = Passed
 	}

@@ -185,8 +185,12 @@ func (r *Result) predictedBlock() document.Block {
 			}
 			return words.Millis(v)
 		}
+		outcome := p.Outcome
+		if len(p.Extrapolated) > 0 {
+			outcome += ", extrapolated"
+		}
 		rows = append(rows, []string{
-			r.load(&s.Load), predict.Ranged(p.TTFT, p.TTFTRange), measured(s.TTFT.P95), predict.Ranged(p.E2E, p.E2ERange), measured(s.E2E.P95), p.Outcome, s.Outcome,
+			r.load(&s.Load), predict.Ranged(p.TTFT, p.TTFTRange), measured(s.TTFT.P95), predict.Ranged(p.E2E, p.E2ERange), measured(s.E2E.P95), outcome, s.Outcome,
 		})
 	}
 	if len(rows) == 1 {

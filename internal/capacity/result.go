@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -224,31 +223,19 @@ func (r *Result) plan(o Options, pass *Step) {
 		if o.CostPerHour == 0 || tokensPerSecond == nil {
 			return nil
 		}
-		return stats.Ratio(o.CostPerHour*1e6, *tokensPerSecond*(1-r.Headroom)*3600)
+		return evaluate.CostPerMillion(o.CostPerHour, *tokensPerSecond*(1-r.Headroom))
 	}
 	r.CostPerMillionTokens, r.CostPerMillionOutputTokens = cost(pass.TotalTokenThroughput), cost(pass.OutputThroughput)
 }
 
-// A step shorter than this many request lifetimes is mostly ramp-up and drain.
-const minLifetimes = 10
-
 func (r *Result) checkLength(pass *Step) {
-	var reasons []string
-	lifetime, seconds := *pass.record.Summary.E2E.Mean/1000, pass.Duration/float64(pass.record.Contract.Load.Repeats)
-	if seconds < minLifetimes*lifetime {
-		reasons = append(reasons, fmt.Sprintf("a request takes %.2g s, and a step under %d times that", lifetime, minLifetimes))
-	}
-	for _, v := range pass.record.Objectives.Each {
-		if v.Thin {
-			reasons = append(reasons, fmt.Sprintf("%s rests on %d requests", v.Objective, v.Covered))
-		}
-	}
-	if r.TooShort = len(reasons) > 0; r.TooShort {
+	reason := evaluate.TooShort(&pass.record.Summary, pass.record.Objectives, pass.record.Contract.Load.Repeats)
+	if r.TooShort = reason != ""; r.TooShort {
 		bound := "--duration"
 		if r.By == ByConcurrency {
 			bound = "--limit" // a closed loop's passes must be counted to be primed
 		}
-		r.warnf("the trace is too short to tell (%s); capture more, or pass --loop and %s", reasons[0], bound)
+		r.warnf("the trace is too short to tell (%s); capture more, or pass --loop and %s", reason, bound)
 	}
 }
 

@@ -3,11 +3,13 @@ package predict
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
-	"github.com/tokentape/tokentape/internal/base/stats"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/predict/engine"
+	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -36,7 +38,7 @@ type Answer struct {
 
 func (q *question) answer(ctx context.Context) error {
 	cfg, first := q.loads()[0], q.result.Scenarios[0].traffic
-	if len(cfg.SLO) == 0 || !recordedTimes(&cfg) || first.Workload.Clock == trace.ClockNone {
+	if len(cfg.SLO) == 0 || !recordedTimes(&cfg) || cfg.MaxConcurrency > 0 || first.Workload.Clock == trace.ClockNone {
 		return nil
 	}
 	a := &Answer{Demand: cmp.Or(q.Demand, 1), Headroom: q.Headroom, Objectives: cfg.SLO, ByRouting: map[string]*int{}}
@@ -45,7 +47,7 @@ func (q *question) answer(ctx context.Context) error {
 	if q.profile.Poor {
 		return nil
 	}
-	users := a.Demand / (1 - a.Headroom) / share(&cfg) / cmp.Or(first.Workload.SampleRate, 1)
+	users := a.Demand / (1 - a.Headroom) / share(&cfg)
 	cfg.Users = math.Round(users*1000) / 1000 // so that the printed command is the one that was played
 	t, err := newTraffic(ctx, q.workload, cfg)
 	if err != nil {
@@ -54,6 +56,11 @@ func (q *question) answer(ctx context.Context) error {
 	var tried []engine.Deployment
 	for _, routing := range orElse(q.Routings, searchedRoutings...) {
 		tried = append(tried, q.servers(routing)...)
+	}
+	longest, _ := t.sizes()
+	tried = slices.DeleteFunc(tried, func(d engine.Deployment) bool { return 0 < d.CacheTokens && d.CacheTokens < longest })
+	if len(tried) == 0 {
+		return fmt.Errorf("no cache holds the longest request, of %s tokens; raise --cache-tokens, or leave it out with --context-length", words.Count(longest))
 	}
 	err = onEveryCore(ctx, len(tried), func(ctx context.Context, i int) (err error) {
 		tried[i].Fleet, err = t.fewest(ctx, tried[i], q.profile.Costs, q.fleetGuess(t))
@@ -98,8 +105,9 @@ func (q *question) settle(ctx context.Context, t *traffic, best engine.Deploymen
 	a.Replicas, a.Routing, a.Command, a.Range = &best.Fleet, &best.Routing, &a.Scenario.Command, &[2]*int{}
 	if tokens := a.Scenario.Summary.TotalTokenThroughput; q.CostPerHour > 0 && tokens != nil {
 		a.CostPerHour = new(q.CostPerHour * float64(best.Fleet))
-		a.CostPerMillionTokens = stats.Ratio(*a.CostPerHour*1e6, *tokens*(1-a.Headroom)*3600)
+		a.CostPerMillionTokens = evaluate.CostPerMillion(*a.CostPerHour, *tokens*(1-a.Headroom))
 	}
+	q.checkLength(a.Scenario)
 	quick, slow := q.profile.Bounds(a.Scenario.demand)
 	return onEveryCore(ctx, 2, func(ctx context.Context, end int) error {
 		fleet, err := t.fewest(ctx, best, []engine.Costs{quick, slow}[end], best.Fleet)
@@ -113,23 +121,55 @@ func (q *question) settle(ctx context.Context, t *traffic, best engine.Deploymen
 	})
 }
 
-// fewest returns the smallest fleet that passes, or zero if none does. It strides out from a guess, and then halves.
-func (t *traffic) fewest(ctx context.Context, d engine.Deployment, costs engine.Costs, guess int) (int, error) {
+// fewSessions are too few to stand for many times their number.
+const fewSessions, manyCopies = 100, 5
+
+// checkLength warns of an answer that rests on too little traffic.
+func (q *question) checkLength(s *Scenario) {
+	if reason := evaluate.TooShort(s.Summary, s.Objectives, 1); reason != "" {
+		include(&q.result.Warnings, "the trace is too short to tell ("+reason+"), so more replicas may be needed; capture more, or pass --loop and --duration")
+	}
+	if sessions := float64(s.traffic.Workload.Sessions) * cmp.Or(q.Replay.Sample, 1); sessions < fewSessions && s.Users > manyCopies {
+		include(&q.result.Warnings, fmt.Sprintf("the answer rests on %.0f copies each of about %.0f sessions, and the range does not allow for how few those are", s.Users, sessions))
+	}
+}
+
+// smallFleet is up to how many replicas each number is tried, if striding finds none.
+const smallFleet = 16
+
+// fewest returns the smallest fleet that it finds to pass, or zero. A replica more can cost
+// more hits than it gains, so it also looks past the first that fails.
+func (t *traffic) fewest(ctx context.Context, d engine.Deployment, costs engine.Costs, guess int) (fewest int, err error) {
+	verdicts := map[int]bool{}
+	passes := func(fleet int) bool {
+		if _, known := verdicts[fleet]; !known && err == nil {
+			var run *played
+			d.Fleet = fleet
+			run, err = t.play(ctx, d, costs, false)
+			verdicts[fleet] = err == nil && run.passes()
+		}
+		return verdicts[fleet]
+	}
 	tooFew, enough := 0, MostReplicas+1
 	for stride := max(1, guess/4); enough-tooFew > 1; stride *= 2 {
-		d.Fleet = guess
-		run, err := t.play(ctx, d, costs, false)
-		switch {
-		case err != nil:
-			return 0, err
-		case run.passes():
+		if passes(guess) {
 			enough, guess = guess, guess-stride
-		default:
+		} else {
 			tooFew, guess = guess, min(guess+stride, MostReplicas)
 		}
 		if guess <= tooFew || guess >= enough {
 			guess = (tooFew + enough) / 2
 		}
 	}
-	return enough % (MostReplicas + 1), nil
+	for fleet := 1; enough > MostReplicas && fleet <= smallFleet; fleet++ {
+		if passes(fleet) {
+			return fleet, err
+		}
+	}
+	for fleet := enough - 1; enough <= MostReplicas && fleet > 0 && fleet >= enough-2; fleet-- {
+		if passes(fleet) {
+			enough = fleet
+		}
+	}
+	return enough % (MostReplicas + 1), err
 }

@@ -122,7 +122,7 @@ func (t *timings) fit(ctx context.Context) (*calibration, error) {
 		if err != nil {
 			return nil, err
 		}
-		if joined.Error.Typical < p.Error.Typical {
+		if !joined.Poor && joined.Error.Typical < p.Error.Typical {
 			p, served = joined, t.joined
 			t.warnf("the timings fit best if the proxies stood before the same servers, and are taken so")
 		}
@@ -134,10 +134,10 @@ func (t *timings) fit(ctx context.Context) (*calibration, error) {
 		}
 	}
 	if slices.Sort(odd); len(odd) > 0 {
-		t.warnf("the replicas are not alike, and the fit is of all together: %s; calibrate on one with --only-source", words.List(odd))
+		t.warnf("the replicas are not alike, and the fit is of all together: %s; for one alone, calibrate on its own trace or on a run against it", words.List(odd))
 	}
 	if len(t.models) > 1 {
-		t.warnf("the calibration has %d models, and is fitted as if one engine served them all; if not, choose one with --only-model", len(t.models))
+		t.warnf("the calibration has %d models, and is fitted as if one engine served them all; if not, calibrate on a trace that convert has cut with --only-model", len(t.models))
 	}
 	p.Models, p.Simulated = append([]string{}, t.models...), t.simulated
 	p.LeftOut, p.Warnings = append([]string{}, t.leftOut...), append([]string{}, t.warnings...)

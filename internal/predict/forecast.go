@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/predict/engine"
@@ -18,6 +19,7 @@ type Forecast struct {
 	profile    *fit.Profile
 	deployment engine.Deployment
 	context    int
+	named      bool    // the user gave the timings
 	measured   timings // on the target
 }
 
@@ -35,6 +37,7 @@ func NewForecast(ctx context.Context, b Basis, cfg replay.Config) (*Forecast, er
 	} else if err != nil {
 		return nil, err
 	}
+	f.named = b.Profile != "" || len(b.Calibrate) > 0
 	if f.adopt(known) { // the target is likely to be set up alike
 		f.measured.hints = fit.Hints{MaxSeqs: flagged(f.deployment.MaxSeqs), BatchedTokens: flagged(f.deployment.BatchedTokens)}
 	}
@@ -50,6 +53,17 @@ func (f *Forecast) adopt(known *calibration) (isGood bool) {
 
 // Ready reports whether there is a good fit to predict from.
 func (f *Forecast) Ready() bool { return f != nil && f.profile != nil }
+
+// Cautions are what a reader of its predictions must know.
+func (f *Forecast) Cautions() []string {
+	switch {
+	case f.Ready() && len(f.profile.LeftOut) > 0:
+		return []string{"the predictions and their ranges leave out " + strings.Join(f.profile.LeftOut, "; ")}
+	case !f.Ready() && f.named:
+		return []string{"the model fits the given timings poorly, so the search did not start from them"}
+	}
+	return nil
+}
 
 // Meet takes the target's own settings in place of the calibration's.
 func (f *Forecast) Meet(target *result.Deployment) {

@@ -80,8 +80,8 @@ func (o *Options) Check() error {
 		return errors.New("--max-num-seqs and --max-num-batched-tokens have no effect under --cache-only, which serves each request at once")
 	case asks && len(c.SLO) == 0:
 		return errors.New("--demand and --cost-per-hour need an objective to meet, like --slo 'ttft.p95<2s'")
-	case asks && !recordedTimes(c):
-		return errors.New("--demand and --cost-per-hour multiply the recorded traffic, so leave out --rate, --concurrency and --ramp-up-strategy")
+	case asks && (!recordedTimes(c) || c.MaxConcurrency > 0):
+		return errors.New("--demand and --cost-per-hour multiply the recorded traffic, so leave out --rate, --concurrency, --max-concurrency and --ramp-up-strategy")
 	case o.Headroom < 0 || o.Headroom >= 1:
 		return errors.New("--headroom is a share below 100%, such as 20%")
 	}

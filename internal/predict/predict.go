@@ -20,6 +20,7 @@ import (
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Result is what "tokentape predict --json" prints. None of its figures was measured.
@@ -155,7 +156,7 @@ func (q *question) servers(routing string) (list []engine.Deployment) {
 }
 
 func (q *question) deployments() (list []engine.Deployment) {
-	usual := max(1, q.replicas)
+	usual := max(1, q.replicas, q.namedReplicas())
 	if _, replayed, _ := schedule.ParseReplicas(q.Replay.Replicas); q.Replay.Replicas != "" {
 		usual = min(int(replayed), MostReplicas)
 	}
@@ -168,6 +169,12 @@ func (q *question) deployments() (list []engine.Deployment) {
 		}
 	}
 	return list
+}
+
+// namedReplicas counts those that the trace's router named.
+func (q *question) namedReplicas() int {
+	w, _ := q.workload.Recorded()
+	return min(w.Replicas(), MostReplicas)
 }
 
 // onEveryCore calls a function with each number below n.
@@ -194,9 +201,16 @@ func (q *question) playAll(ctx context.Context) error {
 		}
 		return err
 	})
-	if err == nil {
-		r.Enough, err = r.Scenarios[0].traffic.enough(ctx, deployments[0], r.Scenarios)
+	if err != nil {
+		return err
 	}
+	first := r.Scenarios[0]
+	for _, v := range cmp.Or(first.Objectives, &result.Objectives{}).Each {
+		if v.Covered == 0 {
+			return fmt.Errorf("the objective %s covers no request; check its class or model, and that the requests are streamed", v.Objective)
+		}
+	}
+	r.Enough, err = first.traffic.enough(ctx, deployments[0], r.Scenarios)
 	return err
 }
 
@@ -210,6 +224,10 @@ func (q *question) addWarnings() {
 		}
 		if p.Simulated {
 			warn("the timings are the simulator's, and say nothing about real hardware")
+		}
+		beyond := func(s *Scenario) bool { return s.demand.Work.MeanDecodes() > 1.2*p.Fitted.MostLoad }
+		if r.Settings.MaxSeqs.From == fit.FromDefault && slices.ContainsFunc(r.shown(), beyond) {
+			warn("a replica is taken to run up to %d requests at once; a lower limit would not show at the measured load, so pass --max-num-seqs if it has one", r.Settings.MaxSeqs.Value)
 		}
 		include(&r.Warnings, p.Warnings...)
 		include(&r.Unpinned, p.Unpinned(q.Traces)...)

@@ -19,8 +19,10 @@ func Text(w io.Writer, r *Result) error {
 	blocks := slices.Concat([]document.Block{{Facts: r.basis()}}, r.tables(), []document.Block{
 		document.Labelled("extrapolated", r.extrapolated()), document.Labelled("not measured", r.unpinned()),
 		document.Labelled("warning", r.cautions()), {List: r.conclusions()},
-		{List: []string{"To confirm it, " + r.against() + ": " + r.chief().Command}},
 	})
+	if r.Answer == nil || r.Answer.Scenario != nil {
+		blocks = append(blocks, document.Block{List: []string{"To confirm it, " + r.against() + ": " + r.chief().Command}})
+	}
 	return document.Text(w, blocks...)
 }
 
@@ -131,7 +133,7 @@ func (r *Result) answerSentence() string {
 	case r.Profile.Poor:
 		return "No replica count is predicted for " + demand + ", because the fit is poor."
 	case a.Replicas == nil:
-		return fmt.Sprintf("Predicted: no number of replicas up to %d serves %s within %s.", MostReplicas, demand, aim)
+		return fmt.Sprintf("Predicted: none of the fleets that were tried, of up to %d replicas, serves %s within %s.", MostReplicas, demand, aim)
 	}
 	var notes []string
 	if low, high := a.Range[0], a.Range[1]; high == nil {
@@ -155,7 +157,7 @@ func (r *Result) answerSentence() string {
 }
 
 var origins = map[string]string{
-	fit.FromFlag: "given", fit.FromRecord: "as recorded", fit.FromMisses: "judged by the recorded misses",
+	fit.FromFlag: "given", fit.FromProfile: "given when the profile was fitted", fit.FromRecord: "as recorded", fit.FromMisses: "judged by the recorded misses",
 	fit.FromTimings: "judged by the timings", fit.FromDefault: "vLLM's default",
 }
 
@@ -165,6 +167,9 @@ func (r *Result) basis() (facts document.Facts) {
 		facts.Add("Error of the fit", "%s", describeError(p))
 	} else {
 		facts.Add("Predicted from", "the prompts alone: each request is served at once, in order")
+	}
+	if first := r.Scenarios[0]; first.Fleet > 1 && len(r.differing(first, []trait{fleetOf})) == 0 {
+		facts.Add("Fleet", "%s", fleetOf(first))
 	}
 	setting := func(label string, s fit.Setting, of func(*Scenario) int) {
 		if !slices.ContainsFunc(r.Scenarios, func(o *Scenario) bool { return of(o) != s.Value }) {

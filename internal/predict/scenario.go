@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
@@ -79,6 +80,9 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 	s.Extrapolated = append(s.Extrapolated, ways...)
 	if loaded := s.OffloadedShare; loaded != nil && *loaded > 0 {
 		s.Extrapolated = append(s.Extrapolated, "a CPU tier: loading from it takes no time in the model")
+	}
+	if measured := profile.Settings.BatchedTokens.Value; 2*d.BatchedTokens <= measured && s.demand.Computed > d.BatchedTokens {
+		s.Extrapolated = append(s.Extrapolated, fmt.Sprintf("smaller steps: %d batched tokens, against %d", d.BatchedTokens, measured))
 	}
 	if s.Objectives != nil && !profile.Poor {
 		s.MeetsSLO = new(likeliest.passes())

@@ -36,6 +36,9 @@ const (
 	splitPrefill = "prefill on another server"
 )
 
+// simulatorModel is all that a capture shows of the simulator.
+const simulatorModel = "tokentape-sim"
+
 // hybridBlock is a block that only such layers call for.
 const hybridBlock = 512
 
@@ -88,7 +91,9 @@ func (t *timings) addTrace(w *workload.Workload, servers schedule.Filter) error 
 				expected = unlimitedHits(w, cmp.Or(recording.BlockSize, cachemodel.DefaultBlockSize))
 			}
 			measured.Cached = min(int32(expected[r.Index]), measured.Prompt-1)
-			hits += int(measured.Cached)
+			if measured.Timed { // one that was cancelled never has a count
+				hits += int(measured.Cached)
+			}
 		}
 		if prompts += int(measured.Prompt); measured.Timed {
 			timed++
@@ -108,10 +113,11 @@ func (t *timings) addTrace(w *workload.Workload, servers schedule.Filter) error 
 	}
 	t.bySource, t.joined = append(t.bySource, replicas(bySource)...), append(t.joined, replicas(joined)...)
 	include(&t.models, models...)
+	t.simulated = t.simulated || slices.Contains(models, simulatorModel)
 	if 20*unknown > timed {
 		t.warnf("%s of the calibration have no lengths or no duration, so their load is missing from the fit", words.Some(unknown, "request"))
 	}
-	if 20*hits > prompts {
+	if 20*hits > prompts && recording.Counted == 0 && !recording.SplitPrefill() {
 		t.warnf("the calibration lacks cached counts, so the fit takes its hits to be those of a cache that never evicts; start vLLM with --enable-prompt-tokens-details")
 	}
 	if 2*tokens > 3*events {
@@ -129,7 +135,7 @@ func (t *timings) noteCache(recording workload.Recording) {
 		include(&t.leftOut, hybridLayers)
 	}
 	if recording.SplitPrefill() {
-		include(&t.leftOut, splitPrefill)
+		include(&t.leftOut, splitPrefill+", unless the recorded server had been sent the same prompts before")
 	}
 }
 

@@ -100,7 +100,7 @@ func (t *traffic) newJob(r *plan.Request) engine.Job {
 		prompt = append(prompt, cachemodel.Step{Key: mix.Of(uint64(r.Position)), End: r.PromptTokens})
 	}
 	job := engine.Job{
-		Due: plan.Millis(r.Due), Session: mix.Of(r.Session.Key, uint64(r.Copy), uint64(r.Pass)), Prompt: t.jobs.Prompts.Add(prompt),
+		Due: plan.Millis(r.Due), Session: sessionOf(r), Prompt: t.jobs.Prompts.Add(prompt),
 		Tokens: int32(prompt.Tokens()), Output: int32(max(1, cmp.Or(r.Output, r.OutputTokens))), Replies: int32(max(1, r.Replies)), Recompute: r.SkipsCache,
 	}
 	if r.Recorded.Outcome == trace.Cancelled { // as a replay cancels it
@@ -151,9 +151,11 @@ func (t *traffic) primers(d *engine.Deployment) []engine.Primer {
 	primers, known := t.primed[key]
 	if !known {
 		for r := range planned.Priming(t.Scope).Requests {
-			primers = append(primers, engine.Primer{Prompt: r.Cached(), Session: mix.Of(r.Session.Key, uint64(r.Copy), uint64(r.Pass))})
+			primers = append(primers, engine.Primer{Prompt: r.Cached(), Session: sessionOf(r)})
 		}
 		t.primed[key] = primers
 	}
 	return primers
 }
+
+func sessionOf(r *plan.Request) uint64 { return mix.Of(r.Session.Key, uint64(r.Copy), uint64(r.Pass)) }

@@ -57,5 +57,5 @@ func (m *measurement) expect(now time.Duration) {
 		due = m.pace.Concurrency
 	}
 	shards := max(m.pace.Shards, 1)
-	m.Pool.Expect((due+shards-1)/shards, cmp.Or(m.pace.Cap(), m.pace.MaxOpen))
+	m.Pool.Expect((due+shards-1)/shards, cmp.Or(m.pace.limit(), m.pace.MaxOpen))
 }

@@ -42,8 +42,8 @@ func (p *Pace) openingBurst() int {
 	return p.share(p.Concurrency)
 }
 
-// Cap is the most requests that may be open before another waits its turn, or zero.
-func (p *Pace) Cap() int { return cmp.Or(p.openingBurst(), p.share(p.MaxConcurrency)) }
+// limit is the most that may be open before a request waits its turn, or zero.
+func (p *Pace) limit() int { return cmp.Or(p.openingBurst(), p.share(p.MaxConcurrency)) }
 
 // Rows is where the rows go. Put is called concurrently, and in any order.
 type Rows interface {

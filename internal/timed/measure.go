@@ -160,7 +160,7 @@ func (m *measurement) build(j *job) (ok bool) {
 // sends nothing: its overdue requests would be a burst, and after a restart a second helping.
 func (m *measurement) begin() (late time.Duration) {
 	// Under --rate inf the rest wait their turn and are not skipped.
-	if limit := m.pace.Cap(); limit > 0 {
+	if limit := m.pace.limit(); limit > 0 {
 		m.slots = make(chan time.Time, limit)
 		for range limit {
 			m.slots <- time.Time{}

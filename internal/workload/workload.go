@@ -85,6 +85,16 @@ func (w *Workload) reload(ctx context.Context, records Records) (*Workload, erro
 // Len is the number of requests.
 func (w *Workload) Len() int { return w.requests.Len() }
 
+// Replicas counts those that the records name.
+func (w *Workload) Replicas() int {
+	names := map[string]bool{}
+	for _, t := range w.traits {
+		names[t.replica] = true
+	}
+	delete(names, "")
+	return len(names)
+}
+
 // MadeUp reports whether no record stands for real text, as in what generate writes. Its texts part ways between blocks.
 func (w *Workload) MadeUp() bool { return w.Keys == 0 && !w.holdsText }
 

@@ -134,7 +134,7 @@ func (s *sequence) decode(batch *Batch) int {
 // admit starts a sequence if its whole prompt fits. One that runs alone may overfill the cache.
 func (r *replica) admit(s *sequence) bool {
 	alone := len(r.running) == 0
-	if !alone && r.seats+int(s.job.Replies) > r.limits.MaxSeqs {
+	if r.seats >= r.limits.MaxSeqs { // one free seat starts the first of several replies
 		return false
 	}
 	prompt := s.resumed

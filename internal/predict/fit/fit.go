@@ -34,12 +34,17 @@ func Fit(ctx context.Context, replicas []Replica, hints Hints) (*Profile, error)
 		group.Go(func() {
 			m.settings = limits.Likeliest()
 			m = d.refine(d.play(m, m.Costs), shown, mostRounds)
-			fitted[i] = d.tryLimit(d.tryLimit(m, maxSeqs, limits.MaxSeqs), cacheTokens, limits.CacheTokens)
+			m = d.tryLimit(m, maxSeqs, limits.MaxSeqs)
+			m = d.tryLimit(m, cacheTokens, limits.CacheTokens)
+			if m.settings.MaxSeqs.From == FromDefault && m.settings.CacheTokens.From != FromTimings {
+				m = d.tryLimit(m, maxSeqs, d.seatsThatHelp(m))
+			}
+			fitted[i] = d.tryLimit(m, batchedTokens, limits.BatchedTokens)
 		})
 	}
 	group.Wait()
 	best, rivals := d.chooseForm(fitted)
-	best = d.tryLimit(best, batchedTokens, limits.BatchedTokens)
+	best = d.tryLimit(best, batchedTokens, []Setting{{largeBatch, FromTimings}, {largestBatch, FromTimings}})
 
 	p := &Profile{V: Version, Settings: best.settings, Requests: timed, Error: d.judge(best)}
 	// The error stands as it was found. The costs may now learn from every request.

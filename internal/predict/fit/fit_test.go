@@ -117,3 +117,23 @@ func TestAFewRequestsAreNotFitted(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestFlagsThatAskWhatIfLeaveTheFitAlone(t *testing.T) {
+	t.Parallel()
+	replica := served(t, gpu, 256, 3, 1)
+	asked, err := Fit(t.Context(), []Replica{replica}, Hints{BatchedTokens: []Setting{{256, FromFlag}}, MaxSeqs: []Setting{{32, FromFlag}, {64, FromFlag}}})
+	if plain := mustFit(t, replica); err != nil || asked.Costs != plain.Costs || asked.Settings != plain.Settings {
+		t.Errorf("got %+v with %+v, want %+v with %+v; %v", asked.Costs, asked.Settings, plain.Costs, plain.Settings, err)
+	}
+}
+
+func TestALimitIsFoundAlthoughUnstreamedRequestsHideIt(t *testing.T) {
+	t.Parallel()
+	replica := served(t, gpu, 6, 13, 1)
+	for i := 0; i < len(replica.Requests); i += 2 {
+		replica.Requests[i].First = replica.Requests[i].Sent
+	}
+	if p := mustFit(t, replica); p.Settings.MaxSeqs.Value != 6 || p.Poor {
+		t.Errorf("got %+v, off by %+v", p.Settings, p.Error)
+	}
+}

@@ -70,7 +70,7 @@ func (d *data) judge(m model) Error {
 const poorMiddle, poorTail = 0.2, 0.5
 
 func (e Error) poor() bool {
-	off := func(figure string) float64 { return math.Abs(math.Log1p(e.Figures[figure])) }
+	off := func(figure string) float64 { return math.Abs(e.Figures[figure]) }
 	return max(e.Typical, off("ttft_ms.p50"), off("e2e_ms.p50")) > poorMiddle || max(off("ttft_ms.p95"), off("e2e_ms.p95")) > poorTail
 }
 

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
@@ -14,6 +15,7 @@ const (
 	FromRecord  = "recorded" // a run's contract, or a trace's cached counts
 	FromMisses  = "misses"   // the age at which a trace's prefixes stop hitting
 	FromTimings = "timings"  // requests waited whenever it was reached
+	FromProfile = "profile"  // a flag, when the profile was fitted
 	FromDefault = "default"  // vLLM's
 )
 
@@ -59,7 +61,7 @@ func (h Hints) Likeliest() Settings {
 type level []int
 
 // levels counts only the requests that are decoding, since only they are known to be admitted.
-func (d *data) levels() (seats, tokens level) {
+func (d *data) levels() (requests, seats, tokens level) {
 	for _, w := range d.windows {
 		var running []*Request
 		for _, r := range w.byFirstToken() {
@@ -69,12 +71,13 @@ func (d *data) levels() (seats, tokens level) {
 				seated += int(o.Replies)
 				held += o.computed() + int(o.Replies*o.generatedBy(r.First))
 			}
-			seats, tokens = append(seats, seated), append(tokens, held)
+			requests, seats, tokens = append(requests, len(running)), append(seats, seated), append(tokens, held)
 		}
 	}
+	slices.Sort(requests)
 	slices.Sort(seats)
 	slices.Sort(tokens)
-	return seats, tokens
+	return requests, seats, tokens
 }
 
 func (w *window) byFirstToken() (requests []*Request) {
@@ -106,15 +109,28 @@ func (l level) possible(hints []Setting) []Setting {
 // clearly is by how much a less likely choice must lower the loss to be taken.
 const clearly = 3.0
 
+// inOrder puts the usual value before flags that are likelier to ask "what if": those of a
+// list, whose order must not matter, and any below a floor.
+func inOrder(hints []Setting, usual Setting, floor int) []Setting {
+	flags := slices.DeleteFunc(slices.Clone(hints), func(s Setting) bool { return s.From != FromFlag })
+	if len(flags) == 0 || len(flags) == 1 && flags[0].Value >= floor {
+		return append(slices.Clip(hints), usual)
+	}
+	slices.SortFunc(flags, func(a, b Setting) int { return b.Value - a.Value })
+	others := slices.DeleteFunc(slices.Clone(hints), func(s Setting) bool { return s.From == FromFlag })
+	return slices.Concat(others, []Setting{usual}, flags)
+}
+
 // candidates are the limits that the timings allow, the likeliest first.
 func (d *data) candidates(hints Hints) Hints {
-	seats, tokens := d.levels()
+	requests, seats, tokens := d.levels()
 	usual := defaults()
 	c := Hints{
-		BlockSize:     hints.BlockSize,
-		MaxSeqs:       seats.possible(slices.Concat(hints.MaxSeqs, []Setting{usual.MaxSeqs, {largeSeqs, FromDefault}})),
-		CacheTokens:   tokens.possible(append(slices.Clip(hints.CacheTokens), usual.CacheTokens)),
-		BatchedTokens: slices.Concat(hints.BatchedTokens, []Setting{usual.BatchedTokens, {largeBatch, FromTimings}, {largestBatch, FromTimings}}),
+		BlockSize: hints.BlockSize,
+		// A request's replies get their seats one by one, so only whole requests rule a limit out.
+		MaxSeqs:       requests.possible(append(inOrder(hints.MaxSeqs, usual.MaxSeqs, 0), Setting{largeSeqs, FromDefault})),
+		CacheTokens:   tokens.possible(inOrder(hints.CacheTokens, usual.CacheTokens, 0)),
+		BatchedTokens: inOrder(hints.BatchedTokens, usual.BatchedTokens, usual.BatchedTokens.Value),
 	}
 	if seats.plateau() || len(c.MaxSeqs) == 0 {
 		c.MaxSeqs = append(c.MaxSeqs, Setting{seats.peak(), FromTimings})
@@ -125,6 +141,23 @@ func (d *data) candidates(hints Hints) Hints {
 		c.CacheTokens = append(c.CacheTokens, Setting{tokens.peak() * 102 / 100, FromTimings}, Setting{tokens.peak() * 106 / 100, FromTimings})
 	}
 	return c
+}
+
+// seatsThatHelp finds a limit that no plateau shows, as when unstreamed requests hold seats too.
+// It tries the round numbers, up to one that no request waits for.
+func (d *data) seatsThatHelp(m model) (found []Setting) {
+	least := d.loss(m, shown) - clearly
+	for seats := 1; seats < m.settings.MaxSeqs.Value; seats += max(1, 1<<bits.Len(uint(seats))/4) {
+		tried := m
+		tried.settings.MaxSeqs.Value = seats
+		if tried = d.play(tried, m.Costs); slices.Equal(tried.misses, m.misses) {
+			break
+		}
+		if loss := min(d.loss(tried, shown), d.loss(d.play(tried, m.belief.value), shown)); loss < least {
+			least, found = loss, []Setting{{seats, FromTimings}}
+		}
+	}
+	return found
 }
 
 // A limit picks one of the settings.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/tokentape/tokentape/internal/predict/engine"
 	"github.com/tokentape/tokentape/internal/rundir"
@@ -64,6 +65,11 @@ func Read(ctx context.Context, name string) (*Profile, error) {
 	}
 	if fault := p.fault(); fault != "" {
 		return nil, fmt.Errorf("%s is not a profile as --save-profile writes it: %s", name, fault)
+	}
+	for _, s := range []*Setting{&p.Settings.CacheTokens, &p.Settings.BlockSize, &p.Settings.MaxSeqs, &p.Settings.BatchedTokens} {
+		if !slices.Contains([]string{FromRecord, FromMisses, FromTimings, FromDefault}, s.From) {
+			s.From = FromProfile
+		}
 	}
 	return &p, nil
 }
