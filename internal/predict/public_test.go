@@ -121,6 +121,18 @@ func TestALightRunOfAnH100PredictsItsOthers(t *testing.T) {
 	}
 }
 
+func TestASaturatedRunSaysLittleOfALightOneAndItsRangeShowsThat(t *testing.T) {
+	t.Parallel()
+	o := predict.Options{
+		Replay: replay.Config{Traces: public(t, "gpu/h100_2rps.jsonl.zst")}, Basis: predict.Basis{Calibrate: public(t, "gpu/h100_mixed_saturated.jsonl.zst")},
+		CacheSizes: tokens(288608), MaxSeqs: []int{256}, BatchedTokens: []int{8192},
+	}
+	s := mustPredict(t, o).Scenarios[0]
+	if _, _, inside := recordedIn(t, o.Replay.Traces).compare(t, "2rps", s); inside < 3 || len(s.Extrapolated) == 0 {
+		t.Errorf("%d of 3 are in their ranges; extrapolated: %q", inside, s.Extrapolated)
+	}
+}
+
 func TestAnOverloadedRunIsReproducedWithOrWithoutItsSettings(t *testing.T) {
 	for name, o := range map[string]predict.Options{"rtx4090": {CacheSizes: tokens(41408)}, "rtxpro6000": {MaxSeqs: []int{128}}} {
 		t.Run(name, func(t *testing.T) {

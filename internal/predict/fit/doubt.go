@@ -69,6 +69,10 @@ func (p *Profile) Bounds(d Demand) (quick, slow engine.Costs) {
 			slow = c
 		}
 	}
+	if p.Fitted.LeastLoad > manyInStep && 2*d.Work.MeanDecodes() < p.Fitted.LeastLoad {
+		// In full steps the other costs hide this one, and can stand in for it.
+		quick.Step, slow.Step = quick.Step/2, slow.Step*2
+	}
 	_, doublings := p.Beyond(d)
 	margin := 1 + math.Hypot(math.Hypot(anotherDay, ninety*p.Drift), perDoubling*doublings)
 	return quick.Times(1 / margin), slow.Times(margin)
@@ -97,6 +101,9 @@ func (p *Profile) slack(figure string) float64 {
 // Below these, a measurement says little about batches, or about attention.
 const fewInStep, shortPrompt = 2.5, 4096
 
+// Above this, it says little about a step that is nearly empty.
+const manyInStep = 32
+
 // Unpinned says which costs the timings leave open, and which short replay would settle each.
 // The replay is a command for the trace, without its target.
 func (p *Profile) Unpinned(replay string) (advice []string) {
@@ -105,7 +112,7 @@ func (p *Profile) Unpinned(replay string) (advice []string) {
 		advice = append(advice, "the server was hardly ever under load, so the cost of a larger batch is a guess; add --calibrate with the run of: "+
 			replay+" --concurrency 16 --loop --limit 200")
 	}
-	if e.LeastLoad > 32 {
+	if e.LeastLoad > manyInStep {
 		advice = append(advice, "the server was always busy, so the cost of a step with few requests is a guess; add --calibrate with the run of: "+
 			replay+" --concurrency 2 --loop --limit 40")
 	}
