@@ -114,6 +114,8 @@ type Deployment struct {
 	Labels map[string]string `json:"labels"`
 	// MissingLabels names the usual labels that were not given.
 	MissingLabels []string `json:"missing_labels"`
+	// Varied names the labels that differ between the runs of its sweep, if it is part of one.
+	Varied []string `json:"varied,omitempty"`
 }
 
 // Output says where the run was written and how to repeat it.
