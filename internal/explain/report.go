@@ -176,7 +176,9 @@ func (r *Result) bars() (bars []document.Bar) {
 	for _, c := range classes {
 		bar := document.Bar{Label: c.Name, Value: words.Count(c.PromptTokens)}
 		for i, tokens := range c.Causes.each() {
-			bar.Parts = append(bar.Parts, document.Part{Name: causeLooks[i].name, Color: causeLooks[i].color, Percent: 100 * float64(*tokens) / float64(longest)})
+			bar.Parts = append(bar.Parts, document.Part{
+				Name: causeLooks[i].name, Color: causeLooks[i].color, Percent: 100 * float64(*tokens) / float64(longest), Value: words.Some(*tokens, "token"),
+			})
 		}
 		bars = append(bars, bar)
 	}

@@ -36,6 +36,7 @@ func Page(r *Result) *document.Document {
 	if a := r.Answer; a != nil && a.Replicas == nil && !r.Profile.Poor {
 		d.Tone = document.Bad
 	}
+	d.Figures = r.headline()
 	results := r.tables()
 	if charts := r.curves.latencyCharts(); len(charts) > 0 {
 		results = append(results, document.Block{Heading: "Predicted latency against load, on " + fleetOf(r.curves.around), Charts: charts})
@@ -50,9 +51,36 @@ func Page(r *Result) *document.Document {
 	d.Sections = []document.Section{
 		{Title: "Predicted results", Blocks: results},
 		{Title: "What the prediction rests on", Blocks: []document.Block{{Facts: r.basis()}, {List: doubts}}},
-		{Title: "Confirm it", Blocks: []document.Block{{List: []string{"Run this " + r.against() + ":"}, Code: r.chief().Command}}},
+		{Title: "Confirm it", Blocks: []document.Block{{Code: r.chief().Command, Note: "Run it " + r.against() + "."}}},
 	}
 	return d
+}
+
+// headline has the answer's latencies, or else the lowest and highest of the scenarios. A poor fit has none.
+func (r *Result) headline() (figures document.Facts) {
+	if r.Profile == nil || r.Profile.Poor {
+		return nil
+	}
+	scenarios := r.Scenarios
+	if r.Answer != nil && r.Answer.Scenario != nil {
+		scenarios = []*Scenario{r.Answer.Scenario}
+	}
+	for _, m := range ranged {
+		var lows, highs []float64
+		for _, s := range scenarios {
+			if span := s.Range[figure(m, "p95")]; span != nil {
+				lows, highs = append(lows, span[0]), append(highs, span[1])
+			}
+		}
+		switch label := "Predicted " + m.Noun() + " p95"; {
+		case len(lows) == 0:
+		case len(scenarios) == 1:
+			figures.Add(label, "%s", Ranged(scenarios[0].Latency(m, "p95")))
+		default:
+			figures.Add(label+", all ranges", "%s to %s", words.Millis(new(slices.Min(lows))), words.Millis(new(slices.Max(highs))))
+		}
+	}
+	return figures
 }
 
 func (r *Result) chief() *Scenario {

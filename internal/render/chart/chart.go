@@ -62,7 +62,8 @@ type Series struct {
 }
 
 // Chart has axes that start at zero, or a logarithmic X axis. Only X and Y are
-// drawn into the picture, and they must be our own words.
+// drawn into the picture, and they must be our own words. Pointing at a series
+// shows its name and a value, with X and Y as the units.
 type Chart struct {
 	Title  string
 	X, Y   string
@@ -133,12 +134,14 @@ func (c Chart) SVG() (string, error) {
 	}
 
 	canvas := vgsvg.New(width, height)
-	p.Draw(draw.Crop(draw.New(canvas), 2, -10, 2, -6))
+	area := draw.Crop(draw.New(canvas), 2, -10, 2, -6)
+	p.Draw(area)
 	var out bytes.Buffer
 	if _, err := canvas.WriteTo(&out); err != nil {
 		return "", err
 	}
-	return restyle(out.String()), nil
+	// After restyling, which must not touch the series' names.
+	return strings.TrimSuffix(restyle(out.String()), "</svg>") + hoverLayer(c.spots(p, area)) + "</svg>", nil
 }
 
 type bands []Band
@@ -159,7 +162,7 @@ func (s Series) addTo(p *plot.Plot) error {
 	}
 	line.Color, line.Width = s.Color.standIn(), 1.5
 	line.Dashes = map[Style][]vg.Length{Dashed: {5, 3}, Dotted: {1.5, 2.5}}[s.Style]
-	dots.Color, dots.Shape, dots.Radius = s.Color.standIn(), draw.CircleGlyph{}, 2.6
+	dots.Color, dots.Shape, dots.Radius = s.Color.standIn(), s.Color.glyph(), 2.6
 	if len(s.Points) > 40 {
 		dots.Radius = 1.6
 	}

@@ -47,6 +47,14 @@ func (c *Clock) ticks(_, most float64) (ticks []plot.Tick) {
 	return ticks
 }
 
+// moment names one point, more exactly than a tick does.
+func (c *Clock) moment(at time.Duration) string {
+	if c.Date == nil {
+		return words.Seconds((c.Offset + at).Seconds())
+	}
+	return c.Date.Add(at).Format("2 Jan 15:04:05") + " UTC"
+}
+
 func (c *Clock) name(at, step time.Duration) string {
 	if c.Date == nil {
 		return words.Seconds((c.Offset + at).Seconds())

@@ -64,6 +64,7 @@ type Part struct {
 	Name    string
 	Color   chart.Color
 	Percent float64 // of the block's width
+	Value   string  // shown under the pointer
 }
 
 // Plain keeps a name from a trace or a server from steering a terminal or
