@@ -26,7 +26,7 @@ func replayCommand() *cli.Command {
 		Flags: append(flagsOf(append(replaySections(&replay.Config{}, 0), replySection(&replyOptions{}), shardSection(&replay.Config{}, &shardOptions{}))),
 			runOutFlag(),
 			switchFlag("dry-run", "", "say what would be sent, and contact no server"),
-			requireFaithfulFlag(), forceFlag(), jsonFlag()),
+			requireFaithfulFlag(), verboseFlag(), forceFlag(), jsonFlag()),
 		Action: runReplay,
 	}
 }
@@ -75,7 +75,11 @@ func showRun(c *cli.Context, result *replay.Result, err error) error {
 	if err != nil {
 		result.Contract.Output.Dir = "" // they are not there, and the error says why
 	}
-	unshown := show(c, result, report.Text)
+	text := report.Text
+	if c.Bool("verbose") {
+		text = report.Verbose
+	}
+	unshown := show(c, result, text)
 	return cmp.Or(err, unshown, checkRun(c, result))
 }
 
@@ -101,6 +105,10 @@ func checkRun(c *cli.Context, r *replay.Result) error {
 		return exitError{errors.New("the run missed its objectives"), exitCheckFailed}
 	}
 	return checkFaithful(c, evaluate.FaithfulnessOf(r))
+}
+
+func verboseFlag() cli.Flag {
+	return switchFlag("verbose", "", "print every figure of a run, and not only the main and the abnormal ones")
 }
 
 func requireFaithfulFlag() cli.Flag {

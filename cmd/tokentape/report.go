@@ -23,7 +23,7 @@ func reportCommand() *cli.Command {
 		Description: "A folder of shards stands for all of them.\nThe exit code is 3 if the run is invalid or missed an --slo, or the search found no load.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "out", Usage: "write a copy, or the merged run, to this `FOLDER`"},
-			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), requireFaithfulFlag(), forceFlag(), jsonFlag(),
+			fileFlag("vllm-bench", "the figures under the keys of 'vllm bench serve'"), requireFaithfulFlag(), verboseFlag(), forceFlag(), jsonFlag(),
 		},
 		Action: runReport,
 	}

@@ -255,25 +255,24 @@ func (r *Result) document() *document.Document {
 	case r.TooShort || r.GeneratorLimited || r.Interrupted || r.LowestFail == nil || len(r.Fidelity.UnfaithfulReasons) > 0:
 		d.Tone = document.Unsure
 	}
-	conclusions := []string{r.answer()}
 	for _, warning := range r.Warnings {
-		conclusions = append(conclusions, document.Sentence(warning))
+		d.Reasons = append(d.Reasons, document.Sentence(warning))
 	}
-	d.Reasons = conclusions[1:]
+	var remarks []string
 	if r.Contract.Load.Repeats == 1 {
-		conclusions = append(conclusions, "Each step rests on one run; --repeat judges it on several.")
+		remarks = append(remarks, "Each step rests on one run; --repeat judges it on several.")
 	}
 	d.Figures = []document.Fact{
 		{Label: "Highest pass", Value: r.load(r.HighestPass)}, {Label: "Lowest fail", Value: r.load(r.LowestFail)}, {Label: "Promise", Value: r.load(r.Promise)},
 	}
 	d.Sections = []document.Section{
+		{Title: "Conclusions", Blocks: []document.Block{{Facts: r.facts(), List: remarks}}},
+		{Title: "Results", Blocks: slices.Concat([]document.Block{r.stepsBlock(), r.predictedBlock()}, r.groupBlocks(), []document.Block{
+			{Charts: r.charts()},
+			{Note: "Latencies include the send lag. A step that was cut short shows only the requests that had finished. Each step has its own report under " + StepsDir + ", with its slowest requests."},
+		})},
 		report.Environment(r.Contract, nil),
 		report.Configuration(r.Contract),
-		{Title: "Results", Blocks: slices.Concat([]document.Block{{Facts: r.facts()}, r.stepsBlock(), r.predictedBlock()}, r.groupBlocks(), []document.Block{
-			{Charts: r.charts()},
-			{Note: "Latencies include the send lag. A step that was cut short shows only the requests that had finished. Each step has its own report under " + StepsDir + "."},
-		})},
-		{Title: "Conclusions", Blocks: []document.Block{{List: conclusions}}},
 		report.Reproduce(r.Contract),
 	}
 	return d

@@ -146,16 +146,25 @@ func distribution(title, unit string) chart.Chart {
 	return chart.Chart{Title: title, X: unit, Y: "% of requests at or below", LogX: true}
 }
 
-// uncachedWork places a request by its uncached tokens and its TTFT, if both are known.
-func uncachedWork(s *result.Summary, row *result.Row) (dot chart.Point, known bool) {
+// uncached counts the prompt tokens that a request's marker takes as computed.
+func uncached(s *result.Summary, row *result.Row) *int {
 	hits := row.CachedTokens
 	if s.ByCacheMarker == "expected" {
 		hits = row.ExpectedCached
 	}
-	if hits == nil || row.PromptTokens == nil || row.TTFT == nil {
+	if hits == nil || row.PromptTokens == nil {
+		return nil
+	}
+	return new(max(0, *row.PromptTokens-*hits))
+}
+
+// uncachedWork places a request by its uncached tokens and its TTFT, if both are known.
+func uncachedWork(s *result.Summary, row *result.Row) (dot chart.Point, known bool) {
+	tokens := uncached(s, row)
+	if tokens == nil || row.TTFT == nil {
 		return dot, false
 	}
-	return chart.Point{X: float64(max(0, *row.PromptTokens-*hits)), Y: *row.TTFT}, true
+	return chart.Point{X: float64(*tokens), Y: *row.TTFT}, true
 }
 
 // cacheCharts show each main metric by cache marker. The cost of uncached tokens follows TTFT.

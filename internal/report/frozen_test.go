@@ -61,7 +61,7 @@ func TestAVersion1RunStillOpensAndRenders(t *testing.T) {
 	}
 	var text, markdown, page strings.Builder
 	d, err := Run(record, rows)
-	if err != nil || Text(&text, record) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
+	if err != nil || Verbose(&text, record) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
 		t.Fatal("cannot render it")
 	}
 	for _, form := range []string{text.String(), markdown.String(), page.String()} {

@@ -24,35 +24,39 @@ func (t *thinMarks) millis(v *float64, d result.Distribution, percentile string)
 	return Marked(words.Millis(v), d, percentile)
 }
 
-// note goes under a table of so many groups.
-func (t *thinMarks) note(groups int) string {
+// note goes under a table that leaves out so many groups.
+func (t *thinMarks) note(more int) string {
 	var notes []string
 	if *t {
 		notes = append(notes, ThinNote)
 	}
-	if groups > shownGroups {
-		notes = append(notes, "The JSON has "+words.Count(groups-shownGroups)+" more.")
+	if more > 0 {
+		notes = append(notes, "The JSON has "+words.Count(more)+" more.")
 	}
 	return strings.Join(notes, " ")
 }
 
 // Groups is the table of a run's classes or sources, if it has several.
 func Groups(title string, groups map[string]result.Group) document.Block {
+	return groupTable(title, groups, everything)
+}
+
+func groupTable(title string, groups map[string]result.Group, show detail) document.Block {
 	if len(groups) < 2 {
 		return document.Block{}
 	}
 	ttft, tpot, e2e := metric.TTFT.Noun(), metric.TPOT.Noun(), metric.E2E.Noun()
 	rows := [][]string{{title, "completed", "failed", "cached", ttft + " p50", ttft + " p95", tpot + " p95", e2e + " p95", ""}}
 	var thin thinMarks
-	names := evaluate.Largest(groups, func(g result.Group) int { return g.Scheduled })
-	for _, name := range names[:min(len(names), shownGroups)] {
+	names := show.pickGroups(evaluate.Largest(groups, func(g result.Group) int { return g.Scheduled }), groups)
+	for _, name := range names {
 		g := groups[name]
 		rows = append(rows, []string{
 			name, words.Count(g.Completed), words.Count(g.Failed), words.Percent(g.CachedShare), thin.millis(g.TTFT.P50, g.TTFT, "p50"),
 			thin.millis(g.TTFT.P95, g.TTFT, "p95"), thin.millis(g.TPOT.P95, g.TPOT, "p95"), thin.millis(g.E2E.P95, g.E2E, "p95"), groupVerdict(g.Objectives),
 		})
 	}
-	return document.Block{Table: rows, Note: thin.note(len(groups))}
+	return document.Block{Table: rows, Note: thin.note(len(groups) - len(names))}
 }
 
 func groupVerdict(o *result.Objectives) string {
@@ -68,7 +72,8 @@ func groupVerdict(o *result.Objectives) string {
 }
 
 // groupsBlock is the table of a trace's groups, which come with the most work first.
-func groupsBlock(t *inspect.Profile) document.Block {
+// The layout joins a count to its share.
+func groupsBlock(t *inspect.Profile, layout string) document.Block {
 	if len(t.Groups) == 0 {
 		return document.Block{}
 	}
@@ -81,7 +86,7 @@ func groupsBlock(t *inspect.Profile) document.Block {
 		if share == nil {
 			return words.Total(n)
 		}
-		return fmt.Sprintf("%s %3.0f%%", words.Total(n), 100**share)
+		return fmt.Sprintf(layout, words.Total(n), 100**share)
 	}
 	var thin thinMarks
 	for _, g := range t.Groups[:min(len(t.Groups), shownGroups)] {
@@ -95,5 +100,5 @@ func groupsBlock(t *inspect.Profile) document.Block {
 			thin.millis(first.P50, first, "p50"), thin.millis(first.P95, first, "p95"), thin.millis(whole.P95, whole, "p95"),
 		})
 	}
-	return document.Block{Table: rows, Note: thin.note(len(t.Groups))}
+	return document.Block{Table: rows, Note: thin.note(len(t.Groups) - shownGroups)}
 }

@@ -20,7 +20,7 @@ import (
 
 // Profile writes what a trace holds, for a terminal.
 func Profile(w io.Writer, t *inspect.Profile) error {
-	return document.Text(w, document.Block{Facts: profileFacts(t)}, lengthsBlock(t), peaksBlock(t), groupsBlock(t), document.Labelled("warning", t.Warnings))
+	return document.Text(w, document.Block{Facts: profileFacts(t)}, lengthsBlock(t), peaksBlock(t), groupsBlock(t, "%s %3.0f%%"), document.Labelled("warning", t.Warnings))
 }
 
 // Trace is the same as a page, with charts.
@@ -38,7 +38,7 @@ func Trace(t *inspect.Profile, loaded *workload.Workload, indexes []int) *docume
 	if len(t.Warnings) > 0 {
 		d.Tone = document.Unsure
 	}
-	d.Sections = []document.Section{{Title: "Contents", Blocks: []document.Block{{Facts: profileFacts(t)}, groupsBlock(t)}}}
+	d.Sections = []document.Section{{Title: "Contents", Blocks: []document.Block{{Facts: profileFacts(t)}, groupsBlock(t, "%s (%.0f%%)")}}}
 	if t.Duration != nil && *t.Duration > 0 {
 		d.Verdict += " over " + words.Seconds(*t.Duration)
 		d.Sections = append(d.Sections, document.Section{Title: "Over time", Blocks: []document.Block{

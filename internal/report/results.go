@@ -72,10 +72,10 @@ func (t *distributions) block() document.Block {
 }
 
 // latencyBlock is the table of metrics, some followed by their split by cache marker.
-func latencyBlock(s *result.Summary) document.Block {
+func latencyBlock(s *result.Summary, show detail) document.Block {
 	var t distributions
 	for _, m := range metric.All {
-		if !m.Listed(s) {
+		if !show.showsMetric(m, s) {
 			continue
 		}
 		t.add(m.Heading(), *m.In(s))
@@ -84,7 +84,7 @@ func latencyBlock(s *result.Summary) document.Block {
 		}
 		for _, marker := range markers {
 			group := s.ByCache[marker]
-			if d := m.InLatency(&group); d.Count > 0 {
+			if d := m.InLatency(&group); show.showsMarker(m, s, d) {
 				t.add("  "+markerName(s, marker), *d)
 			}
 		}
@@ -100,7 +100,7 @@ func markerName(s *result.Summary, marker string) string {
 }
 
 // fidelityFacts say how closely the replay followed the recording.
-func fidelityFacts(r *result.Record) (facts document.Facts) {
+func fidelityFacts(r *result.Record, show detail) (facts document.Facts) {
 	f := &r.Fidelity
 	facts.Add("Faithful", "%s", evaluate.FaithfulnessOf(r).Summary())
 	source := "recorded"
@@ -117,7 +117,7 @@ func fidelityFacts(r *result.Record) (facts document.Facts) {
 	}
 	tokens("Prompts", f.PromptTokens, "p95 error "+words.Percent(f.PromptTokens.Error.P95))
 	tokens("Replies", f.OutputTokens, words.Percent(f.OutputTokens.ExactShare)+" exact")
-	if a := f.Arrivals; a.IntendedRate != nil && r.Contract.Load.Arrivals != result.ArrivalsClosed {
+	if a := f.Arrivals; a.IntendedRate != nil && r.Contract.Load.Arrivals != result.ArrivalsClosed && show.showsRates(a) {
 		facts.Add("Arrivals", "%s requests/s intended, %s achieved", words.Number(a.IntendedRate), words.Number(a.AchievedRate))
 	}
 
@@ -140,10 +140,14 @@ func fidelityFacts(r *result.Record) (facts document.Facts) {
 	}
 	facts.Add("Cached share", "%s", strings.Join(shares, ", "))
 
-	if t := f.Turns; t.Following > 0 {
+	if t := f.Turns; show.showsShare(t.Overlapped, t.Following) {
 		facts.Add("Later turns", "%s of %s began before the previous one had ended", words.Count(t.Overlapped), words.Count(t.Following))
 	}
-	if t := f.Turns; t.FreshHistory+t.RecordedHistory > 0 {
+	unasked := f.Turns.RecordedHistory
+	if r.Contract.Load.History == result.HistoryRecorded {
+		unasked = 0
+	}
+	if t := f.Turns; show.showsShare(unasked, t.FreshHistory+t.RecordedHistory) {
 		facts.Add("History", "%s sent back a reply: %s the fresh one, %s the recorded one",
 			words.Some(t.FreshHistory+t.RecordedHistory, "request"), words.Count(t.FreshHistory), words.Count(t.RecordedHistory))
 	}
@@ -151,7 +155,7 @@ func fidelityFacts(r *result.Record) (facts document.Facts) {
 }
 
 // serverFacts are what the server's own metrics and the warm-up add.
-func serverFacts(r *result.Record) (facts document.Facts) {
+func serverFacts(r *result.Record, show detail) (facts document.Facts) {
 	var parts []string
 	part := func(value *float64, text string) {
 		if value != nil {
@@ -162,29 +166,31 @@ func serverFacts(r *result.Record) (facts document.Facts) {
 		facts.Add(label, "%s", strings.Join(parts, ", "))
 		parts = nil
 	}
-	if a := r.Attribution; a != nil {
+	s := &r.Server
+	if a := r.Attribution; a != nil && show.showsServer(s) {
 		part(a.Outside, words.Millis(a.Outside)+" outside the engine")
 		part(a.Intake, words.Millis(a.Intake)+" in its intake")
 		part(a.Queue, words.Millis(a.Queue)+" in its queue")
 		part(a.Prefill, words.Millis(a.Prefill)+" in prefill")
 		flush("Mean TTFT")
 	}
-	s := &r.Server
-	part(s.PeakRunning, words.Number(s.PeakRunning)+" running")
-	part(s.PeakWaiting, words.Number(s.PeakWaiting)+" queued")
-	part(s.PeakKVUse, words.Percent(s.PeakKVUse)+" of the KV cache")
-	part(s.PeakGPUMemory, words.Number(s.PeakGPUMemory)+" MiB on one GPU")
-	if len(parts) > 0 {
-		parts[len(parts)-1] += " (sampled once a second)"
+	if show.showsServer(s) {
+		part(s.PeakRunning, words.Number(s.PeakRunning)+" running")
+		part(s.PeakWaiting, words.Number(s.PeakWaiting)+" queued")
+		part(s.PeakKVUse, words.Percent(s.PeakKVUse)+" of the KV cache")
+		part(s.PeakGPUMemory, words.Number(s.PeakGPUMemory)+" MiB on one GPU")
+		if len(parts) > 0 {
+			parts[len(parts)-1] += " (sampled once a second)"
+		}
+		flush("Server peaks")
 	}
-	flush("Server peaks")
 	if s.Preemptions != nil && *s.Preemptions > 0 {
 		facts.Add("Preemptions", "%s", words.Number(s.Preemptions))
 	}
-	if s.Drafted != nil && s.Accepted != nil && *s.Drafted > 0 {
+	if show == everything && s.Drafted != nil && s.Accepted != nil && *s.Drafted > 0 {
 		facts.Add("Speculation", "%s of %s drafted tokens accepted", words.Percent(stats.Ratio(*s.Accepted, *s.Drafted)), words.Count(int(*s.Drafted)))
 	}
-	if c := r.ColdStart; c != nil {
+	if c := r.ColdStart; show.showsColdStart(c) {
 		part(c.Probe, "first probe "+words.Millis(c.Probe))
 		part(c.First, "first warm-up "+words.Millis(c.First))
 		part(c.Later, "later warm-ups "+words.Millis(c.Later))

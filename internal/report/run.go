@@ -57,22 +57,23 @@ func Run(r *result.Record, rows *rowtable.Table) (*document.Document, error) {
 	}
 	d.Figures = headline(r)
 
-	results := []document.Block{
-		{Facts: totals(s)}, objectivesBlock(r.Objectives), latencyBlock(s), {Note: definitions},
+	results := slices.Concat([]document.Block{
+		{Facts: totals(s)}, objectivesBlock(r.Objectives), latencyBlock(s, everything), {Note: definitions},
 		Groups("Class", s.ByClass), Groups("Source", s.BySource), spreadBlock(r), scoresBlock(r.Scores),
 		{Heading: "Over time", Charts: timeCharts(r, rows)},
 		{Heading: "By cache marker", Charts: cacheCharts(s, rows)},
-		{Heading: "Server", Facts: serverFacts(r)},
-		{Heading: "Recorded against replayed", Facts: fidelityFacts(r)},
+	}, slowestBlocks(s, rows), []document.Block{
+		{Heading: "Server", Facts: serverFacts(r, everything)},
+		{Heading: "Recorded against replayed", Facts: fidelityFacts(r, everything)},
 		{Charts: fidelityCharts(rows)},
-	}
+	})
 	d.Sections = []document.Section{
+		{Title: "Conclusions", Blocks: []document.Block{{List: sentences(conclusions(r))}}},
+		{Title: "Results", Blocks: slices.DeleteFunc(results, func(b document.Block) bool {
+			return b.Heading != "" && len(b.Charts)+len(b.Facts)+len(b.Table) == 0
+		})},
 		Environment(r.Contract, r.Server.Notes),
 		Configuration(r.Contract),
-		{Title: "Results", Blocks: slices.DeleteFunc(results, func(b document.Block) bool {
-			return b.Heading != "" && len(b.Charts)+len(b.Facts) == 0
-		})},
-		{Title: "Conclusions", Blocks: []document.Block{{List: sentences(conclusions(r))}}},
 		Reproduce(r.Contract),
 	}
 	return d, rows.Err()
@@ -118,8 +119,10 @@ func headline(r *result.Record) (figures document.Facts) {
 
 func conclusions(r *result.Record) []string {
 	s := &r.Summary
-	lines := slices.Concat([]string{verdict(r)}, r.InvalidReasons, missed(r.Objectives))
+	var lines []string // the verdict and its reasons stand just above
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	add("%s of %s completed in %s, at %s requests/s",
+		words.Count(s.Completed), words.Some(s.Scheduled, "request"), words.Seconds(s.Duration), words.Number(s.RequestThroughput))
 	if cold, warm := s.ByCache[trace.Cold].TTFT, s.ByCache[trace.Warm].TTFT; cold.Count > 0 && warm.Count > 0 {
 		add("median TTFT is %s for the %s cold requests and %s for the %s warm ones, so the overall figure depends on their mix",
 			words.Millis(cold.P50), words.Count(cold.Count), words.Millis(warm.P50), words.Count(warm.Count))

@@ -14,8 +14,13 @@ import (
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Text writes a run's summary for a terminal.
-func Text(w io.Writer, r *result.Record) error {
+// Text writes a run's summary on one screen. Side figures appear only if they are abnormal.
+func Text(w io.Writer, r *result.Record) error { return summarize(w, r, brief) }
+
+// Verbose is Text with every figure.
+func Verbose(w io.Writer, r *result.Record) error { return summarize(w, r, everything) }
+
+func summarize(w io.Writer, r *result.Record, show detail) error {
 	var head document.Facts
 	head.Add("Target", "%s", describeTarget(r.Contract.Deployment))
 	head.Add("Load", "%s", evaluate.DescribeLoad(r.Contract.Load, r.Contract.Workload))
@@ -27,13 +32,26 @@ func Text(w io.Writer, r *result.Record) error {
 	if dir := r.Contract.Output.Dir; dir != "" {
 		closing += " Results are in " + dir
 	}
+	s := &r.Summary
+	latencies, classes, sources := latencyBlock(s, show), groupTable("Class", s.ByClass, show), groupTable("Source", s.BySource, show)
+	explainStarOnce(&latencies, &classes, &sources)
 	return document.Text(w,
-		document.Block{Facts: head},
-		latencyBlock(&r.Summary), Groups("Class", r.Summary.ByClass), Groups("Source", r.Summary.BySource),
-		document.Block{Facts: append(fidelityFacts(r), serverFacts(r)...)},
+		document.Block{Facts: head}, latencies, classes, sources,
+		document.Block{Facts: append(fidelityFacts(r, show), serverFacts(r, show)...)},
 		spreadBlock(r), scoresBlock(r.Scores), objectivesBlock(r.Objectives),
 		document.Labelled("note", r.Server.Notes), document.Labelled("warning", r.Warnings), document.Labelled("INVALID", r.InvalidReasons),
 		document.Block{Note: closing})
+}
+
+func explainStarOnce(blocks ...*document.Block) {
+	explained := false
+	for _, b := range blocks {
+		rest, has := strings.CutPrefix(b.Note, ThinNote)
+		if has && explained {
+			b.Note = strings.TrimSpace(rest)
+		}
+		explained = explained || has
+	}
 }
 
 func verdict(r *result.Record) string {

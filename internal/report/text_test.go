@@ -22,7 +22,7 @@ func TestEveryFormSaysWhatTheFiguresRestOn(t *testing.T) {
 	r.Contract.Workload.Selection.ScaleLengths, r.Contract.Load.Reset = 2, "verified"
 	var text, markdown, page strings.Builder
 	d, _ := Run(r, rowtable.New())
-	if Text(&text, r) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
+	if Verbose(&text, r) != nil || d.Markdown(&markdown) != nil || d.HTML(&page) != nil {
 		t.Fatal("cannot render it")
 	}
 	for _, form := range []string{text.String(), markdown.String(), page.String()} {
