@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/compare"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 )
@@ -30,9 +32,26 @@ func compareSections(o *compare.Options) []section {
 		}
 		return nil
 	}
+	toObjective := func(text string) error {
+		objective, err := evaluate.ParseObjective(text)
+		o.Objectives = append(o.Objectives, objective)
+		return err
+	}
+	toPrices := func(list string) error {
+		for text := range strings.SplitSeq(list, ",") {
+			price, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+			if err != nil {
+				return errors.New("give a number, such as 2.5, or one for each side, such as 2.5,4")
+			}
+			o.CostPerHour = append(o.CostPerHour, price)
+		}
+		return nil
+	}
 	return []section{{"", []option{
 		{name: "fail-on", repeatable: true, set: toGate, usage: "`GATE`, such as 'ttft.p95>10%', 'cold:ttft.p50>50ms', 'class=chat:e2e.p95>10%' or 'errors>1%'; the metrics are " + compare.GateMetrics()},
 		{name: "expect-change", repeatable: true, set: toNames, usage: "`NAMES` of the differences under test, such as version,quantization"},
+		{name: "slo", repeatable: true, set: toObjective, fallback: "the runs' own", usage: "`OBJECTIVE` to judge every side by, such as 'ttft.p95<2s'; the metrics are " + evaluate.ObjectiveMetrics()},
+		{name: "cost-per-hour", repeatable: true, set: toPrices, fallback: "each run's label cost_per_hour", usage: "`PRICES`: one for all sides, or one for each, such as 2.5,4"},
 		{name: "question", set: toQuestion, fallback: "NEW's", usage: "`KIND`; overhead leads with the time that NEW adds"},
 	}}}
 }
@@ -40,41 +59,40 @@ func compareSections(o *compare.Options) []section {
 func compareCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "compare",
-		Usage:     "judge a run against an earlier one, or against the recording",
-		UsageText: "tokentape compare BASE NEW [--fail-on 'ttft.p95>10%'] [options]",
-		Description: "BASE and NEW are run directories of one trace; BASE can also be that trace.\n" +
-			"The verdict is pass, fail or inconclusive, and the exit code is 3 unless it is pass.",
+		Usage:     "set runs or captured traces beside a base, and say what changed",
+		UsageText: "tokentape compare BASE NEW... [--fail-on 'ttft.p95>10%'] [options]",
+		Description: "Each of up to 16 sides is a run directory or a captured trace, and each NEW is judged against BASE.\n" +
+			"The exit code is 3 if one does not pass a gate, loses requests, or differs in what was not declared.",
 		Flags: append(flagsOf(compareSections(&compare.Options{})),
-			fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), requireFaithfulFlag(), skipBadFlag(), forceFlag(), jsonFlag()),
+			fileFlag("html", "a page with the distributions overlaid"), fileFlag("markdown", "the result for a pull request"), fileFlag("junit", "the gates as JUnit XML"), requireFaithfulFlag(), skipBadFlag(), forceFlag(), jsonFlag()),
 		Action: runCompare,
 	}
 }
 
 func runCompare(c *cli.Context) error {
 	var o compare.Options
-	if err := cmp.Or(readOptions(c, compareSections(&o)), checkStdout(c, "markdown", "junit")); err != nil {
+	if err := cmp.Or(readOptions(c, compareSections(&o)), checkStdout(c, "html", "markdown", "junit")); err != nil {
 		return err
 	}
-	if c.NArg() != 2 {
-		return usageErrorf("name two runs, like 'tokentape compare runs/before runs/after'")
+	if err := o.Check(c.NArg()); err != nil {
+		return usageErrorf("%w", err)
 	}
-	base, err := readBase(c, c.Args().Get(0))
-	if err != nil {
-		return err
+	var sides []*compare.Side
+	for _, path := range c.Args().Slice() {
+		side, err := readSide(c, path)
+		if err != nil {
+			return err
+		}
+		defer side.Rows.Close()
+		sides = append(sides, side)
 	}
-	defer base.Rows.Close()
-	next, err := readRun(c, c.Args().Get(1))
-	if err != nil {
-		return err
-	}
-	defer next.Rows.Close()
-	result, err := compare.Compare(base, next, o)
+	result, err := compare.All(sides, o)
 	if err != nil {
 		return err
 	}
 
 	err = writeComparison(c, result)
-	if err == nil && c.String("markdown") != "-" && c.String("junit") != "-" {
+	if err == nil && c.String("html") != "-" && c.String("markdown") != "-" && c.String("junit") != "-" {
 		err = show(c, result, compare.Text)
 	}
 	if err == nil && result.Verdict != compare.Pass {
@@ -83,9 +101,12 @@ func runCompare(c *cli.Context) error {
 	return cmp.Or(err, checkFaithful(c, result.Fidelity))
 }
 
-func writeComparison(c *cli.Context, result *compare.Result) error {
+func writeComparison(c *cli.Context, result *compare.Set) error {
 	var files flagFiles
 	defer files.abort()
+	if err := files.add(c, "html", func(w io.Writer) error { return compare.HTML(w, result) }); err != nil {
+		return err
+	}
 	if err := files.add(c, "markdown", func(w io.Writer) error { return compare.Markdown(w, result) }); err != nil {
 		return err
 	}
@@ -109,10 +130,13 @@ func readRun(c *cli.Context, path string) (*compare.Side, error) {
 	return side, nil
 }
 
-func readBase(c *cli.Context, path string) (*compare.Side, error) {
-	// A bucket that cannot be asked is reported in opening the trace.
-	if isRun, _ := storage.Exists(c.Context, storage.Join(rundir.Dir(path), rundir.RecordFile)); isRun {
-		return readRun(c, path)
+func readSide(c *cli.Context, path string) (*compare.Side, error) {
+	// A search, or a run that has not ended, must not pass for a folder of traces.
+	for _, file := range []string{rundir.RecordFile, rundir.JournalFile, rundir.CapacityFile, rundir.StepsDir + "/baseline/" + rundir.RecordFile} {
+		// A bucket that cannot be asked is reported in opening the trace.
+		if isRun, _ := storage.Exists(c.Context, storage.Join(rundir.Dir(path), file)); isRun {
+			return readRun(c, path)
+		}
 	}
 	records, loaded, err := openWorkload(c, []string{path})
 	if err != nil {

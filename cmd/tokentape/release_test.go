@@ -26,7 +26,7 @@ var jsonOutputs = map[string]reflect.Type{
 	"audit":            reflect.TypeFor[audit.Report](),
 	"capacity":         reflect.TypeFor[capacity.Result](),
 	"capacity-dry-run": reflect.TypeFor[capacity.Estimate](),
-	"compare":          reflect.TypeFor[compare.Result](),
+	"compare":          reflect.TypeFor[compare.Set](),
 	"convert":          reflect.TypeFor[writtenTrace](),
 	"convert-foreign":  reflect.TypeFor[exportedTrace](),
 	"corpus":           reflect.TypeFor[corpus.Manifest](),

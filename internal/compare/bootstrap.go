@@ -99,9 +99,9 @@ type resampler struct {
 	base, next []int32
 }
 
-func newResampler(s *series, baseRepeats, nextRepeats int) *resampler {
+func newResampler(s *series, stream uint64, baseRepeats, nextRepeats int) *resampler {
 	// A fixed seed: the same runs always get the same verdict.
-	return &resampler{rand.New(rand.NewPCG(1, 2)), s, make([]int32, len(s.drawn)), make([]int32, baseRepeats), make([]int32, nextRepeats)}
+	return &resampler{rand.New(rand.NewPCG(1, 2+stream)), s, make([]int32, len(s.drawn)), make([]int32, baseRepeats), make([]int32, nextRepeats)}
 }
 
 func (s *resampler) draw() {

@@ -3,6 +3,7 @@ package compare
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/metric"
@@ -23,6 +24,22 @@ func (f Figure) series() Figure {
 	return f
 }
 
+func (f Figure) ofAll() bool { return f.Cache == "" && f.Class == "" && f.Source == "" }
+
+func (f Figure) String() string {
+	if f.Statistic == "" {
+		return f.Metric
+	}
+	name := strings.TrimSpace(f.Cache + " " + f.entry().Label + " " + f.Statistic)
+	switch {
+	case f.Class != "":
+		return name + " of class " + f.Class
+	case f.Source != "":
+		return name + " of source " + f.Source
+	}
+	return name
+}
+
 // entry returns its metric from the table. It is only for a figure with a statistic.
 func (f Figure) entry() *metric.Metric { return metric.ByName(f.Metric) }
 
@@ -33,9 +50,13 @@ func (f Figure) higherIsBetter() bool { return f.Statistic != "" && f.entry().Hi
 // beyond the percentile to estimate one.
 type Change struct {
 	Figure
-	Pairs int     `json:"pairs"`
-	Base  float64 `json:"base"`
-	New   float64 `json:"new"`
+	// Pairs is zero if the sides are unpaired. The next two count the requests behind each figure.
+	Pairs        int `json:"pairs"`
+	BaseRequests int `json:"base_requests"`
+	NewRequests  int `json:"new_requests"`
+
+	Base float64 `json:"base"`
+	New  float64 `json:"new"`
 
 	// As a share of the base; null if that is zero.
 	Change *float64 `json:"change"`
@@ -46,6 +67,9 @@ type Change struct {
 	Difference     float64  `json:"difference"`
 	DifferenceLow  *float64 `json:"difference_low"`
 	DifferenceHigh *float64 `json:"difference_high"`
+
+	// Clear is set if the whole interval is beyond what equal deployments differ by.
+	Clear bool `json:"clear"`
 
 	needed int // pairs for an interval, if there are too few
 	lost   int // as in series
@@ -107,22 +131,22 @@ func appendGroup(all []Figure, group Figure) []Figure {
 	return all
 }
 
-// measure holds one series at a time.
-func (r *Result) measure(pairs *pairing, gates []Gate) {
-	all := figures(pairs, gates)
+// measure holds one metric's values at a time. It takes the pairing of both sides, or one for each.
+func (r *Result) measure(gates []Gate, pairings ...*pairing) {
+	all := figures(pairings[len(pairings)-1], gates)
 	changes, done := make([]Change, len(all)), make([]bool, len(all))
 	for first, f := range all {
 		if done[first] {
 			continue
 		}
-		s := collect(pairs, f)
+		s := gather(f, pairings...)
 		for i, same := range all {
 			if same.series() != f.series() {
 				continue
 			}
 			done[i] = true
-			if s.pairs > 0 {
-				r.BlockLength = max(r.BlockLength, s.block)
+			if s.requests() > 0 {
+				r.BlockLength = max(r.BlockLength, s.base.block, s.next.block)
 				changes[i] = r.change(same, s)
 			}
 		}
@@ -130,7 +154,7 @@ func (r *Result) measure(pairs *pairing, gates []Gate) {
 	r.Changes, r.ByClass, r.BySource = []Change{}, []Change{}, []Change{}
 	for _, c := range changes {
 		switch {
-		case c.Pairs == 0:
+		case c.requests() == 0:
 		case c.Class != "":
 			r.ByClass = append(r.ByClass, c)
 		case c.Source != "":
@@ -143,29 +167,49 @@ func (r *Result) measure(pairs *pairing, gates []Gate) {
 
 func (r *Result) allChanges() []Change { return slices.Concat(r.Changes, r.ByClass, r.BySource) }
 
-func (r *Result) change(f Figure, s *series) Change {
+func (r *Result) find(f Figure) (Change, bool) {
+	for _, c := range r.allChanges() {
+		if c.Figure == f {
+			return c, true
+		}
+	}
+	return Change{}, false
+}
+
+// requests is how many the figure rests on, on the side that has fewer.
+func (c Change) requests() int { return min(c.BaseRequests, c.NewRequests) }
+
+func (r *Result) change(f Figure, s samples) Change {
 	percentile, _ := stats.ParseStatistic(f.Statistic)
-	c := Change{Figure: f, Pairs: s.pairs, Base: s.base.exact(percentile), New: s.next.exact(percentile), lost: s.lost}
+	base, next := s.observations()
+	c := Change{Figure: f, BaseRequests: s.base.pairs, NewRequests: s.next.pairs, Base: base.exact(percentile), New: next.exact(percentile)}
 	c.Difference = c.New - c.Base
 	c.Change = stats.Ratio(c.Difference, c.Base)
+	if s.paired() {
+		c.Pairs, c.lost = s.base.pairs, s.base.lost
+	}
 	// Repeats of a request say nothing new about the tail of requests.
-	independent := max(s.pairs, min(s.base.n/r.Base.Repeats, s.next.n/r.New.Repeats))
-	if s.pairs < minBlocks || stats.Thin(percentile, independent) {
+	independent := max(s.requests(), min(base.n/r.Base.Repeats, next.n/r.New.Repeats))
+	if s.requests() < minBlocks || stats.Thin(percentile, independent) {
 		// A request may hold many values, as it does gaps.
-		perRequest := float64(independent) / float64(s.pairs)
+		perRequest := float64(independent) / float64(s.requests())
 		c.needed = max(minBlocks, int(math.Ceil(float64(stats.Enough(percentile))/perRequest)))
 		return c
 	}
 
-	base, next := s.base.thinned, s.next.thinned
-	sampler := newResampler(s, r.Base.Repeats, r.New.Repeats)
+	before := newResampler(s.base, 0, r.Base.Repeats, r.New.Repeats)
+	after := before
+	if !s.paired() {
+		after = newResampler(s.next, 1, r.Base.Repeats, r.New.Repeats)
+	}
 	near := around(percentile, independent)
-	blocks := float64(s.pairs) / float64(s.block)
 	var differences, shares []float64
 	for range resamples {
-		sampler.draw()
-		a := base.weighted(near, sampler.pairs, sampler.base)
-		b := next.weighted(near, sampler.pairs, sampler.next)
+		if before.draw(); after != before {
+			after.draw()
+		}
+		a := base.thinned.weighted(near, before.pairs, before.base)
+		b := next.thinned.weighted(near, after.pairs, after.next)
 		if math.IsNaN(a) || math.IsNaN(b) {
 			continue
 		}
@@ -174,9 +218,10 @@ func (r *Result) change(f Figure, s *series) Change {
 			shares = append(shares, b/a-1)
 		}
 	}
-	c.DifferenceLow, c.DifferenceHigh = interval(differences, c.Difference, blocks)
+	c.DifferenceLow, c.DifferenceHigh = interval(differences, c.Difference, s.blocks(percentile))
 	if c.Change != nil {
-		c.Low, c.High = interval(shares, *c.Change, blocks)
+		c.Low, c.High = interval(shares, *c.Change, s.blocks(percentile))
 	}
+	c.Clear = c.beyondNoise(r.repeated())
 	return c
 }

@@ -1,13 +1,12 @@
-// Package compare judges one run against another, request by request.
+// Package compare judges runs and captured traces against a base: request by
+// request where they share their requests, and as two samples where they do not.
 package compare
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
-	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Verdicts.
@@ -22,11 +21,18 @@ type Options struct {
 	Gates    []Gate
 	Expected []string // the differences that are being tested
 	Question string   // by default the new run's
+	// Objectives judge every side. By default they are the runs' own, if those agree.
+	Objectives []evaluate.Objective
+	// CostPerHour is one price, or one for each side. By default it is each run's label.
+	CostPerHour []float64
 }
 
-// Result is what "tokentape compare --json" prints.
+// Result is one side against the base.
 type Result struct {
-	Verdict string `json:"verdict"`
+	// Verdict is also set if the user gave no gate, since new failures and skips are always checked.
+	Verdict  string `json:"verdict"`
+	Gated    bool   `json:"gated"`
+	Headline string `json:"headline"`
 	// Exploratory is set if the two sides differ in a way that was not declared,
 	// or one is invalid. Such a result passes no gate.
 	Exploratory bool         `json:"exploratory"`
@@ -41,9 +47,11 @@ type Result struct {
 	Base Overview `json:"base"`
 	New  Overview `json:"new"`
 
-	Pairs       int `json:"pairs"` // requests that completed on both sides
-	NewFailures int `json:"new_failures"`
-	NewSkips    int `json:"new_skips"`
+	// Paired is false for sides with different requests. They have no pairs, and the two counts are null.
+	Paired      bool `json:"paired"`
+	Pairs       int  `json:"pairs"` // requests that completed on both sides
+	NewFailures *int `json:"new_failures"`
+	NewSkips    *int `json:"new_skips"`
 
 	Confidence  float64      `json:"confidence"`
 	BlockLength int          `json:"block_length"` // neighbouring requests resampled together
@@ -54,50 +62,45 @@ type Result struct {
 	Gates       []GateResult `json:"gates"`
 	Notes       []string     `json:"notes"`
 
-	baseCompleted int
-	failed        Figure // of the first gate on a latency that failed
-	latencyGate   bool
-	straddles     bool // some gate's interval holds its limit
+	tally       pairTally
+	failed      Figure // of the first gate on a latency that failed
+	latencyGate bool
+	straddles   bool // some gate's interval holds its limit
 }
 
-// Overview is one side's totals.
-type Overview struct {
-	Name              string              `json:"name"`
-	Repeats           int                 `json:"repeats"`
-	RequestThroughput *float64            `json:"request_throughput"`
-	OutputThroughput  *float64            `json:"output_throughput"`
-	CachedShare       *float64            `json:"cached_share"`
-	Attribution       *result.Attribution `json:"attribution"`
-	Scores            []result.Score      `json:"scores"`
-}
-
-// Compare pairs the two sides' requests and judges the new one.
+// Compare judges one side against the base.
 func Compare(base, next *Side, o Options) (*Result, error) {
-	if a, b := base.Record.Contract, next.Record.Contract; !a.Output.Started.IsZero() && a.Output.Started.Equal(b.Output.Started) && a.Load.Salt == b.Load.Salt {
-		return nil, fmt.Errorf("%s and %s are the same run; name the one before the change and the one after", base.Name, next.Name)
-	}
-	r := &Result{
-		Question: cmp.Or(o.Question, next.Record.Contract.Question), Confidence: confidence,
-		Simulated: base.Record.Contract.Deployment.Simulated || next.Record.Contract.Deployment.Simulated,
-		Base:      base.overview(), New: next.overview(), Notes: []string{},
-	}
-	r.Fidelity = evaluate.Both(base.faithfulness(), next.faithfulness(), "BASE", "NEW")
-	pairs, shared := r.pairUp(base, next)
-	r.findDifferences(base, next, o.Expected)
-	r.measure(pairs, o.Gates)
-	r.noteUntested(base, next)
-	if err := cmp.Or(base.Rows.Err(), next.Rows.Err()); err != nil {
+	set, err := All([]*Side{base, next}, o)
+	if err != nil {
 		return nil, err
 	}
-	if shared == 0 {
-		return nil, errors.New("the two sides have no request in common; replay the same trace for both")
+	return set.Result, nil
+}
+
+// fill takes a result that has its overviews.
+func (r *Result) fill(base, next *Side, o Options) error {
+	r.Question, r.Confidence = cmp.Or(o.Question, next.Record.Contract.Question), confidence
+	r.Simulated = base.Record.Contract.Deployment.Simulated || next.Record.Contract.Deployment.Simulated
+	r.Fidelity = evaluate.Both(base.faithfulness(), next.faithfulness(), "BASE", "NEW")
+	r.findDifferences(base, next, o.Expected)
+
+	pairs, tally := pairUp(base, next)
+	if r.Paired = r.pairable(base, next, tally.shared); r.Paired {
+		r.Pairs, r.tally, r.NewFailures, r.NewSkips = len(pairs.pairs), tally, &tally.newFailures, &tally.newSkips
+		r.measure(o.Gates, pairs)
+		r.compareReplies(base, next)
+	} else {
+		r.noteUnpaired(tally.shared)
+		r.measure(o.Gates, alone(base), alone(next))
 	}
-	r.compareReplies(base, next)
+	r.noteUntested(base, next)
+	if err := cmp.Or(base.Rows.Err(), next.Rows.Err()); err != nil {
+		return err
+	}
 	r.judge(o.Gates)
-	if r.Base.Repeats == 1 || r.New.Repeats == 1 {
-		r.notef("a side rests on one run, so the intervals leave out how much runs differ from each other; replay with --repeat 3")
-	}
-	return r, nil
+	r.noteNoise(base.recorded || next.recorded)
+	r.Headline = r.headline()
+	return nil
 }
 
 func (r *Result) notef(format string, args ...any) {

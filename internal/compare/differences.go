@@ -37,21 +37,29 @@ const (
 
 func (r *Result) findDifferences(base, next *Side, expected []string) {
 	r.Differences = []Difference{}
-	if base.recorded {
-		r.differFromRecording(base, next)
-	} else {
-		r.differ(declared(base.Record.Contract), declared(next.Record.Contract))
-		r.differWhereKnown(told(base.Record.Contract.Deployment), told(next.Record.Contract.Deployment))
+	switch a, b := base.Record.Contract, next.Record.Contract; {
+	case base.recorded && next.recorded:
+		r.differ(recordedFacts(a), recordedFacts(b))
+		// Two traces cannot but differ in it.
+		r.expect(func(name string) bool { return name == "workload" })
+	case base.recorded:
+		r.differ(againstRecording(base, next))
+	case next.recorded:
+		recorded, replayed := againstRecording(next, base)
+		r.differ(replayed, recorded)
+	default:
+		r.differ(declared(a), declared(b))
+		r.differWhereKnown(told(a.Deployment), told(b.Deployment))
+		sweep, sentA, sentB := sweptApart(a.Deployment, b.Deployment), sent(a), sent(b)
+		r.expect(func(name string) bool { return (sweep || name == priceLabel) && sentA[name] == sentB[name] })
+	}
+	if base.recorded || next.recorded {
+		r.notef("a trace says nothing of its deployment but the model; its times were taken at the proxy, and its TPOT is worked out from them")
 	}
 
 	for _, name := range expected {
-		name, changed := rundir.LabelKey(name), false
-		for i := range r.Differences {
-			if r.Differences[i].Name == name {
-				r.Differences[i].Expected, changed = true, true
-			}
-		}
-		if !changed {
+		name := rundir.LabelKey(name)
+		if !r.expect(func(other string) bool { return other == name }) {
 			r.notef("%s was declared as a change, but the two sides do not record a difference in it", name)
 		}
 	}
@@ -62,8 +70,26 @@ func (r *Result) findDifferences(base, next *Side, expected []string) {
 	r.Exploratory = slices.ContainsFunc(r.Differences, func(d Difference) bool { return !d.Expected })
 }
 
-// declared is what the user chose: there, absence is a value too.
-func declared(c result.Contract) map[string]string {
+// expect marks the differences with some names, and reports whether there were any.
+func (r *Result) expect(named func(string) bool) (found bool) {
+	for i, d := range r.Differences {
+		if named(d.Name) {
+			r.Differences[i].Expected, found = true, true
+		}
+	}
+	return found
+}
+
+// sweptApart reports whether two deployments differ in a setting that a sweep varied
+// for both. Whatever else differs between them then follows from it.
+func sweptApart(a, b result.Deployment) bool {
+	return slices.ContainsFunc(a.Varied, func(name string) bool {
+		return slices.Contains(b.Varied, name) && a.Labels[name] != b.Labels[name]
+	})
+}
+
+// sent is the workload and the load.
+func sent(c result.Contract) map[string]string {
 	facts := map[string]string{"workload": c.Workload.Hash, "api": strings.Join(c.Workload.APIs, ", ")}
 	for _, part := range []any{c.Workload.Selection, c.Load} {
 		text, _ := json.Marshal(part) // of plain fields
@@ -81,6 +107,12 @@ func declared(c result.Contract) map[string]string {
 		}
 	}
 	facts["reset"] = strconv.FormatBool(c.Load.Reset != "")
+	return facts
+}
+
+// declared is what the user chose: there, absence is a value too.
+func declared(c result.Contract) map[string]string {
+	facts := sent(c)
 	for name, value := range c.Deployment.Labels {
 		if own, taken := facts[name]; taken {
 			value = own + ", " + value
@@ -141,27 +173,30 @@ func (r *Result) differWhereKnown(base, next map[string]string) {
 	r.differ(base, next)
 }
 
-// differFromRecording holds a replay against production: the same requests at
+func recordedFacts(c result.Contract) map[string]string {
+	return map[string]string{"workload": c.Workload.Hash, "model": strings.Join(c.Deployment.Models, ", ")}
+}
+
+// againstRecording holds a replay against production: the same requests at
 // their own pace, with about the same hits.
-func (r *Result) differFromRecording(base, next *Side) {
-	replayed := declared(next.Record.Contract)
-	recorded := map[string]string{"workload": base.Record.Contract.Workload.Hash, "arrivals": result.ArrivalsRecorded}
+func againstRecording(recording, run *Side) (recorded, replayed map[string]string) {
+	replayed = declared(run.Record.Contract)
+	recorded = map[string]string{"workload": recording.Record.Contract.Workload.Hash, "arrivals": result.ArrivalsRecorded}
 	for f := range replayflag.All {
 		if f.Key != "" && !f.Is(replayflag.RunsOnly|replayflag.Incidental) {
 			recorded[f.Difference()] = f.AsRecorded
 		}
 	}
 	maps.DeleteFunc(replayed, func(name, _ string) bool { _, matters := recorded[name]; return !matters })
-	before, after := base.Record.Contract.Deployment.Models, next.Record.Contract.Deployment.Models
+	before, after := recording.Record.Contract.Deployment.Models, run.Record.Contract.Deployment.Models
 	if slices.ContainsFunc(after, func(model string) bool { return !slices.Contains(before, model) }) {
 		recorded["model"], replayed["model"] = strings.Join(before, ", "), strings.Join(after, ", ")
 	}
-	hits := next.Record.Fidelity.Cache
+	hits := run.Record.Fidelity.Cache
 	if a, b := hits.RecordedShare, hits.ObservedShare; a != nil && b != nil && math.Abs(*a-*b) > cachedShareTolerance {
 		recorded["cache"], replayed["cache"] = fmt.Sprintf("%.0f%% cached", 100**a), fmt.Sprintf("%.0f%% cached", 100**b)
 	}
-	r.differ(recorded, replayed)
-	r.notef("a trace says nothing of its deployment but the model, and its times were taken at the proxy")
+	return recorded, replayed
 }
 
 // Differences names what two contracts declare differently, or are both told differently by their servers.

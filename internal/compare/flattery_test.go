@@ -94,8 +94,8 @@ func TestAVerdictFromRequestsSentOneAtATimeSaysSo(t *testing.T) {
 	for apart, untested := range map[float64]bool{100: true, 5000: true, 90: false} {
 		s := evenly(100, apart, nil)
 		r := gated(t, s, s, "ttft.p50>10%")
-		if r.Verdict != Pass || r.BatchingUntested != untested || strings.Contains(r.Headline(), "batching went untested") != untested {
-			t.Errorf("%v ms apart: %s", apart, r.Headline())
+		if r.Verdict != Pass || r.BatchingUntested != untested || strings.Contains(r.Headline, "batching went untested") != untested {
+			t.Errorf("%v ms apart: %s", apart, r.Headline)
 		}
 	}
 }

@@ -89,7 +89,7 @@ type GateResult struct {
 }
 
 func (r *Result) judge(gates []Gate) {
-	gates = slices.Clone(gates)
+	r.Gated, gates = len(gates) > 0, slices.Clone(gates)
 	for _, name := range []string{gateErrors, gateSkips} {
 		if !slices.ContainsFunc(gates, func(g Gate) bool { return g.Metric == name }) {
 			gates = append(gates, Gate{Figure: Figure{Metric: name}, text: name + ">0%"})
@@ -107,16 +107,23 @@ func (r *Result) judge(gates []Gate) {
 			r.failed = g.Figure
 		}
 		r.Gates = append(r.Gates, GateResult{g.text, verdict, reason})
-		if verdict == Fail || r.Verdict == Pass {
-			r.Verdict = verdict
-		}
+		r.Verdict = graver(r.Verdict, verdict)
 	}
+}
+
+func graver(a, b string) string {
+	if b == Fail || a == Pass {
+		return b
+	}
+	return a
 }
 
 func (r *Result) test(g Gate) (verdict, reason string) {
 	switch {
 	case slices.Contains(replyChanges, g.Metric):
 		return r.testReplies(g)
+	case g.Statistic == "" && !r.Paired:
+		return r.testShare(g)
 	case g.Statistic == "":
 		return r.testCount(g)
 	}
@@ -124,34 +131,32 @@ func (r *Result) test(g Gate) (verdict, reason string) {
 }
 
 func (r *Result) testCount(g Gate) (verdict, reason string) {
-	if r.baseCompleted == 0 {
+	if r.tally.baseCompleted == 0 {
 		return Inconclusive, "none of the requests had completed in the base"
 	}
-	n, what := r.NewFailures, "fail"
+	n, what := r.tally.newFailures, "fail"
 	if g.Metric == gateSkips {
-		n, what = r.NewSkips, "are skipped"
+		n, what = r.tally.newSkips, "are skipped"
 	}
 	verdict = Pass
-	if float64(n) > g.limit*float64(r.baseCompleted) {
+	if float64(n) > g.limit*float64(r.tally.baseCompleted) {
 		verdict = Fail
 	}
-	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.baseCompleted, what)
+	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.tally.baseCompleted, what)
 }
 
 func (r *Result) testLatency(g Gate) (verdict, reason string) {
-	changes := r.allChanges()
-	i := slices.IndexFunc(changes, func(c Change) bool { return c.Figure == g.Figure })
-	if i < 0 && g.Class+g.Source != "" {
+	c, found := r.find(g.Figure)
+	if !found && g.Class+g.Source != "" {
 		return Inconclusive, "no request of that class or source has this figure on both sides; check its name"
-	} else if i < 0 {
+	} else if !found {
 		return Inconclusive, "no request has this figure on both sides"
 	}
-	c := changes[i]
 	estimate, low, high := c.Worse(g.absolute)
 	switch {
 	case c.needed > 0:
 		return Inconclusive, fmt.Sprintf("an interval at %s needs at least %s, and has %s; replay more of the trace",
-			g.Statistic, words.Some(c.needed, "request"), words.Count(c.Pairs))
+			g.Statistic, words.Some(c.needed, "request"), words.Count(c.requests()))
 	case c.DifferenceLow == nil:
 		return Inconclusive, "too few of the repeats have this figure for an interval"
 	case low == nil:
@@ -163,6 +168,8 @@ func (r *Result) testLatency(g Gate) (verdict, reason string) {
 		reason += "; " + narrowing
 	case verdict == Pass && float64(c.lost) > fewRequests*float64(c.Pairs+c.lost):
 		return Inconclusive, fmt.Sprintf("%s, but that leaves out %d of %d requests, which no longer have this figure", reason, c.lost, c.Pairs+c.lost)
+	case verdict == Pass && !r.Paired && r.lostShare(c) > fewRequests:
+		return Inconclusive, fmt.Sprintf("%s, but the share of requests that have this figure fell by %.0f%%", reason, 100*r.lostShare(c))
 	}
 	return verdict, reason
 }

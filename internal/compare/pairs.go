@@ -38,6 +38,8 @@ type pairing struct {
 	tables [2]*rowtable.Table
 	// later leads from a completed row to the request's next one, in another repeat.
 	later [2][]link
+	// single is set if it holds one side alone, in the base's place.
+	single bool
 
 	classes, sources numbering
 }
@@ -125,28 +127,29 @@ func (p *pairing) rows(side int, c *rowtable.Cursor, request pair) iter.Seq[*res
 	}
 }
 
-// pairUp also returns how many requests both sides scheduled.
-func (r *Result) pairUp(base, next *Side) (p *pairing, shared int) {
+// pairTally counts what became of the requests that both sides scheduled.
+type pairTally struct{ shared, baseCompleted, newFailures, newSkips int }
+
+func pairUp(base, next *Side) (p *pairing, n pairTally) {
 	p = match(base, next)
 	p.pairs = slices.DeleteFunc(p.pairs, func(request pair) bool {
 		before, after := request.had[0], request.had[1]
 		if after == 0 {
 			return true
 		}
-		shared++
+		n.shared++
 		if before&completed != 0 {
-			r.baseCompleted++
+			n.baseCompleted++
 			if after&^before&failed != 0 {
-				r.NewFailures++
+				n.newFailures++
 			}
 			if after&^before&skipped != 0 {
-				r.NewSkips++
+				n.newSkips++
 			}
 		}
 		return before&after&completed == 0
 	})
-	r.Pairs = len(p.pairs)
-	return p, shared
+	return p, n
 }
 
 // match gives each of the base's requests a pair, at the place in time of its

@@ -84,8 +84,8 @@ func TestEachKindOfChangedReplyIsCountedAndCanFailAGate(t *testing.T) {
 	if w := r.Replies.Worst; len(w) != worstShown || !strings.HasPrefix(w[0].New, "something else") || !strings.HasPrefix(w[0].Base, "the answer is 50") {
 		t.Errorf("worst: %+v", w)
 	}
-	if !strings.Contains(r.Headline(), "answers changed in 8.0% of 100") {
-		t.Errorf("headline: %s", r.Headline())
+	if !strings.Contains(r.Headline, "answers changed in 8.0% of 100") {
+		t.Errorf("headline: %s", r.Headline)
 	}
 }
 

@@ -1,136 +1,127 @@
 package compare
 
 import (
-	"encoding/xml"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strings"
 
-	"github.com/tokentape/tokentape/internal/base/stats"
-	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
-	"github.com/tokentape/tokentape/replay/result"
 )
 
-func (f Figure) String() string {
-	if f.Statistic == "" {
-		return f.Metric
+// Text writes the result for a terminal.
+func Text(w io.Writer, s *Set) error {
+	d := s.document(nil)
+	blocks := []document.Block{{Note: d.Verdict}, {List: d.Reasons}}
+	for _, section := range d.Sections {
+		blocks = append(blocks, section.Blocks...)
 	}
-	name := strings.TrimSpace(f.Cache + " " + f.entry().Label + " " + f.Statistic)
-	switch {
-	case f.Class != "":
-		return name + " of class " + f.Class
-	case f.Source != "":
-		return name + " of source " + f.Source
-	}
-	return name
+	return document.Text(w, withoutEmpty(blocks)...)
 }
 
-// Headline is the result in a sentence or two.
-func (r *Result) Headline() string {
-	text := document.Sentence(r.Verdict)
-	if r.Exploratory {
-		var names []string
-		for _, d := range r.Differences {
-			if !d.Expected {
-				names = append(names, d.Name)
+// Markdown writes the result for a pull request.
+func Markdown(w io.Writer, s *Set) error { return s.document(nil).Markdown(w) }
+
+// HTML writes the result as a page with charts, for which it reads the sides' rows.
+func HTML(w io.Writer, s *Set) error {
+	charts := s.chartSections()
+	for _, side := range s.sides {
+		if err := side.Rows.Err(); err != nil {
+			return err
+		}
+	}
+	return s.document(charts).HTML(w)
+}
+
+func (s *Set) document(charts []document.Section) *document.Document {
+	d := &document.Document{Title: "tokentape compare", Tone: s.tone(), Verdict: s.Headline}
+	add := func(title string, blocks ...document.Block) {
+		if blocks = withoutEmpty(blocks); len(blocks) > 0 {
+			d.Sections = append(d.Sections, document.Section{Title: title, Blocks: blocks})
+		}
+	}
+	var replies, gates, differences []document.Block
+	names := s.names()
+	for i, r := range s.Comparisons {
+		// Only several sides need telling apart.
+		headed := func(format string, blocks ...document.Block) []document.Block {
+			if blocks = withoutEmpty(blocks); s.Result == nil && len(blocks) > 0 {
+				blocks[0].Heading = fmt.Sprintf(format, names[i+1])
+			}
+			return blocks
+		}
+		if s.Result == nil {
+			d.Reasons = append(d.Reasons, names[i+1]+": "+r.Headline)
+		}
+		replies = append(replies, headed("Replies of %s", r.Replies.blocks()...)...)
+		gates = append(gates, headed("Gates of %s", r.gatesBlock())...)
+		differences = append(differences, headed("What differs in %s", r.differencesBlock())...)
+	}
+	add("Gates", gates...)
+	add("Totals", s.totalsBlock())
+	if s.otherTraffic() {
+		add("Traffic", s.trafficBlock())
+	}
+	d.Sections = append(d.Sections, charts...)
+	add("Changes", append([]document.Block{s.changesBlock()}, replies...)...)
+	add("Compared", slices.Concat([]document.Block{s.sidesBlock()}, differences, []document.Block{document.Labelled("note", s.notes())})...)
+	return d
+}
+
+func withoutEmpty(blocks []document.Block) []document.Block {
+	return slices.DeleteFunc(blocks, func(b document.Block) bool {
+		return len(b.Facts)+len(b.Table)+len(b.List)+len(b.Charts)+len(b.Note) == 0
+	})
+}
+
+func (s *Set) tone() document.Tone {
+	switch {
+	case s.Verdict == Fail:
+		return document.Bad
+	case s.Verdict == Inconclusive:
+		return document.Unsure
+	case s.Comparisons[0].Gated:
+		return document.Good
+	}
+	return document.Neutral
+}
+
+func (s *Set) sidesBlock() document.Block {
+	var facts document.Facts
+	for i, v := range s.overviews() {
+		role, what := "Base", words.Some(v.Repeats, "run")
+		if s.sides[i].recorded {
+			what = "a captured trace"
+		}
+		if i > 0 {
+			role = "New"
+			if r := s.Comparisons[i-1]; r.Paired {
+				what += ", " + words.Some(r.Pairs, "request") + " completed on both sides"
+			} else {
+				what += ", unpaired"
 			}
 		}
-		text = fmt.Sprintf("%s (exploratory: %s).", strings.TrimSuffix(text, "."), strings.Join(names, ", "))
+		facts.Add(role, "%s, %s", v.Name, what)
 	}
-	const howToGate = "add one like --fail-on 'ttft.p95>10%'."
-	switch {
-	case !r.latencyGate && r.Verdict == Pass:
-		text = "Pass, but no latency gate was set: " + howToGate + " " + r.finding()
-	case !r.latencyGate:
-		text += " " + r.finding() + " No latency gate was set: " + howToGate
-	default:
-		text += " " + r.finding()
+	if slices.ContainsFunc(s.sides, func(side *Side) bool { return !side.recorded }) {
+		facts.Add("Faithful", "%s", s.Fidelity.Summary())
 	}
-	if r.Verdict == Inconclusive && r.straddles {
-		text += " " + document.Sentence(narrowing)
-	}
-	if r.BatchingUntested {
-		text += " Requests were sent one at a time, so batching went untested."
-	}
-	if r.Simulated {
-		text += " The figures are simulated."
-	}
-	return text + r.Fidelity.Caveat()
+	return document.Block{Facts: facts}
 }
 
-// Of some twenty intervals, one or two exclude zero by chance, so the headline
-// names only a change that is surely beyond this share.
-const noticeable = 0.05
-
-func (r *Result) finding() string {
-	medianTTFT := Figure{Metric: metric.TTFT.Name, Statistic: "p50"}
-	i := slices.IndexFunc(r.Changes, func(c Change) bool { return c.Figure == medianTTFT })
-	if i >= 0 && r.Question == result.QuestionOverhead {
-		c := r.Changes[i]
-		return fmt.Sprintf("The new path adds %s to median TTFT%s.", words.Millis(&c.Difference), between(c.DifferenceLow, c.DifferenceHigh, words.Millis))
-	}
-	if r.NewFailures+r.NewSkips > 0 {
-		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", r.NewFailures, r.NewSkips)
-	}
-	if finding := r.Replies.finding(); finding != "" {
-		return finding
-	}
-	// What failed a gate; else the change that is surest to be large, a regression before a gain.
-	var worst, best *Change
-	most, least := noticeable, -noticeable
-	changes := r.allChanges()
-	for i, c := range changes {
-		percentile, _ := stats.ParseStatistic(c.Statistic)
-		_, low, high := c.Worse(false)
-		switch {
-		case low == nil:
-		case c.Figure == r.failed:
-			worst, most = &changes[i], math.Inf(1)
-		case stats.Thin(percentile, c.Pairs/3) && max(*low, -*high) < 4*noticeable: // a tail of few requests misleads most
-		case *low > most:
-			worst, most = &changes[i], *low
-		case *high < least:
-			best, least = &changes[i], *high
+// gatesBlock is empty without a gate of the user's: the headline then tells of any lost requests.
+func (r *Result) gatesBlock() document.Block {
+	var facts document.Facts
+	for _, g := range r.Gates {
+		if r.Gated {
+			facts.Add(g.Gate, "%s: %s", g.Verdict, g.Reason)
 		}
 	}
-	c, direction := worst, "worse"
-	if c == nil {
-		c, direction = best, "better"
-	}
-	if c == nil {
-		return fmt.Sprintf("No latency clearly changed by more than %.0f%%.", 100*noticeable)
-	}
-	estimate, _, _ := c.Worse(false)
-	name := c.String()
-	return fmt.Sprintf("%s is %.1f%% %s%s.", strings.ToUpper(name[:1])+name[1:], 100*math.Abs(*estimate), direction, between(c.Low, c.High, signed))
+	return document.Block{Facts: facts}
 }
 
-func signed(share *float64) string {
-	if share == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%+.1f%%", 100*(*share))
-}
-
-func between(low, high *float64, write func(*float64) string) string {
-	if low == nil {
-		return ""
-	}
-	return fmt.Sprintf(" (%s to %s)", write(low), write(high))
-}
-
-func (r *Result) sections() []document.Section {
-	var sides document.Facts
-	sides.Add("Base", "%s, %s", r.Base.Name, words.Some(r.Base.Repeats, "run"))
-	sides.Add("New", "%s, %s", r.New.Name, words.Some(r.New.Repeats, "run"))
-	sides.Add("Pairs", "%s completed on both sides", words.Some(r.Pairs, "request"))
-	sides.Add("Faithful", "%s", r.Fidelity.Summary())
-
-	var differences, gates document.Facts
+func (r *Result) differencesBlock() document.Block {
+	var facts document.Facts
 	for _, d := range r.Differences {
 		status := "NOT DECLARED; see --expect-change"
 		switch {
@@ -139,104 +130,25 @@ func (r *Result) sections() []document.Section {
 		case d.Name == Invalid:
 			status = "run it again"
 		}
-		differences.Add(d.Name, "%s -> %s (%s)", d.Base, d.New, status)
+		facts.Add(d.Name, "%s -> %s (%s)", d.Base, d.New, status)
 	}
-	for _, g := range r.Gates {
-		gates.Add(g.Gate, "%s: %s", g.Verdict, g.Reason)
-	}
-	return []document.Section{
-		{Title: "Compared", Blocks: []document.Block{{Facts: sides}, {Facts: differences}}},
-		{Title: "Changes", Blocks: append([]document.Block{r.changesBlock()}, r.Replies.blocks()...)},
-		{Title: "Gates", Blocks: []document.Block{{Facts: gates}, document.Labelled("note", r.Notes)}},
-	}
+	return document.Block{Facts: facts}
 }
 
-func (r *Result) changesBlock() document.Block {
-	rows := [][]string{{"", "base", "new", "change", fmt.Sprintf("%.0f%% interval", 100*r.Confidence)}}
-	for _, c := range r.allChanges() {
-		write, interval := c.entry().Unit.Write, "too few requests"
-		if c.Low != nil {
-			interval = signed(c.Low) + " to " + signed(c.High)
-		} else if c.DifferenceLow != nil {
-			interval = "the base is zero, or nearly"
-		}
-		rows = append(rows, []string{c.String(), write(&c.Base), write(&c.New), signed(c.Change), interval})
-	}
-	total := func(name string, a, b *float64, write func(*float64) string) {
-		if a == nil || b == nil {
-			return
-		}
-		var change *float64
-		if before, after := *a, *b; before > 0 {
-			change = new(after/before - 1)
-		}
-		rows = append(rows, []string{name, write(a), write(b), signed(change), ""})
-	}
-	a, b := r.Base, r.New
-	total("requests/s", a.RequestThroughput, b.RequestThroughput, words.Number)
-	total("output tokens/s", a.OutputThroughput, b.OutputThroughput, words.Number)
-	if before, after := a.CachedShare, b.CachedShare; before != nil && after != nil {
-		rows = append(rows, []string{"cached share", words.Percent(before), words.Percent(after), fmt.Sprintf("%+.1f points", 100*(*after-*before)), ""})
-	}
-	if a.Attribution != nil && b.Attribution != nil {
-		total("mean TTFT outside the engine", a.Attribution.Outside, b.Attribution.Outside, words.Millis)
-	}
-	for _, before := range a.Scores {
-		for _, after := range b.Scores {
-			if before.Name() == after.Name() {
-				total(before.Name(), &before.Value, &after.Value, func(v *float64) string { return fmt.Sprintf("%.4g", *v) })
+// notes gives once what holds for every comparison, and the rest with their side's name.
+func (s *Set) notes() (notes []string) {
+	names := s.names()
+	for i, r := range s.Comparisons {
+		for _, note := range r.Notes {
+			if slices.ContainsFunc(s.Comparisons, func(other *Result) bool { return !slices.Contains(other.Notes, note) }) {
+				notes = append(notes, "for "+names[i+1]+", "+note)
+			} else if i == 0 {
+				notes = append(notes, note)
 			}
 		}
 	}
-	return document.Block{Table: rows}
-}
-
-// Text writes the result for a terminal.
-func Text(w io.Writer, r *Result) error {
-	var blocks []document.Block
-	for _, s := range r.sections() {
-		blocks = append(blocks, s.Blocks...)
+	if !s.Comparisons[0].Gated {
+		notes = append(notes, "no gate was set, so no latency decides the exit code; "+howToGate)
 	}
-	return document.Text(w, append(blocks, document.Block{Note: r.Headline()})...)
-}
-
-// Markdown writes the result for a pull request.
-func Markdown(w io.Writer, r *Result) error {
-	return (&document.Document{Title: "tokentape compare", Verdict: r.Headline(), Sections: r.sections()}).Markdown(w)
-}
-
-// JUnit writes one test case for each gate. All that do not pass are failures,
-// as they are for the exit code.
-func JUnit(w io.Writer, r *Result) error {
-	type failure struct {
-		Type    string `xml:"type,attr"`
-		Message string `xml:"message,attr"`
-		Text    string `xml:",chardata"`
-	}
-	type testcase struct {
-		Name    string   `xml:"name,attr"`
-		Class   string   `xml:"classname,attr"`
-		Failure *failure `xml:"failure"`
-	}
-	suite := struct {
-		XMLName  xml.Name   `xml:"testsuite"`
-		Name     string     `xml:"name,attr"`
-		Tests    int        `xml:"tests,attr"`
-		Failures int        `xml:"failures,attr"`
-		Cases    []testcase `xml:"testcase"`
-		Output   string     `xml:"system-out,omitempty"`
-	}{Name: "tokentape compare", Tests: len(r.Gates), Output: strings.TrimSpace(r.Fidelity.Caveat())}
-	for _, g := range r.Gates {
-		c := testcase{Name: g.Gate, Class: "tokentape.compare"}
-		if g.Verdict != Pass {
-			c.Failure = &failure{g.Verdict, g.Reason, r.Headline()}
-			suite.Failures++
-		}
-		suite.Cases = append(suite.Cases, c)
-	}
-	text, err := xml.MarshalIndent(suite, "", "  ")
-	if err == nil {
-		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
-	}
-	return err
+	return notes
 }

@@ -66,7 +66,7 @@ func (p *pairing) observe(f Figure) iter.Seq[*[2]values] {
 					}
 				}
 			}
-			if len(both[0]) > 0 && len(both[1]) > 0 {
+			if p.whole(&both) {
 				number++
 			}
 			if !yield(&both) {
@@ -76,13 +76,24 @@ func (p *pairing) observe(f Figure) iter.Seq[*[2]values] {
 	}
 }
 
+// whole reports whether a request has values on every side of the pairing.
+func (p *pairing) whole(both *[2]values) bool {
+	return len(both[0]) > 0 && (p.single || len(both[1]) > 0)
+}
+
 func collect(p *pairing, f Figure) *series {
 	s, m := &series{}, f.entry()
 	s.base.held = make(values, 0, len(p.pairs))
-	s.next.held = make(values, 0, len(p.pairs))
+	if !p.single {
+		s.next.held = make(values, 0, len(p.pairs))
+	}
 	differences := make([]float64, 0, len(p.pairs))
 	for both := range p.observe(f) {
 		switch inBase, inNext := len(both[0]) > 0, len(both[1]) > 0; {
+		case inBase && p.single:
+			// With nothing to take from them, it is the values themselves that stay correlated.
+			s.base.add(both[0], m)
+			differences = append(differences, math.Log1p(both[0].mean()))
 		case inBase && inNext:
 			s.base.add(both[0], m)
 			s.next.add(both[1], m)
@@ -99,7 +110,7 @@ func collect(p *pairing, f Figure) *series {
 	base, next := s.base.thin(), s.next.thin()
 	if base != nil || next != nil {
 		for both := range p.observe(f) {
-			if len(both[0]) > 0 && len(both[1]) > 0 {
+			if p.whole(both) {
 				base.offer(both[0])
 				next.offer(both[1])
 			}

@@ -33,6 +33,14 @@ func (e excess) interval(requests int) (low, high float64) {
 	return net - joined(e.worse-worseLow, betterHigh-e.better), net + joined(worseHigh-e.worse, e.better-betterLow)
 }
 
+// shareChange is Newcombe's interval for the difference between the shares of two independent samples.
+func shareChange(before float64, nBefore int, after float64, nAfter int) (low, high float64) {
+	beforeLow, beforeHigh := exactInterval(before, nBefore)
+	afterLow, afterHigh := exactInterval(after, nAfter)
+	change := after - before
+	return change - math.Hypot(after-afterLow, beforeHigh-before), change + math.Hypot(afterHigh-after, before-beforeLow)
+}
+
 // exactInterval is Clopper and Pearson's.
 func exactInterval(share float64, requests int) (low, high float64) {
 	const tail, rounding = (1 - confidence) / 2, 1e-9

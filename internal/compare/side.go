@@ -41,7 +41,7 @@ func ReadRun(dir *storage.Folder) (*Side, error) {
 }
 
 // FromTrace presents what the proxy saw as a run. A trace holds no gaps between
-// events, so it has TTFT and total latency only.
+// events, so it has no ITL.
 func FromTrace(name string, loaded *workload.Workload) (*Side, error) {
 	side := &Side{Name: name, Rows: rowtable.New(), recorded: true}
 	contract := result.Contract{Workload: result.Workload{Hash: loaded.Hash}}
@@ -54,7 +54,7 @@ func FromTrace(name string, loaded *workload.Workload) (*Side, error) {
 		seen := r.Recorded
 		at := float64(r.Arrival-origin) / float64(time.Millisecond)
 		row := &result.Row{
-			ID: r.ID, Stream: r.Stream, Result: result.Failed, Error: seen.Outcome,
+			ID: r.ID, Model: r.Model, Class: r.Class, Source: r.Source, Stream: r.Stream || seen.TTFTMillis != nil, Result: result.Failed, Error: seen.Outcome,
 			Scheduled: at, Sent: &at, TTFT: seen.TTFTMillis, E2E: seen.E2EMillis,
 			PromptTokens: seen.Prompt, OutputTokens: seen.Output, CachedTokens: seen.Cached,
 			ObservedCache: trace.Marker(seen.Prompt, seen.Cached),
@@ -65,6 +65,9 @@ func FromTrace(name string, loaded *workload.Workload) (*Side, error) {
 		case seen.Outcome == trace.OK:
 			row.Result, row.Error = result.Completed, ""
 			models[r.Model] = true
+			if r.Replies == 1 && r.Prompts == 1 { // otherwise the tokens are those of several replies
+				row.TPOT = recordedTPOT(seen)
+			}
 		case seen.Outcome == trace.Cancelled:
 			row.Result, row.Error = result.Cancelled, result.ReasonAsRecorded
 		}
@@ -73,18 +76,29 @@ func FromTrace(name string, loaded *workload.Workload) (*Side, error) {
 	contract.Deployment.Models = slices.Sorted(maps.Keys(models))
 	if side.Record = evaluate.Run(contract, side.Rows, nil, evaluate.Evidence{}); side.Record.Summary.Completed == 0 {
 		defer side.Rows.Close()
-		return nil, cmp.Or(side.Rows.Err(), fmt.Errorf("%s holds no latencies, so it cannot be BASE; name a captured trace or a run", name))
+		return nil, cmp.Or(side.Rows.Err(), fmt.Errorf("%s holds no latencies, so it cannot be compared; name a captured trace or a run", name))
 	}
 	return side, nil
 }
 
-func (s *Side) overview() Overview {
-	r := s.Record
-	return Overview{
-		Name: s.Name, Repeats: s.Rows.Repeats(),
-		RequestThroughput: r.Summary.RequestThroughput, OutputThroughput: r.Summary.OutputThroughput,
-		CachedShare: r.Fidelity.Cache.ObservedShare, Attribution: r.Attribution, Scores: r.Scores,
+// recordedTPOT is nil for a reply that came in one event, whose pace is hidden.
+func recordedTPOT(seen workload.Recorded) *float64 {
+	if seen.TTFTMillis == nil || seen.Output == nil || *seen.Output < 2 || seen.Events != nil && *seen.Events < 2 {
+		return nil
 	}
+	return new(max(0, *seen.E2EMillis-*seen.TTFTMillis) / float64(*seen.Output-1))
+}
+
+// distinct refuses a run, or a trace, that is named twice.
+func distinct(a, b *Side) error {
+	first, second := a.Record.Contract, b.Record.Contract
+	switch {
+	case a.recorded && b.recorded && first.Workload.Hash == second.Workload.Hash:
+		return fmt.Errorf("%s and %s are the same trace; name two that were captured at different times", a.Name, b.Name)
+	case !first.Output.Started.IsZero() && first.Output.Started.Equal(second.Output.Started) && first.Load.Salt == second.Load.Salt:
+		return fmt.Errorf("%s and %s are the same run; name the one before the change and the one after", a.Name, b.Name)
+	}
+	return nil
 }
 
 func (s *Side) faithfulness() evaluate.Faithfulness {

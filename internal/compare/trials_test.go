@@ -42,9 +42,9 @@ func (q queue) rows(seed uint64, factor float64) []*result.Row {
 
 // trial judges one figure as Compare does, without paying for the others.
 func trial(gate Gate, base, next []*result.Row) (string, Change) {
-	r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}}
-	pairs, _ := r.pairUp(&Side{Record: &result.Record{}, Rows: rowtable.New(base...)}, &Side{Record: &result.Record{}, Rows: rowtable.New(next...)})
-	r.Changes = []Change{r.change(gate.Figure, collect(pairs, gate.Figure))}
+	pairs, tally := pairUp(&Side{Record: &result.Record{}, Rows: rowtable.New(base...)}, &Side{Record: &result.Record{}, Rows: rowtable.New(next...)})
+	r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}, Paired: true, tally: tally}
+	r.Changes = []Change{r.change(gate.Figure, gather(gate.Figure, pairs))}
 	r.judge([]Gate{gate})
 	return r.Verdict, r.Changes[0]
 }

@@ -20,7 +20,7 @@ const (
 // noteUntested says what a pass would not show.
 func (r *Result) noteUntested(base, next *Side) {
 	overlapping, sent := overlaps(next.Rows)
-	r.BatchingUntested = sent > 0 && float64(overlapping) < fewRequests*float64(sent)
+	r.BatchingUntested = !next.recorded && sent > 0 && float64(overlapping) < fewRequests*float64(sent)
 	if r.BatchingUntested {
 		how := "one at a time"
 		if overlapping > 0 {
