@@ -28,6 +28,7 @@ var layers = []string{
 	"replay",
 	"explain predict",
 	"capacity",
+	"sweep",
 	"cli tools sim",
 	"cmd",
 }

@@ -61,6 +61,9 @@ func (r *run) deploymentContract() result.Deployment {
 	for name, value := range r.cfg.Labels {
 		d.Labels[rundir.LabelKey(name)] = rundir.ScrubLabel(name, r.cfg.scrubKey(value))
 	}
+	for _, name := range r.cfg.Varied {
+		d.Varied = include(d.Varied, rundir.LabelKey(name))
+	}
 	d.MissingLabels = rundir.MissingLabels(d.Labels)
 	for _, model := range t.Models {
 		d.Models = include(d.Models, model.Name)

@@ -71,29 +71,30 @@ func (r *run) execute(ctx context.Context) (*result.Record, *rowtable.Table, err
 
 func (r *run) judge(contract result.Contract) *result.Record {
 	contract.Load.Repeats = r.rows.Repeats() // fewer than asked for, if the run was stopped
-	contract.Output.Attachments = r.attach()
-	objectives, _ := r.cfg.objectives() // validated
+	objectives, _ := r.cfg.objectives()      // validated
 	completed := r.completed
 	if r.shared != nil {
 		contract, objectives = r.shardContract(contract), nil
 		completed = 0 // the server saw the other shards' requests too
 	}
+	r.attach(&contract)
 	r.evidence.Server = evaluate.ServerFigures(r.target.monitor.Result(completed))
 	r.evidence.ColdStart, r.evidence.Warnings = r.target.coldStart, r.warnings
 	return evaluate.Run(contract, r.rows, objectives, r.evidence)
 }
 
-func (r *run) attach() (names []string) {
-	var err error
-	if names, r.evidence.Scores, err = rundir.ReadAttachments(r.cfg.Attach); err != nil {
+func (r *run) attach(contract *result.Contract) {
+	found, err := rundir.ReadAttachments(r.cfg.Attach)
+	if err != nil {
 		r.warnf("an attachment could not be kept: %v", err)
 	}
-	for _, name := range names {
+	contract.Output.Attachments, r.evidence.Scores = found.Names, found.Scores
+	r.takeStartLog(&contract.Deployment, found.Start)
+	for _, name := range found.Names {
 		if isResults, _ := path.Match("results*.json", name); isResults && len(r.evidence.Scores) == 0 {
 			r.warnf("the attachment %q holds no numeric scores as lm-evaluation-harness writes them", name)
 		}
 	}
-	return names
 }
 
 // fitToTarget learns what the target is like, and plans the first repeat for it.

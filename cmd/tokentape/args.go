@@ -21,13 +21,14 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		return args, nil
 	}
 	command := app.Command(args[1])
-	ordered, operands := slices.Clone(args[:2]), []string{"--"}
+	ordered, operands := slices.Clone(args[:2]), []string{}
 	seen := map[cli.Flag]bool{}
 	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
 		arg := rest[0]
 		switch {
 		case arg == "--":
-			return slices.Concat(ordered, operands, rest[1:]), nil
+			operands, rest = append(operands, rest[1:]...), rest[len(rest)-1:]
+			continue
 		case arg == "-h", arg == "--help":
 			return append(ordered[:2], arg), nil
 		case arg == "-", !strings.HasPrefix(arg, "-"):
@@ -54,7 +55,22 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 		ordered = append(ordered, rest[0])
 	}
-	return append(ordered, operands...), nil
+	if path, found := configIn(ordered); found {
+		return withConfig(app, command, path, seen, ordered, operands)
+	}
+	return slices.Concat(ordered, []string{"--"}, operands), nil
+}
+
+// configIn finds the value of --config among flags that have been checked.
+func configIn(flags []string) (path string, found bool) {
+	for i, arg := range flags {
+		if name, value, joined := strings.Cut(arg, "="); (name == "--config" || name == "-config") && joined {
+			return value, true
+		} else if (name == "--config" || name == "-config") && i+1 < len(flags) {
+			return flags[i+1], true
+		}
+	}
+	return "", false
 }
 
 var likeDuration = regexp.MustCompile(`^\d[\d.hms]*$`)

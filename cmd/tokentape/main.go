@@ -64,7 +64,7 @@ func newApp() *cli.App {
 			"Exit codes: 0 fine; 1 could not do the job; 2 bad usage; 3 ran, and a check failed.",
 		Version: version(),
 		Commands: []*cli.Command{
-			demoCommand(), captureCommand(), inspectCommand(), explainCommand(), predictCommand(), replayCommand(), capacityCommand(), compareCommand(), reportCommand(),
+			demoCommand(), captureCommand(), inspectCommand(), explainCommand(), predictCommand(), replayCommand(), capacityCommand(), sweepCommand(), compareCommand(), reportCommand(),
 			sanitizeCommand(), auditCommand(), corpusCommand(), convertCommand(), generateCommand(), pseudonymCommand(), simCommand(), completionCommand(),
 		},
 		DisableSliceFlagSeparator: true,
@@ -78,12 +78,15 @@ func newApp() *cli.App {
 		},
 	}
 	for _, command := range app.Commands {
-		command.HideHelpCommand = true
+		command.HideHelpCommand, command.CustomHelpTemplate = true, helpWithExamples(command.Name)
+		if slices.Contains([]string{"replay", "capacity", "sweep", "predict"}, command.Name) {
+			command.Flags = append(command.Flags, configFlag())
+		}
 		command.OnUsageError = explainUsage
-		if slices.Contains([]string{"capture", "replay", "capacity", "inspect", "explain", "predict", "report", "compare", "corpus", "convert"}, command.Name) {
+		if slices.Contains([]string{"capture", "replay", "capacity", "sweep", "inspect", "explain", "predict", "report", "compare", "corpus", "convert"}, command.Name) {
 			command.Action = withHeadroom(command.Action)
 		}
-		if command.Name == "replay" || command.Name == "capacity" {
+		if slices.Contains([]string{"replay", "capacity", "sweep"}, command.Name) {
 			command.Action = savingOnSignals(command.Action)
 		}
 	}

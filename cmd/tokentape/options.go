@@ -18,6 +18,7 @@ type option struct {
 	repeatable  bool
 	isSwitch    bool
 	secret      bool // never repeated in a message or a stored command
+	scrubbed    bool // repeated only in a stored command, and without its credentials
 	set         func(string) error
 }
 
@@ -79,14 +80,14 @@ func (o option) given(c *cli.Context) []string {
 func readOptions(c *cli.Context, sections []section) error {
 	for _, s := range sections {
 		for _, o := range s.options {
-			origin := "--" + o.name
+			origin := originOf(c, o.name)
 			if !o.isSet(c) {
 				origin = o.variable
 			}
 			for _, value := range o.given(c) {
 				err := o.set(value)
 				switch {
-				case err != nil && o.secret:
+				case err != nil && (o.secret || o.scrubbed):
 					return usageErrorf("%s: %w", origin, err)
 				case err != nil:
 					return usageErrorf("%s cannot be %q: %w", origin, value, err)

@@ -143,6 +143,10 @@ func repeatCommand(c *cli.Context, sections []section) string {
 				case o.name == "label":
 					name, text, _ := strings.Cut(value, "=")
 					words = append(words, "--label", shellQuote(name+"="+rundir.ScrubLabel(name, text)))
+				case o.scrubbed:
+					words = append(words, "--"+o.name, shellQuote(rundir.Scrub(value)))
+				case (o.name == "target" || o.name == "metrics") && strings.Contains(value, "{"): // a sweep fills it in
+					words = append(words, "--"+o.name, shellQuote(rundir.Scrub(value)))
 				case o.name == "target", o.name == "metrics":
 					if endpoint, err := transport.ParseEndpoint(value); err == nil {
 						words = append(words, "--"+o.name, shellQuote(endpoint.String()))

@@ -46,10 +46,11 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	defer out.Close()
-	if err := o.load(ctx); err != nil {
+	release, err := o.load(ctx)
+	if err != nil {
 		return nil, err
 	}
-	defer o.Replay.Workload.Close()
+	defer release()
 
 	s := &searcher{Options: o, out: out, log: progress.New(o.Replay.Log), result: &Result{
 		V: result.Version, By: o.By, Headroom: o.Headroom, Objectives: o.Replay.SLO,
@@ -91,6 +92,7 @@ func Find(ctx context.Context, o Options) (*Result, error) {
 	}
 	s.result.conclude(o)
 	s.result.checkDeployment()
+	s.result.Contract.Deployment = withLogOf(s.result.Baseline.record.Contract.Deployment, s.result.Contract.Deployment)
 	output := &s.result.Contract.Output
 	output.Attachments = s.result.Baseline.record.Contract.Output.Attachments
 	output.Dir = o.Replay.Out

@@ -31,10 +31,11 @@ func DryRun(ctx context.Context, o Options) (*Estimate, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	if err := o.load(ctx); err != nil {
+	release, err := o.load(ctx)
+	if err != nil {
 		return nil, err
 	}
-	defer o.Replay.Workload.Close()
+	defer release()
 	return o.estimate(ctx)
 }
 

@@ -105,10 +105,13 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// load reads the trace once, so that every step sends the same workload. The caller closes it.
-func (o *Options) load(ctx context.Context) (err error) {
+// load reads the trace once, unless the caller has, so that every step sends the same workload.
+func (o *Options) load(ctx context.Context) (release func(), err error) {
+	if o.Replay.Workload != nil {
+		return func() {}, nil
+	}
 	o.Replay.Workload, err = replay.Load(ctx, o.at(cmp.Or(o.Start, 1)))
-	return err
+	return func() { _ = o.Replay.Workload.Close() }, err
 }
 
 // at is the replay of one step.

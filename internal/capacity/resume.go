@@ -1,9 +1,11 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -61,7 +63,8 @@ func differences(saved *result.Record, planned *replay.Preview, cfg replay.Confi
 	}
 	names := compare.Differences(was, now)
 
-	if target, err := transport.ParseEndpoint(cfg.Target); err != nil || target.String() != was.Deployment.Target {
+	// A sweep starts its server again, on another port.
+	if target, err := transport.ParseEndpoint(cfg.Target); err != nil || target.String() != was.Deployment.Target && len(cfg.Varied) == 0 {
 		names = append(names, "target")
 	}
 	if cfg.Model != "" && !slices.Contains(was.Deployment.Models, cfg.Model) {
@@ -80,10 +83,23 @@ func (r *Result) checkDeployment() {
 	for i, step := range r.Steps {
 		other := first
 		other.Deployment = step.record.Contract.Deployment
+		other.Deployment = withLogOf(first.Deployment, other.Deployment)
 		other.Deployment.Models = first.Deployment.Models // a small load may not use them all
 		if names := compare.Differences(first, other); len(names) > 0 {
 			r.warnf("from step %d on, the target differs in %s from what the search began with, so the answer mixes two deployments", i+1, strings.Join(names, ", "))
 			return
 		}
 	}
+}
+
+// withLogOf gives a step's deployment what the start-up log told, which only the baseline has attached.
+func withLogOf(baseline, step result.Deployment) result.Deployment {
+	if len(baseline.FromLog) > 0 {
+		step.Labels = maps.Clone(step.Labels)
+		for _, name := range baseline.FromLog {
+			step.Labels[name] = cmp.Or(step.Labels[name], baseline.Labels[name])
+		}
+	}
+	step.FromLog, step.Memory, step.MissingLabels = baseline.FromLog, baseline.Memory, rundir.MissingLabels(step.Labels)
+	return step
 }

@@ -69,3 +69,15 @@ func (o Objective) Scope() (kind, name string) { return o.scope, o.scopeValue }
 
 // NeedsGaps reports whether the objective is about the times between a reply's tokens.
 func (o Objective) NeedsGaps() bool { return o.metric.PerGap }
+
+// Eased returns the objective for a server that is taken to be so many times as quick. Errors stay as they are.
+func (o Objective) Eased(factor float64) Objective {
+	switch {
+	case o.metric == metric.Errors:
+	case o.metric.HigherIsBetter:
+		o.limit /= factor
+	default:
+		o.limit *= factor
+	}
+	return o
+}

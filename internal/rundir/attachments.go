@@ -2,6 +2,7 @@ package rundir
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokentape/tokentape/internal/server/startlog"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/storage/textfile"
 	"github.com/tokentape/tokentape/replay/result"
@@ -21,7 +23,7 @@ import (
 // AttachmentsDir holds the files that the user asked to keep with a run.
 const AttachmentsDir = "attachments"
 
-// maxScoresFile is far above any results file of lm-evaluation-harness.
+// maxScoresFile is far above any results file of lm-evaluation-harness, and a server's start.
 const maxScoresFile = 16 << 20
 
 // CheckAttachments makes sure, before a run, that Attach will work after it.
@@ -45,18 +47,25 @@ func CheckAttachments(paths []string) error {
 	return nil
 }
 
-// ReadAttachments returns the names of files and any scores among them, up to
-// the first that cannot be read.
-func ReadAttachments(paths []string) (names []string, scores []result.Score, err error) {
+// Attachments is what some files tell.
+type Attachments struct {
+	Names  []string
+	Scores []result.Score
+	Start  *startlog.Start // of the last that is a server's log
+}
+
+// ReadAttachments reads files, up to the first that cannot be read.
+func ReadAttachments(paths []string) (found Attachments, err error) {
 	for _, path := range paths {
 		head, err := readHead(path)
 		if err != nil {
-			return names, scores, err
+			return found, err
 		}
-		names = append(names, filepath.Base(path))
-		scores = append(scores, readScores(head)...)
+		found.Names = append(found.Names, filepath.Base(path))
+		found.Scores = append(found.Scores, readScores(head)...)
+		found.Start = cmp.Or(startlog.Read(string(textfile.Decode(head))), found.Start)
 	}
-	return names, scores, nil
+	return found, nil
 }
 
 func readHead(path string) ([]byte, error) {

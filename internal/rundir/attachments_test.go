@@ -31,8 +31,8 @@ func TestScoresAreReadHoweverTheFileWasSaved(t *testing.T) {
 		if err := Attach(At(dir), []string{path}); err != nil {
 			t.Fatal(err)
 		}
-		_, got, err := ReadAttachments([]string{path})
-		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+		got, err := ReadAttachments([]string{path})
+		if diff := cmp.Diff(want, got.Scores); diff != "" || err != nil {
 			t.Errorf("%q: %v (-want +got):\n%s", text, err, diff)
 		}
 		if kept, _ := os.ReadFile(filepath.Join(dir, AttachmentsDir, "results.json")); string(kept) != text {

@@ -116,6 +116,10 @@ type Deployment struct {
 	MissingLabels []string `json:"missing_labels"`
 	// Varied names the labels that differ between the runs of its sweep, if it is part of one.
 	Varied []string `json:"varied,omitempty"`
+	// FromLog names the labels that were read from the server's start-up log.
+	FromLog []string `json:"from_log,omitempty"`
+	// Memory is what that log tells of it, if one was attached.
+	Memory *Memory `json:"memory,omitempty"`
 }
 
 // Output says where the run was written and how to repeat it.

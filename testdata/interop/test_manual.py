@@ -58,6 +58,7 @@ class Desk:
         for program in PROGRAMS:
             assert shutil.which(program), f"install {program}"
             (folder / "bin" / program).symlink_to(shutil.which(program))
+        (folder / "bin/tokentape").symlink_to(binary)  # for a sweep to start
         self.env = {"PATH": str(folder / "bin"), "HOME": str(folder), "TMPDIR": str(folder)}
         self.functions = (
             f'tokentape() {{ "{sys.executable}" -B "{HERE}/reader.py" "{binary}" "$@"; }}\n'
@@ -100,13 +101,16 @@ def provide(desk, page, request):
     if "rules.txt" in text:
         (rules,) = [block for language, block in fenced(DOCS / "redaction.md") if language == "ini"]
         (desk.folder / "rules.txt").write_text(rules)
+    if "scenario.yaml" in text:
+        (scenario,) = [block for language, block in fenced(DOCS / "scenarios.md") if language == "yaml"]
+        (desk.folder / "scenario.yaml").write_text(scenario)
     if "search.key" in text:
         (desk.folder / "search.key").write_text("sk-made-up\n")
     if "answers>" in text:
         desk.env["READER_SESSIONS"] = "32"  # fewer cannot show that under 5% changed
     if "conversation_trace.jsonl" in text:
         shutil.copy(CHECKOUT / "testdata/import/mooncake.jsonl", desk.folder / "conversation_trace.jsonl")
-    if re.search(r"(?<![\w/-])traces\b", text) and not re.search(r"tokentape capture(?!.*--out)", text):
+    if re.search(r"(?<![\w/-])traces\b|scenario.yaml", text) and not re.search(r"tokentape capture(?!.*--out)", text):
         desk.run("tokentape capture --upstream http://127.0.0.1:8000 --class-header X-Class")
 
 
