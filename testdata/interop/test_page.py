@@ -15,14 +15,17 @@ HOSTILE = "<img src=x onerror=\"document.title='ran'\"><script>document.title='r
 SECTIONS = ["Conclusions", "Results", "Environment", "Configuration", "Reproduce"]
 UNCUT = "[...document.querySelectorAll('html, .scroll')].every(e => e.scrollWidth <= e.clientWidth)"
 LIVE = "{trace} --target {target} --warmup 0 --label gpu={hostile}"
+SERVE = "'env NOTE={{note}} {binary} sim --listen 127.0.0.1:{{port}} --model {model} --max-num-seqs {{seqs}}'"
 
-# One line a page: a command that writes {out}/report.html, with {hostile} in it as a label or as a class of {trace}.
+# One line a page: a command that writes {out}/report.html, with {hostile} in it as a label, a setting or a class.
 PAGES = {
     "run": f"replay {LIVE} --slo ttft.p95<5s --out {{out}}",
     "capacity": f"capacity {LIVE} --slo e2e.p95<60s --by concurrency --steps 2,4,8 --out {{out}}",
     "inspect": "inspect {trace} --by class --html {out}/report.html",
     "explain": "explain {trace} --html {out}/report.html",
     "predict": "predict {trace} --users 1,2 --fleet 1,2 --html {out}/report.html",
+    "compare": "compare {run} {trace} --slo ttft.p95<5s --cost-per-hour 2 --html {out}/report.html",
+    "sweep": f"sweep {{trace}} --speed 4x --serve {SERVE} --vary seqs=2,64 --vary note={{hostile}} --out {{out}}",
 }
 
 
@@ -44,7 +47,8 @@ def places(tokentape, simulator):
     assert tokentape("convert", run / "trace.jsonl.zst", "--out", trace).returncode == 0
     text = trace.read_text().replace('"bookings"', json.dumps(HOSTILE))
     trace.write_text(text.replace('"tokentape-sim"', json.dumps(MODEL)))
-    return {"trace": trace, "run": run, "target": simulator, "hostile": HOSTILE, "binary": tokentape.binary}
+    binary = tokentape.binary
+    return {"trace": trace, "run": run, "target": simulator, "hostile": HOSTILE, "binary": binary, "model": MODEL}
 
 
 @pytest.fixture(scope="module", params=PAGES)

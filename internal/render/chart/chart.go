@@ -165,6 +165,8 @@ func (s Series) addTo(p *plot.Plot) error {
 	dots.Color, dots.Shape, dots.Radius = s.Color.standIn(), s.Color.glyph(), 2.6
 	if len(s.Points) > 40 {
 		dots.Radius = 1.6
+	} else if len(s.Points) == 1 {
+		dots.Radius = 3.6
 	}
 	if s.Style != Dots {
 		p.Add(line)
