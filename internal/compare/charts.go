@@ -30,7 +30,7 @@ func (s *Set) chartSections() []document.Section {
 		return chart.Chart{Title: title, X: unit, Y: "% of requests at or below", LogX: true}
 	}
 	names := s.names()
-	var overlaid, whole, within []chart.Chart
+	var overlaid, against []chart.Chart
 	for _, m := range metric.Main() {
 		curves := distribution(m.Title(), m.Unit.Symbol)
 		tail := chart.Chart{Title: m.Title() + " p95, of each side", X: "output tokens/s", Y: m.Unit.Symbol}
@@ -44,7 +44,7 @@ func (s *Set) chartSections() []document.Section {
 			}
 			cloud.Add(names[i], color, chart.Dots, side.stretches(m))
 		}
-		overlaid, whole, within = append(overlaid, curves), append(whole, tail), append(within, cloud)
+		overlaid, against = append(overlaid, curves), append(against, tail, cloud)
 	}
 	if s.otherTraffic() {
 		prompt, reply := distribution("Prompt length", "tokens"), distribution("Reply length", "tokens")
@@ -58,7 +58,7 @@ func (s *Set) chartSections() []document.Section {
 	}
 	return slices.Concat(
 		chartSection("Distributions", "Each curve has all of a side's completed requests. Further left is less.", overlaid),
-		chartSection("Latency against throughput", "Lower and further right is better. Sides that keep up with the same arrivals have the same throughput.", append(whole, within...)))
+		chartSection("Latency against throughput", "Lower and further right is better. Sides that keep up with the same arrivals have the same throughput.", against))
 }
 
 func chartSection(title, note string, charts []chart.Chart) []document.Section {

@@ -16,10 +16,19 @@ const howToGate = "add one like --fail-on 'ttft.p95>10%'"
 
 // headline is the verdict if there is a gate, then what changed, and then what limits that.
 func (r *Result) headline() string {
-	sentences := slices.Concat(
-		[]string{r.ruling(), r.overhead(), r.losses(), r.Replies.finding(), r.tradeOff(), r.goodput(), r.cost()},
-		r.scoreChanges(), r.caveats())
-	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ") + r.Fidelity.Caveat()
+	return strings.Join(append([]string{r.lead()}, r.details()...), " ")
+}
+
+func (r *Result) lead() string {
+	return strings.Join(said(r.ruling(), r.overhead(), r.losses(), r.Replies.finding(), r.tradeOff()), " ")
+}
+
+func (r *Result) details() []string {
+	return said(slices.Concat([]string{r.goodput(), r.cost()}, r.scoreChanges(), r.caveats(), []string{strings.TrimSpace(r.Fidelity.Caveat())})...)
+}
+
+func said(sentences ...string) []string {
+	return slices.DeleteFunc(sentences, func(s string) bool { return s == "" })
 }
 
 func (r *Result) undeclared() string {
@@ -87,7 +96,7 @@ func (r *Result) tradeOff() string {
 		text = phrase(losses) + ", and no latency is clearly better"
 	case !slices.ContainsFunc(r.Changes, func(c Change) bool { return c.DifferenceLow != nil }):
 		text = "too few requests completed to tell whether latency changed"
-	case r.Question == result.QuestionOverhead:
+	case r.overhead() != "":
 		return ""
 	case min(r.Base.Repeats, r.New.Repeats) == 1 && r.Base.Kind == r.New.Kind:
 		text = "no latency changed by more than one " + r.Base.Kind + " a side can tell from noise"
@@ -214,61 +223,4 @@ func (r *Result) caveats() (sentences []string) {
 	add(r.BatchingUntested, "Requests were sent one at a time, so batching went untested.")
 	add(r.Simulated, "The figures are simulated.")
 	return sentences
-}
-
-// overall heads the comparisons of several sides, each of which has its own headline.
-func (s *Set) overall() string {
-	names := s.names()
-	those := func(test func(*Result) bool) (found []string) {
-		for i, r := range s.Comparisons {
-			if test(r) {
-				found = append(found, names[i+1])
-			}
-		}
-		return found
-	}
-	var parts []string
-	say := func(sides []string, what string) {
-		if len(sides) > 0 {
-			verb := " is "
-			if len(sides) > 1 {
-				verb = " are "
-			}
-			parts = append(parts, words.List(sides)+verb+what)
-		}
-	}
-	if s.Comparisons[0].Gated {
-		say(those(func(r *Result) bool { return r.Verdict == Fail }), "beyond a gate's limit")
-		say(those(func(r *Result) bool { return r.Verdict == Inconclusive }), Inconclusive)
-		say(those(func(r *Result) bool { return r.Verdict == Pass }), "within every gate")
-		return fmt.Sprintf("%s Against %s, %s.", document.Sentence(s.Verdict), names[0], strings.Join(parts, "; "))
-	}
-	for _, standing := range []string{losing, faster, mixed, slower, alike} {
-		say(those(func(r *Result) bool { return r.standing() == standing }), standing)
-	}
-	return fmt.Sprintf("Against %s, %s.", names[0], strings.Join(parts, "; "))
-}
-
-// How a side stands against the base.
-const (
-	losing = "losing requests"
-	faster = "faster"
-	mixed  = "faster in one way and slower in another"
-	slower = "slower"
-	alike  = "not clearly different in latency"
-)
-
-// standing is for a result without a gate, which only lost requests can fail.
-func (r *Result) standing() string {
-	switch gains, losses := len(r.leading(false)) > 0, len(r.leading(true)) > 0; {
-	case r.Verdict == Fail:
-		return losing
-	case gains && losses:
-		return mixed
-	case gains:
-		return faster
-	case losses:
-		return slower
-	}
-	return alike
 }

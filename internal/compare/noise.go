@@ -21,6 +21,10 @@ const (
 	paceJitter  = 0.2
 	queueJitter = 5
 
+	// Unpaired intervals are wide beside the margin, so that one of a dozen would often
+	// clear it by chance. They must still do so at this multiple of their width.
+	unpairedStretch = 1.5
+
 	// enoughRepeats on both sides put the runs' variation into the interval, and halve the margins.
 	enoughRepeats = 3
 )
@@ -46,8 +50,12 @@ func (c Change) beyondNoise(repeated bool) bool {
 	if m.Unit == metric.TokenRate {
 		moved = 1000/c.New - 1000/c.Base // as a time for each token
 	}
+	low, high := *c.Low, *c.High
+	if c.Pairs == 0 {
+		low, high = *c.Change+unpairedStretch*(low-*c.Change), *c.Change+unpairedStretch*(high-*c.Change)
+	}
 	// A fall is held to the same ratio as a rise, so that swapping the sides changes nothing.
-	return math.Abs(moved) >= jitter && (*c.Low > margin || *c.High < 1/(1+margin)-1)
+	return math.Abs(moved) >= jitter && (low > margin || high < 1/(1+margin)-1)
 }
 
 func (r *Result) noteNoise(anyTrace bool) {

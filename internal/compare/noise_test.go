@@ -48,8 +48,8 @@ func TestEqualDeploymentsMakeNoHeadline(t *testing.T) {
 					q := queue{500, c.utilization, 0.05, n}
 					base, next := side(q.runs(1, c.repeats, 1)), side(q.runs(2, c.repeats, slowdown))
 					if c.unpaired {
-						q.workload += 1 << 20
-						base, next = week(1, q.runs(1, 1, 1)), week(2, queue{500, c.utilization, 0.05, n}.runs(2, 1, slowdown))
+						earlier := queue{500, c.utilization, 0.05, n + 1<<20}
+						base, next = week(1, earlier.runs(1, 1, 1)), week(2, q.runs(2, 1, slowdown))
 					}
 					r := all(t, Options{}, base, next).Result
 					if len(r.leading(true)) > 0 || slowdown == 1 && len(r.leading(false)) > 0 {

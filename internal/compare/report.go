@@ -30,7 +30,12 @@ func HTML(w io.Writer, s *Set) error {
 			return err
 		}
 	}
-	return s.document(charts).HTML(w)
+	d := s.document(charts)
+	if r := s.Result; r != nil {
+		// A page's verdict is in large type, and its charts name the sides by their roles.
+		d.Verdict, d.Reasons = r.lead(), append(r.details(), "The base is "+r.Base.Name+", and the new side is "+r.New.Name+".")
+	}
+	return d.HTML(w)
 }
 
 func (s *Set) document(charts []document.Section) *document.Document {

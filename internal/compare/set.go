@@ -70,27 +70,35 @@ func All(sides []*Side, o Options) (*Set, error) {
 		s.Result = s.Comparisons[0]
 		s.Headline, s.Fidelity = s.Result.Headline, s.Result.Fidelity
 	} else {
-		s.Headline, s.Fidelity = s.overall(), faithfulnessOfAll(sides)
+		s.Headline, s.Fidelity = s.overall()+s.whoMeets()+s.exploratory(), faithfulnessOfAll(sides)
 	}
 	return s, nil
 }
 
 func faithfulnessOfAll(sides []*Side) evaluate.Faithfulness {
-	all := evaluate.Faithfulness{Faithful: new(true), UnfaithfulReasons: []string{}, UnknownReasons: []string{}}
-	for _, side := range sides {
-		own := side.faithfulness()
-		for _, reason := range own.UnfaithfulReasons {
-			all.UnfaithfulReasons = append(all.UnfaithfulReasons, "in "+side.Name+", "+reason)
+	// A reason names its side, unless all have it.
+	gathered := func(of func(evaluate.Faithfulness) []string) []string {
+		reasons := []string{}
+		for i, side := range sides {
+			for _, reason := range of(side.faithfulness()) {
+				if slices.ContainsFunc(sides, func(other *Side) bool { return !slices.Contains(of(other.faithfulness()), reason) }) {
+					reasons = append(reasons, "in "+side.Name+", "+reason)
+				} else if i == 0 {
+					reasons = append(reasons, reason)
+				}
+			}
 		}
-		for _, reason := range own.UnknownReasons {
-			all.UnknownReasons = append(all.UnknownReasons, "in "+side.Name+", "+reason)
-		}
-		if own.Faithful == nil {
-			all.Faithful = nil
-		}
+		return reasons
 	}
-	if len(all.UnfaithfulReasons) > 0 {
-		all.Faithful, all.UnknownReasons = new(false), []string{}
+	all := evaluate.Faithfulness{UnknownReasons: []string{}}
+	all.UnfaithfulReasons = gathered(func(f evaluate.Faithfulness) []string { return f.UnfaithfulReasons })
+	switch {
+	case len(all.UnfaithfulReasons) > 0:
+		all.Faithful = new(false)
+	case slices.ContainsFunc(sides, func(s *Side) bool { return s.faithfulness().Faithful == nil }):
+		all.UnknownReasons = gathered(func(f evaluate.Faithfulness) []string { return f.UnknownReasons })
+	default:
+		all.Faithful = new(true)
 	}
 	return all
 }

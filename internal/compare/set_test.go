@@ -68,8 +68,8 @@ func TestEveryNewSideCounts(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	got := all(t, Options{}, base, slow, same, paced("runs/a4", 50, 20)).Headline
-	if got != "Against a1, a4 is faster in one way and slower in another; a3 is slower; a2 is not clearly different in latency." {
+	got := all(t, Options{Objectives: objectives(t, "ttft.p95<80ms")}, base, slow, same, paced("runs/a4", 50, 20)).Headline
+	if got != "With a1 as the base, a4 is faster in one way and slower in another; a3 is slower; a2 is not clearly different in latency. The objectives are met only by a4." {
 		t.Error(got)
 	}
 }

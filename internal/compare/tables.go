@@ -208,7 +208,7 @@ func (s *Set) changesBlock() document.Block {
 	if len(figures) == 0 {
 		return block
 	}
-	block.Note = "* marks a change that is clear of noise."
+	block.Note = "* marks a change that is clear of noise. Another may be noise, or rest on too few requests."
 	if uneven {
 		block.Note += " Each change is over the requests that its side shares with the base, which are not the same for all."
 	}
