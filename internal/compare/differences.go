@@ -48,7 +48,15 @@ func (r *Result) findDifferences(base, next *Side, expected []string) {
 		recorded, replayed := againstRecording(next, base)
 		r.differ(replayed, recorded)
 	default:
-		r.differ(declared(a), declared(b))
+		declaredA, declaredB := declared(a), declared(b)
+		// A label from a log that only one side attached is unknown on the other, and not absent.
+		for _, name := range slices.Concat(a.Deployment.FromLog, b.Deployment.FromLog) {
+			if declaredA[name] == "" || declaredB[name] == "" {
+				delete(declaredA, name)
+				delete(declaredB, name)
+			}
+		}
+		r.differ(declaredA, declaredB)
 		r.differWhereKnown(told(a.Deployment), told(b.Deployment))
 		sweep, sentA, sentB := sweptApart(a.Deployment, b.Deployment), sent(a), sent(b)
 		r.expect(func(name string) bool { return (sweep || name == priceLabel) && sentA[name] == sentB[name] })

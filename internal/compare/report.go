@@ -40,6 +40,9 @@ func HTML(w io.Writer, s *Set) error {
 
 func (s *Set) document(charts []document.Section) *document.Document {
 	d := &document.Document{Title: "tokentape compare", Tone: s.tone(), Verdict: s.Headline}
+	if len(charts) > 0 {
+		d.ShortenVerdict()
+	}
 	add := func(title string, blocks ...document.Block) {
 		if blocks = withoutEmpty(blocks); len(blocks) > 0 {
 			d.Sections = append(d.Sections, document.Section{Title: title, Blocks: blocks})

@@ -199,7 +199,7 @@ func (s *Set) changesBlock() document.Block {
 			case !found:
 				return absent, ""
 			case c.Clear:
-				return write(&c.New), "* " + signed(c.Change)
+				return write(&c.New), "! " + signed(c.Change)
 			}
 			return write(&c.New), signed(c.Change)
 		})
@@ -208,7 +208,7 @@ func (s *Set) changesBlock() document.Block {
 	if len(figures) == 0 {
 		return block
 	}
-	block.Note = "* marks a change that is clear of noise. Another may be noise, or rest on too few requests."
+	block.Note = "! marks a change that is clear of noise. Another may be noise, or rest on too few requests."
 	if uneven {
 		block.Note += " Each change is over the requests that its side shares with the base, which are not the same for all."
 	}

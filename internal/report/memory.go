@@ -49,3 +49,7 @@ func Memory(servers ...Layers) document.Block {
 	}
 	return block
 }
+
+func memoryOf(r *result.Record) document.Block {
+	return Memory(Layers{Name: "this server", Memory: r.Contract.Deployment.Memory, PeakMiB: r.Server.PeakGPUMemory})
+}

@@ -63,7 +63,7 @@ func Run(r *result.Record, rows *rowtable.Table) (*document.Document, error) {
 		{Heading: "Over time", Charts: timeCharts(r, rows)},
 		{Heading: "By cache marker", Charts: cacheCharts(s, rows)},
 	}, slowestBlocks(s, rows), []document.Block{
-		{Heading: "Server", Facts: serverFacts(r, everything)},
+		{Heading: "Server", Facts: serverFacts(r, everything)}, memoryOf(r),
 		{Heading: "Recorded against replayed", Facts: fidelityFacts(r, everything)},
 		{Charts: fidelityCharts(rows)},
 	})

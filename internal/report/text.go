@@ -38,7 +38,7 @@ func summarize(w io.Writer, r *result.Record, show detail) error {
 	return document.Text(w,
 		document.Block{Facts: head}, latencies, classes, sources,
 		document.Block{Facts: append(fidelityFacts(r, show), serverFacts(r, show)...)},
-		spreadBlock(r), scoresBlock(r.Scores), objectivesBlock(r.Objectives),
+		memoryOf(r), spreadBlock(r), scoresBlock(r.Scores), objectivesBlock(r.Objectives),
 		document.Labelled("note", r.Server.Notes), document.Labelled("warning", r.Warnings), document.Labelled("INVALID", r.InvalidReasons),
 		document.Block{Note: closing})
 }

@@ -53,6 +53,9 @@ func (r *Result) verdict() string {
 		say("A tie: the runs cannot tell %s apart, at about %s.", names(best), r.scoreOf(best[0]))
 	default:
 		say("The best is %s, with %s. %s", best[0].name, r.scoreOf(best[0]), r.behind(best[0], ranked[1]))
+		if price := r.tradeOff(best[0], ranked[1]); price != "" {
+			say("%s", price)
+		}
 	}
 	if failed := slices.DeleteFunc(slices.Clone(r.Ranking), func(e *Entry) bool { return e.Status != NotStarted && e.Status != Failed }); len(failed) > 0 {
 		say("It could not run %s.", names(failed))
@@ -87,6 +90,21 @@ func (r *Result) behind(best, next *Entry) string {
 	return fmt.Sprintf("The next, %s, has %s.", next.name, r.scoreOf(next))
 }
 
+// tradeOff names the latencies in which the best is clearly worse than the next. Searches end at different loads.
+func (r *Result) tradeOff(best, next *Entry) string {
+	var worse []string
+	for _, m := range metric.Main() {
+		own, other := m.Judged().In(&best.middle.record.Summary).P95, m.Judged().In(&next.middle.record.Summary).P95
+		if r.By == nil && own != nil && other != nil && !m.HigherIsBetter && *own > latencyLuck*latencyLuck**other {
+			worse = append(worse, fmt.Sprintf("%s p95 (%s against %s)", m.Noun(), words.Millis(own), words.Millis(other)))
+		}
+	}
+	if len(worse) == 0 {
+		return ""
+	}
+	return "The best is worse than it in " + words.List(worse) + "."
+}
+
 func (e *Entry) outcome() string {
 	met := 0
 	for _, t := range e.trials {
@@ -107,6 +125,16 @@ func (e *Entry) outcome() string {
 	return "misses"
 }
 
+func (r *Result) scoreName() string {
+	switch {
+	case r.By != nil:
+		return "highest pass"
+	case len(r.Objectives) == 0:
+		return "requests/s"
+	}
+	return "goodput/s"
+}
+
 func (r *Result) table() document.Block {
 	var block document.Block
 	p95 := func(m *metric.Metric, of func(*Entry) *result.Distribution) column {
@@ -117,12 +145,7 @@ func (r *Result) table() document.Block {
 			return report.Marked(words.Millis(of(e).P95), *of(e), "p95")
 		}}
 	}
-	columns := []column{{"goodput/s", func(e *Entry) string { return words.Number(e.Goodput) }}}
-	if r.By != nil {
-		columns[0] = column{"highest pass", func(e *Entry) string { return words.Number(e.Capacity) }}
-	} else if len(r.Objectives) == 0 {
-		columns[0].title = "requests/s"
-	}
+	columns := []column{{r.scoreName(), func(e *Entry) string { return words.Number(&e.middle.score.value) }}}
 	if r.Repeats > 1 {
 		columns = append(columns, column{"over the runs", func(e *Entry) string {
 			return words.Number(new(slices.Min(e.Scores))) + " to " + words.Number(new(slices.Max(e.Scores)))
@@ -213,13 +236,11 @@ func (r *Result) comparison() string {
 
 // Text writes a result for a terminal.
 func Text(w io.Writer, r *Result) error {
-	memory := r.memory()
-	memory.Bars = nil
 	closing := document.Block{List: []string{"Results are in " + r.Dir}}
 	if command := r.comparison(); command != "" {
 		closing.List = append(closing.List, "In detail: "+command)
 	}
-	return document.Text(w, slices.Concat([]document.Block{{Note: r.Verdict}, r.table(), memory}, r.failures(),
+	return document.Text(w, slices.Concat([]document.Block{{Note: r.Verdict}, r.table(), r.memory()}, r.failures(),
 		[]document.Block{document.Labelled("warning", r.cautions()), closing})...)
 }
 
@@ -227,13 +248,9 @@ var colors = []chart.Color{chart.Blue, chart.Orange, chart.Green, chart.Purple, 
 
 // charts have a dot for each run of the best settings.
 func (r *Result) charts() (charts []chart.Chart) {
-	unit := "goodput, requests/s"
-	if r.By != nil {
-		unit = "highest pass"
-	}
 	ranked := r.ranked()
 	for _, m := range metric.Main() {
-		c := chart.Chart{Title: m.Title() + " p95", X: unit, Y: m.Unit.Symbol}
+		c := chart.Chart{Title: m.Title() + " p95", X: r.scoreName(), Y: m.Unit.Symbol}
 		for i, e := range ranked[:min(len(ranked), len(colors))] {
 			var dots []chart.Point
 			for _, t := range e.trials {
@@ -263,6 +280,7 @@ func Page(r *Result) *document.Document {
 	for _, caution := range r.cautions() {
 		d.Reasons = append(d.Reasons, document.Sentence(caution))
 	}
+	d.ShortenVerdict()
 	var objectives, servers document.Facts
 	objectives.Add("Objectives", "%s", strings.Join(r.Objectives, ", "))
 	for _, e := range r.Ranking {
@@ -272,7 +290,13 @@ func Page(r *Result) *document.Document {
 	if failures := r.failures(); len(failures) > 0 {
 		d.Sections = append(d.Sections, document.Section{Title: "What did not run", Blocks: failures})
 	}
-	d.Sections = append(d.Sections, document.Section{Title: "Servers and their runs", Blocks: []document.Block{{Facts: servers}}},
-		document.Section{Title: "Reproduce", Blocks: []document.Block{{Code: r.Command}, {Code: r.comparison()}}})
+	d.Sections = append(d.Sections, document.Section{Title: "Servers and their runs", Blocks: []document.Block{{Facts: servers}}})
+	if len(best) > 0 {
+		contract := best[0].middle.record.Contract
+		environment := report.Environment(contract, nil)
+		environment.Title += " of " + best[0].name
+		d.Sections = append(d.Sections, environment, report.Configuration(contract))
+	}
+	d.Sections = append(d.Sections, document.Section{Title: "Reproduce", Blocks: []document.Block{{Code: r.Command}, {Code: r.comparison()}}})
 	return d
 }

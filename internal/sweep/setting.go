@@ -87,10 +87,18 @@ func (s *setting) labels() map[string]string {
 	return labels
 }
 
+// String leaves out what all the settings share.
 func (s *setting) String() string {
+	return cmp.Or(s.describe(2), s.describe(1))
+}
+
+// describe names the variables that take at least so many values.
+func (s *setting) describe(fewest int) string {
 	var parts []string
 	for i, v := range s.variables {
-		parts = append(parts, v.Name+"="+v.label(s.values[i]))
+		if len(v.Values) >= fewest {
+			parts = append(parts, v.Name+"="+v.label(s.values[i]))
+		}
 	}
 	return strings.Join(parts, " ")
 }
@@ -114,8 +122,9 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
 // folder depends on the values alone, so that a sweep can be resumed with more of them.
 func (s *setting) folder() string {
-	name := strings.Trim(notInNames.ReplaceAllString(strings.ToLower(s.String()), "-"), "-")
-	return fmt.Sprintf("%s-%06x", name[:min(len(name), 60)], mix.String(s.String())>>40)
+	whole := s.describe(1)
+	name := strings.Trim(notInNames.ReplaceAllString(strings.ToLower(whole), "-"), "-")
+	return fmt.Sprintf("%s-%06x", name[:min(len(name), 60)], mix.String(whole)>>40)
 }
 
 // replayOn aims a replay at the setting's server.

@@ -106,6 +106,8 @@ def provide(desk, page, request):
         (desk.folder / "scenario.yaml").write_text(scenario)
     if "search.key" in text:
         (desk.folder / "search.key").write_text("sk-made-up\n")
+    if "--demand 10x" in text:
+        desk.env["READER_SESSIONS"] = "16"  # fewer are too few timings to fit to
     if "answers>" in text:
         desk.env["READER_SESSIONS"] = "32"  # fewer cannot show that under 5% changed
     if "conversation_trace.jsonl" in text:

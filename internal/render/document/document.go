@@ -32,6 +32,13 @@ type Document struct {
 	Sections []Section
 }
 
+// ShortenVerdict moves all but its first sentence to the reasons, since a heading must fit a phone.
+func (d *Document) ShortenVerdict() {
+	if first, rest, more := strings.Cut(d.Verdict, ". "); more {
+		d.Verdict, d.Reasons = first+".", append([]string{rest}, d.Reasons...)
+	}
+}
+
 // Fact is a labelled value.
 type Fact struct{ Label, Value string }
 
