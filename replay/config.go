@@ -86,6 +86,7 @@ type Config struct {
 	Question string            // "expected-demand", "capacity", "regression" or "overhead"
 	Labels   map[string]string // what the server does not tell, such as its GPU
 	Varied   []string          // the labels that differ between the runs of a series, which compare then expects to
+	Series   string            // names that series
 	Attach   []string          // files to copy into the run directory
 	// SaveReplies, a sanitizer in redact mode, has the replies saved through it.
 	SaveReplies *sanitize.Sanitizer

@@ -61,6 +61,7 @@ func (r *run) deploymentContract() result.Deployment {
 	for name, value := range r.cfg.Labels {
 		d.Labels[rundir.LabelKey(name)] = rundir.ScrubLabel(name, r.cfg.scrubKey(value))
 	}
+	d.Series = r.cfg.Series
 	for _, name := range r.cfg.Varied {
 		d.Varied = include(d.Varied, rundir.LabelKey(name))
 	}

@@ -15,8 +15,11 @@ func (r *run) takeStartLog(d *result.Deployment, start *startlog.Start) {
 	if start == nil {
 		return
 	}
+	if start.HasRequests || rundir.Scrub(start.Arguments) != start.Arguments {
+		r.warnf("the attached log seems to hold a key or requests, and is kept with the run as it is; check it before you share the run")
+	}
 	if m := start.Memory; m != nil && m.KVCacheTokens != nil && d.CacheTokens != nil && r.cfg.CacheTokens == 0 && !isShareOf(*m.KVCacheTokens, *d.CacheTokens) {
-		r.warnf("the attached log is of a cache of %d tokens, and the target has %d, so it may be of another start", *m.KVCacheTokens, *d.CacheTokens)
+		r.warnf("the start-up log is of a cache of %d tokens, and the target has %d, so it may be of another start", *m.KVCacheTokens, *d.CacheTokens)
 	}
 	d.Memory, d.Labels = start.Memory, maps.Clone(d.Labels)
 	if d.Labels == nil {
@@ -28,7 +31,7 @@ func (r *run) takeStartLog(d *result.Deployment, start *startlog.Start) {
 		case own == "":
 			d.Labels[name], d.FromLog = logged, append(d.FromLog, name)
 		case !strings.EqualFold(own, logged):
-			r.warnf("the label %s is %s, and the attached log says %s", name, own, logged)
+			r.warnf("the label %s is %s, and the start-up log says %s", name, own, logged)
 		}
 	}
 	d.MissingLabels = rundir.MissingLabels(d.Labels)

@@ -138,6 +138,9 @@ func readSide(c *cli.Context, path string) (*compare.Side, error) {
 			return readRun(c, path)
 		}
 	}
+	if rundir.InSweep(path) {
+		return nil, usageErrorf("%s holds several runs of a sweep; name one, like runs/SETTING/1 in the sweep's folder", path)
+	}
 	records, loaded, err := openWorkload(c, []string{path})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -61,11 +62,11 @@ func withConfig(app *cli.App, command *cli.Command, path string, given map[cli.F
 	return slices.Concat(flags, []string{"--"}, traces), nil
 }
 
-// originOf names a flag in a message.
-func originOf(c *cli.Context, name string) string {
-	origins, _ := c.App.Metadata[originsKey].(map[string]string)
-	if place, inFile := origins[name]; inFile {
-		return place + ": " + name
+// withOrigin puts its line before an error that begins with a flag from the file.
+func withOrigin(app *cli.App, err error) error {
+	origins, _ := app.Metadata[originsKey].(map[string]string)
+	if place, inFile := origins[strings.TrimPrefix(flagName.FindString(err.Error()), "--")]; inFile {
+		return fmt.Errorf("%s: %w", place, err)
 	}
-	return "--" + name
+	return err
 }

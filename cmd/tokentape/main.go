@@ -40,7 +40,7 @@ func main() {
 		err = app.RunContext(untilSignalled(), args)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "tokentape:", err)
+		fmt.Fprintln(os.Stderr, "tokentape:", withOrigin(app, err))
 		os.Exit(exitCode(err))
 	}
 }

@@ -80,7 +80,7 @@ func (o option) given(c *cli.Context) []string {
 func readOptions(c *cli.Context, sections []section) error {
 	for _, s := range sections {
 		for _, o := range s.options {
-			origin := originOf(c, o.name)
+			origin := "--" + o.name
 			if !o.isSet(c) {
 				origin = o.variable
 			}

@@ -88,10 +88,10 @@ func (r *Result) expect(named func(string) bool) (found bool) {
 	return found
 }
 
-// sweptApart reports whether two deployments differ in a setting that a sweep varied
+// sweptApart reports whether two deployments differ in a setting that one sweep varied
 // for both. Whatever else differs between them then follows from it.
 func sweptApart(a, b result.Deployment) bool {
-	return slices.ContainsFunc(a.Varied, func(name string) bool {
+	return a.Series == b.Series && slices.ContainsFunc(a.Varied, func(name string) bool {
 		return slices.Contains(b.Varied, name) && a.Labels[name] != b.Labels[name]
 	})
 }

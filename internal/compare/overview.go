@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/evaluate"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
 // priceLabel is the label in which a run keeps its deployment's price.
-const priceLabel = "cost_per_hour"
+const priceLabel = rundir.PriceLabel
 
 // Overview is one side's totals, over all of its requests.
 type Overview struct {

@@ -24,6 +24,8 @@ const (
 	CSVFile     = "requests.csv"
 	// CapacityFile marks the directory of a capacity search.
 	CapacityFile = "capacity.json"
+	// SweepPlanFile marks the directory of a sweep.
+	SweepPlanFile = "sweep-plan.json"
 	// StepsDir holds the run directory of each of its steps.
 	StepsDir = "steps"
 )
@@ -93,6 +95,12 @@ func At(path string) *storage.Folder { return storage.At(Dir(path)) }
 func Exists(path string) bool {
 	_, err := os.Stat(filepath.Join(Dir(path), RecordFile))
 	return err == nil
+}
+
+// InSweep reports whether a local directory is a sweep's, or holds the runs of one of its settings.
+func InSweep(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, SweepPlanFile))
+	return err == nil || Exists(filepath.Join(dir, "1"))
 }
 
 // IsSearch reports whether a local directory holds a capacity search.

@@ -17,6 +17,9 @@ func ParseQuestion(text string) (string, bool) {
 	return "", false
 }
 
+// PriceLabel holds what an hour of the deployment costs.
+const PriceLabel = "cost_per_hour"
+
 // usualLabels are what a reader needs to trust a figure, and no server tells.
 var usualLabels = []string{"gpu", "driver", "quantization", "image", "server_command", "max_num_seqs", "weights_hash"}
 

@@ -23,8 +23,10 @@ import (
 // The files of a sweep's folder, beside its report.
 const (
 	resultFile = "sweep.json"
-	planFile   = "sweep-plan.json"
+	planFile   = rundir.SweepPlanFile
 	runsDir    = "runs"
+	// failedFile lies beside a run whose server failed, which may itself look whole.
+	failedFile = "failed.txt"
 )
 
 // plan is written before the first run, and is what a resumed sweep must agree with.
@@ -50,9 +52,13 @@ func partsOf(o *Options, preview *replay.Preview) map[string]mix.Hex {
 	for _, v := range o.variables() {
 		names = append(names, v.Name)
 	}
-	s, parts := &o.Search, map[string]mix.Hex{}
+	s, parts, labels := &o.Search, map[string]mix.Hex{}, map[string]string{}
+	for name, value := range s.Replay.Labels {
+		labels[name] = rundir.ScrubLabel(name, value)
+	}
 	for name, part := range map[string]any{
 		"the trace or its selection": preview.Workload, "the load": preview.Load, "the objectives": s.Replay.SLO, "the model": s.Replay.Model,
+		"the target": rundir.Scrub(s.Replay.Target), "the headers": slices.Sorted(maps.Keys(s.Replay.Header)), "the labels": labels,
 		"the command": commands, "what is varied": names, "the search": []any{o.Capacity, s.By, s.Steps, s.Start, s.Headroom},
 	} {
 		text, _ := json.Marshal(part) // of plain fields
@@ -131,6 +137,20 @@ func (f *folder) resume(ctx context.Context, path string) error {
 	}
 	f.plan = saved
 	return nil
+}
+
+func (f *folder) id() string { return fmt.Sprintf("%016x", mix.Of(uint64(f.plan.Started.UnixNano()))) }
+
+func markFailed(ctx context.Context, run string) error {
+	return storage.WriteFile(ctx, storage.Join(run, failedFile), true, func(w io.Writer) error {
+		_, err := io.WriteString(w, "The server failed during this run, so it has no rank. --resume makes it again.\n")
+		return err
+	})
+}
+
+func hasFailed(ctx context.Context, run string) bool {
+	found, _ := storage.Exists(ctx, storage.Join(run, failedFile)) // reading the run says what is wrong
+	return found
 }
 
 // owns reports whether something that started at a time is of this sweep.

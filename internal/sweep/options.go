@@ -43,6 +43,7 @@ type Options struct {
 type Variable struct {
 	Name   string
 	Values []string
+	secret bool
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*(?:[_.-][A-Za-z0-9]+)*$`)
@@ -55,7 +56,8 @@ func ParseVariable(text string) (Variable, error) {
 		return v, errors.New("write it like seqs=16,64,256")
 	}
 	var value strings.Builder
-	for depth, rest := 0, list+","; rest != ""; rest = rest[1:] {
+	depth := 0
+	for rest := list + ","; rest != ""; rest = rest[1:] {
 		switch c := rest[0]; {
 		case strings.HasPrefix(rest, `\,`) && len(rest) > 2:
 			value.WriteByte(',')
@@ -67,6 +69,9 @@ func ParseVariable(text string) (Variable, error) {
 			depth = max(0, depth+strings.Count("{[", string(c))-strings.Count("}]", string(c)))
 			value.WriteByte(c)
 		}
+	}
+	if depth > 0 && strings.Contains(v.Values[len(v.Values)-1], ",") {
+		return v, errors.New("a bracket is not closed")
 	}
 	return v, nil
 }

@@ -122,10 +122,24 @@ func (j judge) beats(a, b *Entry) string {
 	switch {
 	case above(score):
 		return ByGoodput
+	case objectives != nil && !a.met() && !j.above(figureOf(b.trials, score), figureOf(a.trials, score)) && j.missesByLess(a, b):
+		return ByObjectives
 	case objectives == nil && orZero(a.CostPerHour) == orZero(b.CostPerHour) && above(quickness):
 		return ByLatency
 	}
 	return ""
+}
+
+// missesByLess tells apart two that both miss, and may have no goodput at all.
+func (j judge) missesByLess(a, b *Entry) (less bool) {
+	for i, v := range a.trials[0].record.Objectives.Each {
+		own, other := figureOf(a.trials, room(i)), figureOf(b.trials, room(i))
+		if !v.Met && j.above(other, own) {
+			return false
+		}
+		less = less || !b.trials[0].record.Objectives.Each[i].Met && j.above(own, other)
+	}
+	return less
 }
 
 func (e *Entry) met() bool {

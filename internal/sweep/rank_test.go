@@ -41,6 +41,7 @@ func TestObjectivesComeBeforeGoodputAndGoodputBeforeCost(t *testing.T) {
 		"1 a, 1 b, 3 c goodput":           {entry("c", 50, 0, 5), entry("a", 50, 0, 10), entry("b", 50, 0, 10)},
 		"1 steady, 2 lower goodput":       {entry("lower", 50, 0, 10, 10.02, 10.01), entry("steady", 50, 0, 10.5, 10.52, 10.51)},
 		"1 erratic, 1 within":             {entry("within", 50, 0, 10, 10, 10), entry("erratic", 50, 0, 9, 15, 15)},
+		"1 near, 2 far objectives":        {entry("far", 2000, 1, 0), entry("near", 110, 5, 0)},
 		"1 some, 2 none goodput":          {entry("none", 900, 0, 0), entry("some", 400, 0, 3)},
 		"1 meets, 2 misses it objectives": {entry("misses it", 103, 1, 10), entry("meets", 99, 5, 10)},
 	} {
@@ -94,7 +95,6 @@ func TestAVariablesValues(t *testing.T) {
 		"--eager=,--on":          {"", "--on"},
 		`a={"x":1,"y":[1,2]},{}`: {`{"x":1,"y":[1,2]}`, "{}"},
 		`a=x\,y,z\`:              {"x,y", `z\`},
-		"a=[,b":                  {"[,b"},
 	} {
 		if v, err := ParseVariable(text); err != nil || !slices.Equal(v.Values, want) {
 			t.Errorf("%s: got %q, %v", text, v.Values, err)

@@ -50,7 +50,7 @@ func (r *Result) verdict() string {
 	case len(ranked) == 1:
 		say("Only %s was measured, with %s.", best[0].name, r.scoreOf(best[0]))
 	case len(best) > 1:
-		say("A tie: the runs cannot tell %s apart, at about %s.", names(best), r.scoreOf(best[0]))
+		say("A tie: the runs cannot tell %s apart. The first has %s, and the last %s.", names(best), r.scoreOf(best[0]), r.scoreOf(best[len(best)-1]))
 	default:
 		say("The best is %s, with %s. %s", best[0].name, r.scoreOf(best[0]), r.behind(best[0], ranked[1]))
 		if price := r.tradeOff(best[0], ranked[1]); price != "" {
@@ -58,7 +58,7 @@ func (r *Result) verdict() string {
 		}
 	}
 	if failed := slices.DeleteFunc(slices.Clone(r.Ranking), func(e *Entry) bool { return e.Status != NotStarted && e.Status != Failed }); len(failed) > 0 {
-		say("It could not run %s.", names(failed))
+		say("The server failed with %s.", names(failed))
 	}
 	if r.Simulated {
 		say("The figures are simulated.")
@@ -81,6 +81,9 @@ func (r *Result) scoreOf(e *Entry) string {
 func (r *Result) behind(best, next *Entry) string {
 	switch next.BehindBy {
 	case ByObjectives:
+		if !best.met() {
+			return fmt.Sprintf("The next, %s, misses them by more.", next.name)
+		}
 		return fmt.Sprintf("The next, %s, misses the objectives.", next.name)
 	case ByCost:
 		return fmt.Sprintf("The next, %s, does as well, and costs %s an hour against %s.", next.name, words.Number(next.CostPerHour), words.Number(best.CostPerHour))
@@ -128,7 +131,7 @@ func (e *Entry) outcome() string {
 func (r *Result) scoreName() string {
 	switch {
 	case r.By != nil:
-		return "highest pass"
+		return "highest pass, " + strings.TrimSpace(strings.TrimPrefix(capacity.Describe(*r.By, 1), "1"))
 	case len(r.Objectives) == 0:
 		return "requests/s"
 	}
@@ -250,7 +253,7 @@ var colors = []chart.Color{chart.Blue, chart.Orange, chart.Green, chart.Purple, 
 func (r *Result) charts() (charts []chart.Chart) {
 	ranked := r.ranked()
 	for _, m := range metric.Main() {
-		c := chart.Chart{Title: m.Title() + " p95", X: r.scoreName(), Y: m.Unit.Symbol}
+		c := chart.Chart{Title: m.Title() + " p95", X: strings.Split(r.scoreName(), ",")[0], Y: m.Unit.Symbol}
 		for i, e := range ranked[:min(len(ranked), len(colors))] {
 			var dots []chart.Point
 			for _, t := range e.trials {

@@ -128,21 +128,18 @@ func apply(ctx context.Context, command launch.Command, cfg *replay.Config) (*la
 }
 
 // scrubbed takes credentials out of a log's lines. vLLM logs its arguments.
-func scrubbed(lines []string, key string) []string {
+func scrubbed(lines, secrets []string) []string {
 	for i, line := range lines {
-		if key != "" {
-			line = strings.ReplaceAll(line, key, rundir.Redacted)
-		}
-		lines[i] = rundir.Scrub(line)
+		lines[i] = rundir.Scrub(without(secrets, line))
 	}
 	return lines
 }
 
-func tailOf(p *launch.Process, key string) []string {
+func tailOf(p *launch.Process, secrets []string) []string {
 	if p == nil {
 		return []string{}
 	}
-	tail := scrubbed(p.Log.Tail(tailLines), key)
+	tail := scrubbed(p.Log.Tail(tailLines), secrets)
 	for i, line := range tail {
 		if len(line) > longestLine {
 			tail[i] = strings.ToValidUTF8(line[:longestLine], "") + "..."
@@ -155,7 +152,7 @@ func tailOf(p *launch.Process, key string) []string {
 // follows is not kept, since a server can log prompts.
 const startLogName = "server-start.log"
 
-func writeStartLog(dir string, p *launch.Process, key string) (path string, err error) {
+func writeStartLog(dir string, p *launch.Process, secrets []string) (path string, err error) {
 	path = filepath.Join(dir, startLogName)
-	return path, os.WriteFile(path, []byte(strings.Join(scrubbed(p.Log.Head(), key), "\n")+"\n"), 0o600)
+	return path, os.WriteFile(path, []byte(strings.Join(scrubbed(p.Log.Head(), secrets), "\n")+"\n"), 0o600)
 }

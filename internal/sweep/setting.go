@@ -31,6 +31,9 @@ type setting struct {
 
 // label is a value as it may be stored.
 func (v Variable) label(value string) string {
+	if v.secret && value != "" {
+		return rundir.Redacted
+	}
 	return cmp.Or(rundir.ScrubLabel(v.Name, value), "(none)")
 }
 
@@ -133,7 +136,7 @@ func (s *setting) replayOn(port int, c replay.Config) replay.Config {
 	c.Metrics = launch.Command(c.Metrics).With(s.on(port))
 	labels := map[string]string{commandLabel: s.shownCommand()}
 	if s.price > 0 {
-		labels["cost_per_hour"] = strconv.FormatFloat(s.price, 'f', -1, 64)
+		labels[rundir.PriceLabel] = strconv.FormatFloat(s.price, 'f', -1, 64)
 	}
 	maps.Copy(labels, c.Labels)
 	maps.Copy(labels, s.labels())

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/capacity"
 	"github.com/tokentape/tokentape/internal/render/progress"
+	"github.com/tokentape/tokentape/internal/rundir"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/sweep/launch"
 	"github.com/tokentape/tokentape/internal/trace"
@@ -49,6 +51,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 
 // prepare reads the trace once, and checks every run before any server is started. The caller closes the workload.
 func prepare(ctx context.Context, o Options) (*sweeper, *Estimate, error) {
+	o.hideSecrets()
 	if err := o.Check(); err != nil {
 		return nil, nil, err
 	}
@@ -91,7 +94,7 @@ func (s *sweeper) runAll(ctx context.Context) error {
 			switch {
 			case err != nil:
 				return err
-			case done != nil:
+			case done != nil && done.counts():
 				each.trials = append(each.trials, done)
 				s.log.Printf("%s: already done, in %s", each, out)
 			default:
@@ -121,26 +124,32 @@ func (s *sweeper) try(ctx context.Context, each *setting, out string) (err error
 		return err
 	}
 	cfg := each.replayOn(port, s.Search.Replay)
-	cfg.Out, cfg.Force = out, true // over one that was broken off
-	process, err := s.bringUp(ctx, each.command.With(each.on(port)), &cfg)
+	cfg.Out, cfg.Force, cfg.Series = out, true, s.folder.id() // over one that was broken off
+	command := each.command.With(each.on(port))
+	secrets := append(command.Secrets(rundir.Scrub), cfg.APIKey)
+	process, err := s.bringUp(ctx, command, &cfg)
 
 	status := NotStarted
 	if err == nil {
-		status, err = Failed, s.measure(ctx, each, cfg, process)
+		status, err = Failed, s.measure(ctx, each, cfg, process, secrets)
 	}
 	if process != nil && err == nil && hasExited(process) {
 		err = errors.New("the server ended during the run")
 	}
-	stopped := s.stop(process)
+	var marked error
+	if err != nil && status == Failed && ctx.Err() == nil {
+		marked = markFailed(ctx, out)
+	}
+	stopped := cmp.Or(s.stop(process), marked)
 	switch {
 	case stopped != nil:
 		return stopped
 	case err == nil, ctx.Err() != nil, errors.Is(err, errOccupied), errors.Is(err, replay.ErrConfig):
 		return err
 	}
-	each.failure = &failure{status: status, reason: scrubbed([]string{err.Error()}, cfg.APIKey)[0], tail: []string{}}
+	each.failure = &failure{status: status, reason: scrubbed([]string{err.Error()}, secrets)[0], tail: []string{}}
 	if status == NotStarted || !s.holdsText {
-		each.failure.tail = tailOf(process, cfg.APIKey)
+		each.failure.tail = tailOf(process, secrets)
 	}
 	return nil
 }
@@ -165,14 +174,14 @@ func (s *sweeper) stop(process *launch.Process) error {
 	return nil
 }
 
-func (s *sweeper) measure(ctx context.Context, each *setting, cfg replay.Config, process *launch.Process) error {
+func (s *sweeper) measure(ctx context.Context, each *setting, cfg replay.Config, process *launch.Process, secrets []string) error {
 	if process != nil {
 		dir, err := os.MkdirTemp("", "tokentape-sweep-")
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		log, err := writeStartLog(dir, process, cfg.APIKey)
+		log, err := writeStartLog(dir, process, secrets)
 		if err != nil {
 			return err
 		}
@@ -180,6 +189,11 @@ func (s *sweeper) measure(ctx context.Context, each *setting, cfg replay.Config,
 	}
 	if err := s.send(ctx, cfg); err != nil {
 		return err
+	}
+	if hasFailed(ctx, cfg.Out) { // an earlier try had
+		if err := storage.Remove(ctx, storage.Join(cfg.Out, failedFile)); err != nil {
+			return err
+		}
 	}
 	done, err := s.finished(context.WithoutCancel(ctx), cfg.Out)
 	if done != nil {
@@ -196,7 +210,7 @@ func (s *sweeper) send(ctx context.Context, cfg replay.Config) error {
 		return err
 	}
 	search := s.Search
-	search.Replay, search.Resume = cfg, s.Search.Resume && s.folder.hasBegun(ctx, cfg.Out)
+	search.Replay, search.Resume = cfg, s.Search.Resume && s.folder.hasBegun(ctx, cfg.Out) && !hasFailed(ctx, cfg.Out)
 	search.Replay.Force = !search.Resume
 	_, err := capacity.Find(ctx, search)
 	return err

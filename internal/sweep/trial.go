@@ -39,7 +39,7 @@ func (s *sweeper) finished(ctx context.Context, out string) (*trial, error) {
 	if s.Capacity {
 		mark = rundir.CapacityFile
 	}
-	if found, err := storage.Exists(ctx, storage.Join(out, mark)); !found || err != nil {
+	if found, err := storage.Exists(ctx, storage.Join(out, mark)); !found || err != nil || hasFailed(ctx, out) {
 		return nil, err
 	}
 	dir, err := rundir.Fetch(ctx, out)

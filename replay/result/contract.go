@@ -116,6 +116,8 @@ type Deployment struct {
 	MissingLabels []string `json:"missing_labels"`
 	// Varied names the labels that differ between the runs of its sweep, if it is part of one.
 	Varied []string `json:"varied,omitempty"`
+	// Series is the same in all the runs of that sweep.
+	Series string `json:"series,omitempty"`
 	// FromLog names the labels that were read from the server's start-up log.
 	FromLog []string `json:"from_log,omitempty"`
 	// Memory is what that log tells of it, if one was attached.

@@ -110,7 +110,7 @@ func valuesOf(name string, n *yaml.Node) (values []string, err error) {
 			return nil, err
 		}
 		for k := range own {
-			if resolved(n.Content[i+1]).Kind == yaml.SequenceNode {
+			if name == "vary" && resolved(n.Content[i+1]).Kind == yaml.SequenceNode {
 				own[k] = strings.ReplaceAll(own[k], ",", `\,`)
 			}
 		}

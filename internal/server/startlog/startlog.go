@@ -15,6 +15,9 @@ type Start struct {
 	Memory *result.Memory
 	// Settings has the names of labels.
 	Settings map[string]string
+	// Arguments is its line of them, which can hold a key. HasRequests is set if it logs those too.
+	Arguments   string `json:"-"`
+	HasRequests bool   `json:"-"`
 }
 
 var (
@@ -30,8 +33,9 @@ func Read(text string) *Start {
 	if !strings.Contains(text, "LLM engine") && !strings.Contains(text, "KV cache") {
 		return nil
 	}
+	hasRequests := request.MatchString(text)
 	text = lastStart(request.ReplaceAllString(colours.ReplaceAllString(text, ""), ""))
-	s := &Start{Memory: readMemory(text), Settings: readSettings(text)}
+	s := &Start{Memory: readMemory(text), Settings: readSettings(text), Arguments: first(text, arguments.String()), HasRequests: hasRequests}
 	if s.Memory == nil && len(s.Settings) == 0 {
 		return nil
 	}
@@ -75,7 +79,7 @@ func readSettings(text string) map[string]string {
 }
 
 // size stands for a number of GiB in a pattern. Older releases write GB for the same.
-const size = `(\d{1,6}(?:\.\d+)?)`
+const size = `(-?\d{1,6}(?:\.\d+)?)`
 
 // gib reads the first of some wordings, in which # is a size. Each worker logs its own, and the first stands for all.
 func gib(text string, wordings ...string) *float64 {

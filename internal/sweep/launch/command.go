@@ -65,19 +65,39 @@ func (c Command) Names() []string { return namesIn(strings.Join(c, " ")) }
 
 var (
 	shell      = regexp.MustCompile(`^(?:ba|da|z|k|a|fi)?sh$`)
-	scriptFlag = regexp.MustCompile(`^-[a-z]*c$`)
+	scriptFlag = regexp.MustCompile(`^(?:-[A-Za-z]*c[A-Za-z]*|--command)$`)
+	// These take the next word, as in -o pipefail.
+	shellSetting = regexp.MustCompile(`^[-+][A-Za-z]*[oO]$`)
 )
 
 // InScripts lists the placeholders that stand in the script of a shell which the command itself starts.
 func (c Command) InScripts() (names []string) {
-	inShell := false
+	inShell, hasScript := false, false
 	for i, word := range c {
-		inShell = inShell || shell.MatchString(filepath.Base(word))
-		if inShell && scriptFlag.MatchString(word) && i+1 < len(c) {
-			names, inShell = append(names, namesIn(c[i+1])...), false
+		switch {
+		case !inShell:
+			inShell = shell.MatchString(filepath.Base(word))
+		case strings.HasPrefix(word, "-"), strings.HasPrefix(word, "+"), shellSetting.MatchString(c[i-1]):
+			hasScript = hasScript || scriptFlag.MatchString(word)
+		case hasScript:
+			names, inShell, hasScript = append(names, namesIn(word)...), false, false
+		default:
+			inShell = false // a script in a file
 		}
 	}
 	return names
+}
+
+// shortestSecret keeps ordinary words from being taken out of a log.
+const shortestSecret = 6
+
+// Secrets lists the parts of the command that a function which removes credentials does not leave.
+func (c Command) Secrets(scrub func(string) string) []string {
+	left := scrub(c.String())
+	parts := strings.FieldsFunc(strings.Join(c, " "), func(r rune) bool { return strings.ContainsRune(` =:,@"'`, r) })
+	return slices.DeleteFunc(parts, func(part string) bool {
+		return len(part) < shortestSecret || strings.Contains(left, part) || strings.Contains(left, shellquote.Join(part))
+	})
 }
 
 // Fill puts values in a text's placeholders, and looks for none in the values. The function
