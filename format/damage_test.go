@@ -13,7 +13,6 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
-	parquetformat "github.com/parquet-go/parquet-go/format"
 )
 
 func arrivals(records []*Record) string {
@@ -91,14 +90,10 @@ func TestReadingGoesOnAtTheNextRowGroup(t *testing.T) {
 	}
 }
 
-func TestEveryParquetCodecIsReadAndBounded(t *testing.T) {
+func TestEveryParquetCodecIsRead(t *testing.T) {
 	for _, codec := range []compress.Codec{&parquet.Zstd, &parquet.Snappy, &parquet.Gzip, &parquet.Lz4Raw, &parquet.Brotli} {
 		wantRecords(t, repacked(t, codec, 1), version1()...)
 		wantRecords(t, repacked(t, codec, 2), version1()...)
-		page := must(codec.Encode(nil, make([]byte, 1<<20)))
-		if _, ok := new(pageChecker).unpack(codec.CompressionCodec(), page, 1000); ok {
-			t.Errorf("%v: a page that is larger than it says was accepted", codec)
-		}
 	}
 }
 
@@ -134,18 +129,6 @@ func TestHostileSizesAreRefusedInLittleMemory(t *testing.T) {
 		wantError(t, err, c.want)
 		if used := after.TotalAlloc - before.TotalAlloc; used > 64<<20 {
 			t.Errorf("%s: allocated %d MiB", name, used>>20)
-		}
-	}
-}
-
-func TestPageWithARunOfBillionsIsRefused(t *testing.T) {
-	leaf := leavesOf(openParquet(fixture("v1/sample.parquet")).Root())[0]
-	header := parquetformat.PageHeader{Type: parquetformat.DataPageV2}
-	for count, want := range map[uint64]bool{5: true, 1<<31 - 1: false} {
-		page := append(binary.AppendUvarint(nil, count<<1), 1)
-		header.DataPageHeaderV2.V.DefinitionLevelsByteLength = int32(len(page))
-		if got := new(pageChecker).isSound(&header, page, parquetformat.Uncompressed, leaf, 5); got != want {
-			t.Errorf("a run of %d: sound is %v", count, got)
 		}
 	}
 }

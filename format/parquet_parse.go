@@ -13,6 +13,8 @@ import (
 	parquetformat "github.com/parquet-go/parquet-go/format"
 
 	"github.com/tokentape/tokentape/internal/api/jsonscan"
+
+	"github.com/tokentape/tokentape/internal/storage/parquetfile"
 )
 
 // A column says where the values of one leaf of a file's schema go. Other tools
@@ -33,7 +35,7 @@ type column struct {
 // matchColumns returns what it could match even if the schema is unusable.
 func matchColumns(root *parquet.Column) ([]column, error) {
 	var m matcher
-	m.columns = make([]column, len(leavesOf(root)))
+	m.columns = make([]column, len(parquetfile.Leaves(root)))
 	m.match(root, fields, nil)
 	if len(m.missing) > 0 {
 		return m.columns, fmt.Errorf("the Parquet file lacks columns (%s): to blank a column, keep it and fill it with nulls", strings.Join(m.missing, ", "))
@@ -65,7 +67,7 @@ func (m *matcher) match(group *parquet.Column, list []field, parent *field) {
 			m.match(node, f.members, f)
 			continue
 		}
-		leaves := leavesOf(node)
+		leaves := parquetfile.Leaves(node)
 		isList := len(leaves) == 1 && leaves[0].MaxRepetitionLevel() == 1
 		if (!node.Leaf() || node.Repeated()) && (f.name != "ids" || !isList) {
 			m.err = fmt.Errorf("column %q must hold plain values, not nested ones (body and reply are JSON strings)", c.name)
@@ -84,17 +86,6 @@ func (m *matcher) match(group *parquet.Column, list []field, parent *field) {
 	}
 }
 
-func leavesOf(node *parquet.Column) []*parquet.Column {
-	if node.Leaf() {
-		return []*parquet.Column{node}
-	}
-	var leaves []*parquet.Column
-	for _, child := range node.Columns() {
-		leaves = append(leaves, leavesOf(child)...)
-	}
-	return leaves
-}
-
 // parseRow goes on after an error, so that the version is always known.
 func parseRow(rec *Record, columns []column, row parquet.Row) (err error) {
 	for index := range columns {
@@ -103,7 +94,7 @@ func parseRow(rec *Record, columns []column, row parquet.Row) (err error) {
 			n++
 		}
 		if n == 0 { // even a null has a value, so this column has run out
-			return errDamagedParquet
+			return parquetfile.ErrDamaged
 		}
 		c := &columns[index]
 		if cause := c.parse(rec, row[:n]); cause != nil && err == nil {

@@ -4,20 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"os"
 
 	"github.com/parquet-go/parquet-go"
-	parquetformat "github.com/parquet-go/parquet-go/format"
 
+	"github.com/tokentape/tokentape/internal/storage/parquetfile"
 	"github.com/tokentape/tokentape/internal/storage/tempfile"
-)
-
-// The library's messages are not passed on, since some of them quote values.
-var (
-	errDamagedParquet = errors.New("damaged Parquet data")
-	errFooter         = errors.New("the Parquet footer is missing or damaged, so no row can be read; use the JSONL copy if there is one")
 )
 
 type parquetDecoder struct {
@@ -25,14 +18,12 @@ type parquetDecoder struct {
 	columns []column
 	misfit  error // why the schema is unusable; reported once the version is known
 
-	groups  []parquet.RowGroup // those not yet opened
-	layouts []parquetformat.RowGroup
-	leaves  []*parquet.Column
-	checker pageChecker
-	rows    parquet.Rows
-	left    int64 // rows that it has still to give
-	row     [1]parquet.Row
-	number  int
+	file   *parquetfile.File
+	opened int // of its row groups
+	rows   parquet.Rows
+	left   int64 // rows that it has still to give
+	row    [1]parquet.Row
+	number int
 }
 
 // newParquetDecoder reads whole, or a copy of stream if whole is nil.
@@ -40,7 +31,7 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 	d := new(parquetDecoder)
 	defer func() {
 		if recover() != nil {
-			err = errDamagedParquet
+			err = parquetfile.ErrDamaged
 		}
 		if err != nil {
 			_ = d.close()
@@ -51,13 +42,9 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 			return nil, fmt.Errorf("copying Parquet to a temporary file: %w", err)
 		}
 	}
-	d.checker.file = whole
-	if err := d.checker.checkFooter(); err != nil {
-		return nil, err
-	}
-	file, err := parquet.OpenFile(whole, whole.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	file, err := parquetfile.Open(whole)
 	if err != nil {
-		return nil, ioErrorOr(err, errFooter)
+		return nil, err
 	}
 	var has [coreFields]bool
 	for i := range has {
@@ -67,7 +54,7 @@ func newParquetDecoder(whole *io.SectionReader, stream io.Reader) (_ *parquetDec
 		return nil, notTraceError("this Parquet file lacks the columns v, id, kind and arrival")
 	}
 	d.columns, d.misfit = matchColumns(file.Root())
-	d.groups, d.layouts, d.leaves = file.RowGroups(), file.Metadata().RowGroups, leavesOf(file.Root())
+	d.file = file
 	return d, nil
 }
 
@@ -120,11 +107,11 @@ func (d *parquetDecoder) decode() (*Record, error) {
 // explain gives an error its place, and gives up the row group if that is damaged.
 func (d *parquetDecoder) explain(cause error) error {
 	err := fmt.Errorf("row %d: %w", d.number, cause)
-	if _, newer := errors.AsType[versionError](cause); newer || ioErrorOr(cause, nil) != nil {
+	if _, newer := errors.AsType[versionError](cause); newer || parquetfile.IOErrorOr(cause, nil) != nil {
 		return err
 	}
 	lost := 0
-	if errors.Is(cause, errDamagedParquet) {
+	if errors.Is(cause, parquetfile.ErrDamaged) {
 		lost, d.left = int(min(max(d.left, 0), math.MaxInt32)), 0
 		d.number += lost
 	}
@@ -135,21 +122,21 @@ func (d *parquetDecoder) explain(cause error) error {
 func (d *parquetDecoder) nextRow() (_ parquet.Row, err error) {
 	defer func() {
 		if recover() != nil {
-			err = errDamagedParquet
+			err = parquetfile.ErrDamaged
 		}
 	}()
 	for {
 		if d.rows == nil {
-			if len(d.groups) == 0 {
+			if d.opened == len(d.file.RowGroups()) {
 				return nil, io.EOF
 			}
-			group, layout := d.groups[0], &d.layouts[0]
-			d.groups, d.layouts = d.groups[1:], d.layouts[1:]
+			group, layout := d.file.RowGroups()[d.opened], &d.file.Metadata().RowGroups[d.opened]
+			d.opened++
 			if layout.NumRows == 0 {
 				continue
 			}
 			d.left = layout.NumRows - 1 // after the row that fails, if the check does
-			if err := d.checker.checkGroup(layout, d.leaves); err != nil {
+			if err := d.file.CheckGroup(d.opened - 1); err != nil {
 				return nil, err
 			}
 			d.rows, d.left = group.Rows(), layout.NumRows
@@ -157,21 +144,14 @@ func (d *parquetDecoder) nextRow() (_ parquet.Row, err error) {
 		if d.left > 0 {
 			d.left--
 			if n, err := d.rows.ReadRows(d.row[:]); n == 0 || err != nil && !errors.Is(err, io.EOF) {
-				return nil, ioErrorOr(err, errDamagedParquet)
+				return nil, parquetfile.IOErrorOr(err, parquetfile.ErrDamaged)
 			}
 			return d.row[0], nil
 		}
 		rows := d.rows
 		d.rows = nil
 		if err := rows.Close(); err != nil {
-			return nil, ioErrorOr(err, errDamagedParquet)
+			return nil, parquetfile.IOErrorOr(err, parquetfile.ErrDamaged)
 		}
 	}
-}
-
-func ioErrorOr(err, otherwise error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure
-	}
-	return otherwise
 }

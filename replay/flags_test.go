@@ -20,7 +20,7 @@ func TestEveryFieldOfConfigHasARowOrIsNoSetting(t *testing.T) {
 	others := strings.Fields(`
 		Traces Stdin Workload
 		SaveReplies Plan Shard Shards StartAt StartIn
-		Out Force Command Log LogWarning OnRow Excerpt Staging`,
+		Out Force Command Log LogWarning OnRow Excerpt Staging Varied Series`,
 	) // by line: the input; flags that need code of their own; the caller's business
 	var rows []string
 	for f := range replayflag.All {
@@ -68,7 +68,7 @@ func TestEverySettingIsInTheContractOrKnownToNeedNoKey(t *testing.T) {
 	keyless := strings.Fields(`
 		target model context-length block-size cache-tokens label question reset-cache slo
 		skip-bad remote-media
-		api-key ca-file header session-header wait-ready metrics fail-fast grace first-byte-timeout idle-timeout attach`,
+		api-key ca-file header session-header wait-ready metrics replica-url fail-fast grace first-byte-timeout idle-timeout attach`,
 	) // by line: recorded in another form; seen in the workload and the skips; no part of the requests' content or times
 	for f := range replayflag.All {
 		if (f.Key == "") != slices.Contains(keyless, f.Name) {

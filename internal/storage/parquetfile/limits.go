@@ -1,4 +1,4 @@
-package format
+package parquetfile
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ const (
 
 const oldDictionary = parquetformat.PlainDictionary //nolint:staticcheck // deprecated, and still written by other tools
 
-var errPageTooLarge = fmt.Errorf("%w, or pages of over %d MiB or %d values", errDamagedParquet, maxPageBytes>>20, maxPageValues)
+var errPageTooLarge = fmt.Errorf("%w, or pages of over %d MiB or %d values", ErrDamaged, maxPageBytes>>20, maxPageValues)
 
 type pageChecker struct {
 	file        *io.SectionReader
@@ -40,19 +40,19 @@ type pageChecker struct {
 // read returns bytes that are valid until the next call.
 func (p *pageChecker) read(offset, length int64) ([]byte, error) {
 	if offset < 0 || length < 0 || offset > p.file.Size()-length {
-		return nil, errDamagedParquet
+		return nil, ErrDamaged
 	}
 	p.packed = slices.Grow(p.packed[:0], int(length))[:length]
 	if n, err := p.file.ReadAt(p.packed, offset); n < len(p.packed) {
-		return nil, ioErrorOr(err, errDamagedParquet)
+		return nil, IOErrorOr(err, ErrDamaged)
 	}
 	return p.packed, nil
 }
 
 func (p *pageChecker) checkFooter() error {
 	tail, err := p.read(p.file.Size()-8, 8)
-	if err != nil || string(tail[4:]) != parquetMagic {
-		return ioErrorOr(err, errFooter)
+	if err != nil || string(tail[4:]) != Magic {
+		return IOErrorOr(err, errFooter)
 	}
 	length := int64(binary.LittleEndian.Uint32(tail))
 	if length > maxFooterBytes {
@@ -60,7 +60,7 @@ func (p *pageChecker) checkFooter() error {
 	}
 	footer, err := p.read(p.file.Size()-8-length, length)
 	if _, ok := thriftLength(footer); !ok {
-		return ioErrorOr(err, errFooter)
+		return IOErrorOr(err, errFooter)
 	}
 	return nil
 }
@@ -69,7 +69,7 @@ func (p *pageChecker) checkFooter() error {
 // column, a dictionary and one page.
 func (p *pageChecker) checkGroup(group *parquetformat.RowGroup, leaves []*parquet.Column) error {
 	if len(group.Columns) != len(leaves) {
-		return errDamagedParquet
+		return ErrDamaged
 	}
 	room := int64(maxPageBytes)
 	for i := range group.Columns {
@@ -99,7 +99,7 @@ func (p *pageChecker) checkGroup(group *parquetformat.RowGroup, leaves []*parque
 				return err
 			}
 			if !p.isSound(header, page, chunk.Codec, leaves[i], uint64(values)) {
-				return errDamagedParquet
+				return ErrDamaged
 			}
 			offset += length + int64(len(page))
 		}
@@ -120,7 +120,7 @@ func (p *pageChecker) header(offset, end int64) (*parquetformat.PageHeader, int6
 			return header, int64(n), nil
 		}
 		if ok || size >= min(maxHeaderBytes, end-offset) {
-			return nil, 0, errDamagedParquet
+			return nil, 0, ErrDamaged
 		}
 	}
 }

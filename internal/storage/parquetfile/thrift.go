@@ -1,4 +1,4 @@
-package format
+package parquetfile
 
 import "encoding/binary"
 
