@@ -164,6 +164,7 @@ var requestFields = []field{
 	// These could make a server or a gateway contact a host of the trace's choosing.
 	{name: "kv_transfer_params", apis: inAll, effect: onScheduling, record: leftOut, loss: Harder, removed: whenReplayed},
 	{name: "ec_transfer_params", apis: inAll, effect: onScheduling, record: leftOut, loss: Harder, removed: whenReplayed},
+	{name: "disaggregated_params", apis: inAll, effect: onScheduling, record: leftOut, loss: Harder, removed: whenReplayed},
 	{name: "bootstrap_host", apis: inAll, effect: onScheduling, record: leftOut, loss: Harder, removed: whenReplayed},
 	{name: "bootstrap_port", aliases: []string{"bootstrap_room"}, apis: inAll, effect: onScheduling, record: leftOut, removed: whenReplayed},
 	{name: "api_base", apis: inAll, effect: onScheduling, record: leftOut, removed: whenReplayed},

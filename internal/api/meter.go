@@ -355,7 +355,8 @@ const (
 func errorClass(body []byte) string {
 	has := func(s string) bool { return bytes.Contains(body, []byte(s)) }
 	switch {
-	case has("maximum context length"), has("context size"), has("context length"), has("maximum model length"):
+	case has("maximum context length"), has("context size"), has("context length"), has("maximum model length"),
+		has("should not exceed max_num_tokens"):
 		return ErrorContextLength
 	case has("--enable-auto-tool-choice"), has("--tool-call-parser"), has("--jinja"):
 		return ErrorToolChoice

@@ -13,7 +13,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 STREAM = {"stream": True}
 USAGE = {**STREAM, "stream_options": {"include_usage": True}}
-RESET = {"vllm": "/reset_prefix_cache", "llamacpp": "/slots/0?action=erase"}
+RESET = {"vllm": "/reset_prefix_cache", "llamacpp": "/slots/0?action=erase", "sglang": "/flush_cache"}
 ABOUT = {"vllm": "version", "llamacpp": "props"}
 CITY = {
     "type": "object",
@@ -22,11 +22,13 @@ CITY = {
     "additionalProperties": False,
 }
 METRIC_FAMILIES = re.compile(
-    rb"(# (HELP|TYPE) )?(vllm|llamacpp):("
+    rb"(# (HELP|TYPE) )?(vllm|llamacpp|sglang):("
     rb"num_requests_running|num_requests_waiting|kv_cache_usage_perc|num_preemptions_total|cache_config_info"
     rb"|prefix_cache_(queries|hits)_total|(prompt|generation)_tokens_total|prompt_tokens_cached_total"
     rb"|time_to_first_token_seconds(_bucket|_count|_sum)?"
     rb"|requests_processing|requests_deferred|tokens_predicted_total"
+    rb"|num_(running|queue)_reqs|token_usage|cached_tokens_total|max_total_num_tokens"
+    rb"|queue_time_seconds(_bucket|_count|_sum)?"
     rb")[ {]"
 )
 
@@ -59,6 +61,9 @@ def completions(name: str, **fields: Any) -> Case:
 
 def plain_cases(server: str) -> list[Case]:
     vllm = server == "vllm"
+    malformed = 500 if server == "llamacpp" else 400
+    # SGLang's page is left out: it lists some 600 settings.
+    about = [Case(ABOUT[server], "/" + ABOUT[server], method="GET")] if server in ABOUT else []
     long_prompt = [user("Count the boats. " + "One more boat sails past the bridge. " * 10)]
     return [
         Case("reset", RESET[server]),
@@ -78,16 +83,16 @@ def plain_cases(server: str) -> list[Case]:
         chat("chat_unknown_model", model="no-such-model", status=404 if vllm else 200),
         chat("chat_error_context", messages=[user("1" * 4200)], status=400, **USAGE),
         chat("chat_error_schema", messages="Say hi.", status=400),
-        Case("chat_error_malformed", "/v1/chat/completions", b'{"messages": [\n', status=400 if vllm else 500),
+        Case("chat_error_malformed", "/v1/chat/completions", b'{"messages": [\n', status=malformed),
         Case("models", "/v1/models", method="GET"),
-        Case(ABOUT[server], "/" + ABOUT[server], method="GET"),
+        *about,
         Case("metrics", "/metrics", method="GET"),
     ]
 
 
-def choice_cases() -> list[Case]:
-    # vLLM refuses several choices at temperature 0.
-    two = {"n": 2, "temperature": 0.7, "seed": 1, "max_tokens": 4}
+def choice_cases(server: str) -> list[Case]:
+    # vLLM refuses several choices at temperature 0. A seed ends an SGLang that lacks its compiled kernels.
+    two = {"n": 2, "temperature": 0.7, **({} if server == "sglang" else {"seed": 1}), "max_tokens": 4}
     return [chat("chat_n2", **two), chat("chat_n2_stream_usage", **two, **USAGE)]
 
 
@@ -186,7 +191,7 @@ def main() -> None:
     folder.mkdir(exist_ok=True)
     groups = {
         "plain": plain_cases(args.server),
-        "choices": choice_cases(),
+        "choices": choice_cases(args.server),
         "tools": tool_cases(),
         "reasoning": reasoning_cases(),
         "dialects": dialect_cases(),
