@@ -24,7 +24,8 @@ type Config struct {
 	Traces  []string  // files, directories, s3:// URLs, or "-"
 	Stdin   io.Reader // what "-" reads
 	SkipBad bool      // leave out what is damaged in a trace, with a warning
-	// Workload, from [Load], takes the place of the three fields above.
+	Import
+	// Workload, from [Load], takes the place of the fields above.
 	Workload *Workload
 
 	Target        string        // the server's URL, with or without /v1
@@ -35,6 +36,7 @@ type Config struct {
 	SessionHeader string        // carries each request's session; X-Session-Id if empty
 	WaitReady     time.Duration // how long to wait for a server that is starting
 	Metrics       []string      // URLs of replicas and DCGM exporters to scrape; the target's if none
+	ReplicaURLs   []string      // the replicas behind the target, to prime, reset and scrape; they get its key and headers
 
 	// Which requests to send.
 	Filter
@@ -115,6 +117,18 @@ type Config struct {
 	maxOpen   int
 
 	needsTimes bool // a setting that the user gave makes sense only with recorded times
+}
+
+// Import settles what a file in another tool's format leaves open. It is an error to
+// set a field that no file has a use for.
+type Import struct {
+	Columns       string // of a log in no known format, such as "arrival=ts,prompt_tokens=in"
+	TimeUnit      string // of times that are bare numbers: "s", "ms", "us" or "ns"
+	HashBlockSize int    // the tokens that each of the hash_ids stands for
+	DateOrder     string // "dmy" or "mdy"
+	DecimalMark   string // "point" or "comma"
+	NestedTimes   string // of Weka's subagents: "relative" or "absolute"
+	ImportAPI     string // the flag --api: "chat" or "completions", for requests whose format names none
 }
 
 // Filter takes part of a trace and changes nothing in it. Its zero value takes all.

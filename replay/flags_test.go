@@ -67,7 +67,7 @@ func TestAShardGetsEverySettingThatIsNotLocal(t *testing.T) {
 func TestEverySettingIsInTheContractOrKnownToNeedNoKey(t *testing.T) {
 	keyless := strings.Fields(`
 		target model context-length block-size cache-tokens label question reset-cache slo
-		skip-bad remote-media
+		skip-bad remote-media columns time-unit hash-block-size date-order decimal-mark nested-times api
 		api-key ca-file header session-header wait-ready metrics replica-url fail-fast grace first-byte-timeout idle-timeout attach`,
 	) // by line: recorded in another form; seen in the workload and the skips; no part of the requests' content or times
 	for f := range replayflag.All {

@@ -32,7 +32,7 @@ func newSelection(ctx context.Context, cfg Config) (_ *selection, err error) {
 	defer s.log.Follow(readingTheTrace)()
 	loaded := cfg.Workload
 	if loaded == nil {
-		if loaded, err = load(ctx, &cfg); err != nil {
+		if loaded, err = load(ctx, &cfg, s.log); err != nil {
 			return nil, err
 		}
 		s.own = loaded

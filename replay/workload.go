@@ -9,6 +9,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/render/progress"
 	"github.com/tokentape/tokentape/internal/trace/source"
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
@@ -18,6 +19,7 @@ import (
 type Workload struct {
 	names   []string
 	skipBad bool
+	imports Import
 	trace   *source.Trace
 	loaded  *workload.Workload
 
@@ -26,8 +28,8 @@ type Workload struct {
 	closed bool
 }
 
-// Load reads the whole of cfg.Traces, with cfg.Stdin and cfg.SkipBad. It selects
-// nothing: Limit, Sample, ScaleLengths, the Filter and the rest have no effect
+// Load reads the whole of cfg.Traces, with cfg.Stdin, cfg.SkipBad and cfg.Import. It
+// selects nothing: Limit, Sample, ScaleLengths, the Filter and the rest have no effect
 // here, and each [Run] selects from the workload by its own Config.
 //
 // The rest of cfg is only checked, so that a mistake shows before a long wait. It
@@ -42,16 +44,27 @@ func Load(ctx context.Context, cfg Config) (*Workload, error) {
 	if err := cfg.checkOffline(ctx); err != nil {
 		return nil, err
 	}
-	defer progress.New(cfg.Log).Follow(readingTheTrace)()
-	return load(ctx, &cfg)
+	log := progress.New(cfg.Log)
+	defer log.Follow(readingTheTrace)()
+	return load(ctx, &cfg, log)
 }
 
 func readingTheTrace() string { return "reading the trace" }
 
-func load(ctx context.Context, cfg *Config) (*Workload, error) {
-	trace, err := source.OpenWith(ctx, cfg.Traces, cfg.Stdin, source.Options{SkipBad: cfg.SkipBad})
+func load(ctx context.Context, cfg *Config, log *progress.Log) (*Workload, error) {
+	options, err := foreign.Flags(cfg.Import).Options()
 	if err != nil {
+		return nil, configError(err.Error())
+	}
+	options.SkipBad = cfg.SkipBad
+	trace, err := source.OpenWith(ctx, cfg.Traces, cfg.Stdin, options)
+	if errors.Is(err, foreign.ErrUnusedFlag) {
+		return nil, configError(err.Error())
+	} else if err != nil {
 		return nil, err
+	}
+	for _, line := range trace.Imports() {
+		log.Printf("%s", line)
 	}
 	loaded, err := workload.Load(ctx, trace)
 	if err != nil {
@@ -59,7 +72,7 @@ func load(ctx context.Context, cfg *Config) (*Workload, error) {
 		return nil, err
 	}
 	return &Workload{
-		names: slices.Clone(cfg.Traces), skipBad: cfg.SkipBad, trace: trace, loaded: loaded,
+		names: slices.Clone(cfg.Traces), skipBad: cfg.SkipBad, imports: cfg.Import, trace: trace, loaded: loaded,
 		scaled: map[float64]*workload.Workload{},
 	}, nil
 }
@@ -105,6 +118,6 @@ func (w *Workload) scaledBy(ctx context.Context, factor float64) (*workload.Work
 // nameWorkload says where a loaded workload came from, as a plan for shards must.
 func (c *Config) nameWorkload() {
 	if c.Workload != nil {
-		c.Traces, c.SkipBad = c.Workload.names, c.Workload.skipBad
+		c.Traces, c.SkipBad, c.Import = c.Workload.names, c.Workload.skipBad, c.Workload.imports
 	}
 }

@@ -56,7 +56,7 @@ func runAudit(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := openTrace(c, paths, source.Options{})
+	records, err := openTrace(c, paths, reading{})
 	if err != nil {
 		return err
 	}

@@ -78,13 +78,17 @@ func runCompare(c *cli.Context) error {
 		return usageErrorf("%w", err)
 	}
 	var sides []*compare.Side
+	imports := newImportUse(c)
 	for _, path := range c.Args().Slice() {
-		side, err := readSide(c, path)
+		side, err := readSide(c, path, &imports)
 		if err != nil {
 			return err
 		}
 		defer side.Rows.Close()
 		sides = append(sides, side)
+	}
+	if err := imports.check(); err != nil {
+		return err
 	}
 	result, err := compare.All(sides, o)
 	if err != nil {
@@ -130,7 +134,7 @@ func readRun(c *cli.Context, path string) (*compare.Side, error) {
 	return side, nil
 }
 
-func readSide(c *cli.Context, path string) (*compare.Side, error) {
+func readSide(c *cli.Context, path string, imports *importUse) (*compare.Side, error) {
 	// A search, or a run that has not ended, must not pass for a folder of traces.
 	for _, file := range []string{rundir.RecordFile, rundir.JournalFile, rundir.CapacityFile, rundir.StepsDir + "/baseline/" + rundir.RecordFile} {
 		// A bucket that cannot be asked is reported in opening the trace.
@@ -141,11 +145,12 @@ func readSide(c *cli.Context, path string) (*compare.Side, error) {
 	if rundir.InSweep(path) {
 		return nil, usageErrorf("%s holds several runs of a sweep; name one, like runs/SETTING/1 in the sweep's folder", path)
 	}
-	records, loaded, err := openWorkload(c, []string{path})
+	records, loaded, err := openWorkload(c, []string{path}, reading{shared: true})
 	if err != nil {
 		return nil, err
 	}
 	defer records.Close()
+	imports.add(records)
 	warnAll(c.App.ErrWriter, records.Warnings())
 	return compare.FromTrace(path, loaded)
 }

@@ -17,10 +17,10 @@ import (
 
 type conversion struct {
 	schedule.Filter
-	reading reading
-	format  string
-	limit   int
-	export  export.Trace
+	scale  float64
+	format string
+	limit  int
+	export export.Trace
 }
 
 func convertSections(c *conversion) []section {
@@ -42,8 +42,7 @@ func convertSections(c *conversion) []section {
 		},
 	}
 	return []section{
-		{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"}, replayOption(replayflag.Named("scale-lengths"), &c.reading.scale))},
-		importSection(&c.reading.Options),
+		{"", append(options, option{name: "limit", set: toCount(&c.limit, 1), usage: "keep the first `N` requests"}, replayOption(replayflag.Named("scale-lengths"), &c.scale))},
 		{"Writing other tools' files", []option{
 			{name: "out-block-size", set: toCount(&c.export.BlockSize, 1), fallback: "the trace's, else 16", usage: "`TOKENS` that each id stands for in --to mooncake"},
 			{name: "model", set: toText(&c.export.Model), fallback: "as recorded", usage: "`NAME` of the model in --to openai-batch"},
@@ -79,7 +78,7 @@ func runConvert(c *cli.Context) error {
 		return err
 	}
 	defer out.Abort()
-	records, loaded, err := openWorkloadWith(c, paths, job.reading)
+	records, loaded, err := openWorkload(c, paths, reading{scale: job.scale})
 	if err != nil {
 		return err
 	}

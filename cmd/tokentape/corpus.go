@@ -70,7 +70,7 @@ func runCorpus(c *cli.Context) error {
 	}
 	defer manifestFile.Abort()
 
-	source, loaded, err := openWorkload(c, paths)
+	source, loaded, err := openWorkload(c, paths, reading{})
 	if err != nil {
 		return err
 	}

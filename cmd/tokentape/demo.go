@@ -109,7 +109,7 @@ func describeDemo(c *cli.Context, path, name string) error {
 		out = io.Discard
 	}
 	demoStep(c, "tokentape inspect %s --by class (simulated traffic; the trace holds no text)", name)
-	records, loaded, err := openWorkload(c, []string{path})
+	records, loaded, err := openWorkload(c, []string{path}, reading{})
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func runExplain(c *cli.Context) error {
 // replayOfSame begins a command that replays the same traces, of the same models and sources.
 func replayOfSame(c *cli.Context, sections []section) string {
 	kept := keepOptions(sections, func(o option) bool { return o.name == "only-model" || o.name == "only-source" })
-	command := replayCommandFor(c, kept)
+	command := replayCommandFor(c, append(kept, givenImports(c)...))
 	if c.Bool("skip-bad") {
 		command += " --skip-bad"
 	}

@@ -2,15 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"reflect"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/inspect"
-	"github.com/tokentape/tokentape/internal/render/progress"
-	"github.com/tokentape/tokentape/internal/replayflag"
 	"github.com/tokentape/tokentape/internal/report"
 	"github.com/tokentape/tokentape/internal/trace/source"
 	"github.com/tokentape/tokentape/internal/workload"
@@ -20,13 +17,12 @@ import (
 // traceSelection is the part of a trace that a command is asked about.
 type traceSelection struct {
 	schedule.Filter
-	limit   int
-	reading reading
+	limit int
 }
 
 func (s *traceSelection) sections() []section {
 	limit := option{name: "limit", set: toCount(&s.limit, 1), usage: "take the first `N` requests"}
-	return []section{{"Selection", append(filterOptions(&s.Filter), limit)}, importSection(&s.reading.Options)}
+	return []section{{"Selection", append(filterOptions(&s.Filter), limit)}}
 }
 
 // open reads the command's options and traces. The indexes are nil if all requests are
@@ -39,7 +35,7 @@ func (s *traceSelection) open(c *cli.Context, sections []section) (records *sour
 	if err := schedule.Check(s.Filter); err != nil {
 		return nil, nil, nil, usageErrorf("%w", err)
 	}
-	records, loaded, err = openWorkloadWith(c, paths, s.reading)
+	records, loaded, err = openWorkload(c, paths, reading{})
 	if err != nil || s.limit == 0 && reflect.ValueOf(s.Filter).IsZero() {
 		return records, loaded, nil, err
 	}
@@ -82,44 +78,4 @@ func inspectCommand() *cli.Command {
 
 func pageFlags() []cli.Flag {
 	return []cli.Flag{fileFlag("html", "a page with charts"), skipBadFlag(), forceFlag(), jsonFlag()}
-}
-
-func skipBadFlag() cli.Flag { return switchFlag("skip-bad", "", replayflag.Named("skip-bad").Usage) }
-
-// openTrace reads traces as --skip-bad says. The caller closes the result.
-func openTrace(c *cli.Context, paths []string, options source.Options) (*source.Trace, error) {
-	options.SkipBad = c.Bool("skip-bad")
-	return source.OpenWith(c.Context, paths, c.App.Reader, options)
-}
-
-// openWorkload reads traces as a workload. The caller closes the first result.
-func openWorkload(c *cli.Context, paths []string) (*source.Trace, *workload.Workload, error) {
-	return openWorkloadWith(c, paths, reading{})
-}
-
-// reading is how a trace is to be read.
-type reading struct {
-	source.Options
-	scale float64
-}
-
-func openWorkloadWith(c *cli.Context, paths []string, how reading) (*source.Trace, *workload.Workload, error) {
-	stop := progress.New(c.App.ErrWriter).Follow(func() string { return "reading the trace" })
-	defer stop()
-	records, err := openTrace(c, paths, how.Options)
-	if err != nil {
-		return nil, nil, err
-	}
-	loaded, err := workload.Load(c.Context, records)
-	if err == nil {
-		loaded, err = loaded.Scaled(c.Context, how.scale)
-	}
-	if errors.Is(err, workload.ErrUnscalable) {
-		err = usageErrorf("%w", err)
-	}
-	if err != nil {
-		records.Close()
-		return nil, nil, err
-	}
-	return records, loaded, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/tokentape/tokentape/internal/cli/headroom"
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 	"github.com/tokentape/tokentape/replay"
 )
 
@@ -81,6 +82,9 @@ func newApp() *cli.App {
 		command.HideHelpCommand, command.CustomHelpTemplate = true, helpWithExamples(command.Name)
 		if slices.Contains([]string{"replay", "capacity", "sweep", "predict"}, command.Name) {
 			command.Flags = append(command.Flags, configFlag())
+		}
+		if slices.Contains([]string{"inspect", "explain", "compare", "sanitize", "audit", "corpus", "convert", "generate"}, command.Name) {
+			command.Flags = append(command.Flags, flagsOf(importSections(command.Name, new(foreign.Flags)))...)
 		}
 		command.OnUsageError = explainUsage
 		if slices.Contains([]string{"capture", "replay", "capacity", "sweep", "inspect", "explain", "predict", "report", "compare", "corpus", "convert"}, command.Name) {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -87,10 +88,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
 	}
-	if (code == exitFailed || code == exitUsage) && (strings.Count(ts.ReadFile("stderr"), "\n") != 1 || ts.ReadFile("stdout") != "") {
+	said := importNotice.ReplaceAllString(ts.ReadFile("stderr"), "")
+	if (code == exitFailed || code == exitUsage) && (strings.Count(said, "\n") != 1 || ts.ReadFile("stdout") != "") {
 		ts.Fatalf("want one line on stderr and nothing on stdout")
 	}
 }
+
+var importNotice = regexp.MustCompile(`(?m)^read .* as .*\n`)
 
 // json FILE PATH VALUE checks the JSON at a gjson path; json FILE PATH LEAST MOST
 // checks that a number is in a range.

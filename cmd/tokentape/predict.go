@@ -111,7 +111,7 @@ func runPredict(c *cli.Context) (err error) {
 	case c.IsSet("headroom") && len(o.Replay.SLO) == 0:
 		return usageErrorf("--headroom needs an objective to meet, like --slo 'ttft.p95<2s'")
 	}
-	o.Replay.Command, o.Traces = replayCommandFor(c, trafficSections(&o)), replayCommandFor(c, nil)
+	o.Replay.Command, o.Traces = replayCommandFor(c, trafficSections(&o)), replayCommandFor(c, givenImports(c))
 	result, err := predict.Predict(c.Context, o)
 	if err != nil {
 		return err

@@ -60,6 +60,9 @@ func replayOption(f replayflag.Flag, field any) option {
 		o.set, o.isSwitch = toSwitch(into), true
 	case *string:
 		o.set = toText(into)
+		if f.Is(replayflag.Imports) && len(f.Choices) > 0 { // not every command has the library check them
+			o.set = toChoice(into, f.Choices...)
+		}
 	case *int:
 		o.set = toCount(into, f.Least)
 	case *uint64:

@@ -119,7 +119,7 @@ func runSanitize(c *cli.Context) error {
 		return err
 	}
 
-	records, err := openTrace(c, paths, source.Options{})
+	records, err := openTrace(c, paths, reading{})
 	if err != nil {
 		return err
 	}

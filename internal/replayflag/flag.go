@@ -56,6 +56,7 @@ const (
 	RunsOnly                     // a recording has nothing to compare it with
 	Live                         // it is about a real server or a run's record, so predict does not offer it
 	Incidental                   // runs that differ in it are comparable
+	Imports                      // it says how to read another tool's file, so every command that takes a trace has it
 )
 
 // Is reports whether the flag has any of some traits.

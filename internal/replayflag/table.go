@@ -5,6 +5,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
 )
@@ -58,6 +59,10 @@ var Groups = []Group{
 		{
 			Name: "metrics", Field: "Metrics", Traits: Secret | Local | Live,
 			Usage: "`URL` of a replica or a DCGM exporter to scrape; by default the target",
+		},
+		{
+			Name: "replica-url", Field: "ReplicaURLs", Traits: Secret | Local | Live,
+			Usage: "`URL` of a replica behind the target, to prime, reset and scrape; it is sent the key, headers and prompts",
 		},
 	}},
 	{"2. Load", []Flag{
@@ -267,6 +272,36 @@ var Groups = []Group{
 		{
 			Name: "attach", Field: "Attach", Traits: Local | Live,
 			Usage: "keep this `FILE` with the run; lm-evaluation-harness scores appear in the report",
+		},
+	}},
+	{"Reading other tools' files", []Flag{
+		{
+			Name: "columns", Field: "Columns", Traits: Imports,
+			Usage: "`FIELD=COLUMN,...` of a log in no known format, such as arrival=ts,prompt_tokens=in,output_tokens=out",
+		},
+		{
+			Name: "time-unit", Field: "TimeUnit", Default: "the format's", Choices: []string{"s", "ms", "us", "ns"}, Traits: Imports,
+			Usage: "`UNIT` of times that are bare numbers: s, ms, us or ns",
+		},
+		{
+			Name: "hash-block-size", Field: "HashBlockSize", Default: "what fits every row", Least: 1, Traits: Imports,
+			Usage: "`TOKENS` that each of the hash_ids stands for",
+		},
+		{
+			Name: "date-order", Field: "DateOrder", Choices: []string{foreign.DayFirst, foreign.MonthFirst}, Traits: Imports,
+			Usage: "`ORDER` of a date like 01/02/2024: dmy or mdy",
+		},
+		{
+			Name: "decimal-mark", Field: "DecimalMark", Choices: []string{"point", "comma"}, Traits: Imports,
+			Usage: "`MARK` before a table's decimals: point or comma",
+		},
+		{
+			Name: "nested-times", Field: "NestedTimes", Choices: []string{foreign.Relative, foreign.Absolute}, Traits: Imports,
+			Usage: "`KIND` of the times in Weka's subagents: relative or absolute",
+		},
+		{
+			Name: "api", Field: "ImportAPI", Default: "completions for lengths, chat for text", Choices: []string{"chat", "completions"}, Traits: Imports,
+			Usage: "`API` for requests whose format names none: chat or completions",
 		},
 	}},
 }

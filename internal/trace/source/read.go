@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/base/ahead"
+	"github.com/tokentape/tokentape/internal/storage/parquetfile"
 	"github.com/tokentape/tokentape/internal/storage/scratch"
 	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 )
@@ -29,10 +30,19 @@ func (l *loader) load(ctx context.Context, in input) (string, error) {
 	if !errors.Is(unknown, foreign.ErrUnknown) {
 		return name, unknown
 	}
-	err = l.loadOwn(ctx, in, start)
+	var copied scratch.File
+	defer copied.Close()
+	own, err := ownContent(start, &copied)
+	if err == nil {
+		err = l.loadOwn(ctx, in, own, start.seekable)
+	}
 	var damaged foreign.DamagedError
-	switch {
+	switch table := asParquet(own); {
 	case !isNotTrace(err):
+	case table != nil:
+		return l.loadParquet(ctx, in, table, err)
+	case errors.As(unknown, new(foreign.UnknownColumnsError)):
+		err = unknown
 	case errors.As(unknown, &damaged):
 		if err = damaged; errors.As(damaged.Cause, new(foreign.RowError)) {
 			err = damaged.Cause
@@ -48,22 +58,54 @@ func isNotTrace(err error) bool {
 	return errors.As(err, &other)
 }
 
-func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
+// ownContent is the input again from its start, as the format's reader takes it.
+func ownContent(start *rewinder, copied *scratch.File) (io.Reader, error) {
 	content := start.rewind()
 	if bytes.HasPrefix(start.seen, []byte(gzipMagic)) {
 		unpacked, _, err := decompress(content)
 		if err != nil {
-			return unreadable{fmt.Errorf("the gzip header is damaged: %w", err)}
+			return nil, unreadable{fmt.Errorf("the gzip header is damaged: %w", err)}
 		}
 		content = unpacked
 	}
 	start.forget()
-	var copied scratch.File
-	defer copied.Close()
-	content, err := seekableIfParquet(content, &copied)
-	if err != nil {
-		return asUnreadable(err)
+	content, err := seekableIfParquet(content, copied)
+	return content, asUnreadable(err)
+}
+
+// asParquet returns nil unless the content is a Parquet file.
+func asParquet(content io.Reader) *io.SectionReader {
+	file, seekable := content.(interface {
+		io.ReaderAt
+		io.Seeker
+	})
+	if !seekable {
+		return nil
 	}
+	head := make([]byte, len(parquetfile.Magic))
+	size, err := file.Seek(0, io.SeekEnd)
+	if _, _ = file.ReadAt(head, 0); err != nil || string(head) != parquetfile.Magic {
+		return nil
+	}
+	return io.NewSectionReader(file, 0, size)
+}
+
+// loadParquet reads another tool's file, which was not ours for some reason.
+func (l *loader) loadParquet(ctx context.Context, in input, table *io.SectionReader, notOurs error) (string, error) {
+	rows, err := foreign.ParquetLines(table)
+	if err != nil {
+		return "", asUnreadable(err)
+	}
+	name, err := l.importRows(ctx, in, rows, func() {})
+	if damaged, is := errors.AsType[foreign.DamagedError](err); is {
+		return "", damaged.Cause
+	} else if errors.Is(err, foreign.ErrUnknown) && !isNotTrace(err) {
+		return "", notOurs
+	}
+	return name, err
+}
+
+func (l *loader) loadOwn(ctx context.Context, in input, content io.Reader, isFile bool) error {
 	records, err := format.NewReader(content)
 	if err != nil {
 		return asUnreadable(err)
@@ -73,7 +115,7 @@ func (l *loader) loadOwn(ctx context.Context, in input, start *rewinder) error {
 		records.SkipBad()
 		defer func() { l.reportSkipped(in, records.Skipped()) }()
 	}
-	for next := range readAll(records, start.seekable) {
+	for next := range readAll(records, isFile) {
 		rec := next.Record
 		if next.err != nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), asUnreadable(next.err))
@@ -122,7 +164,7 @@ func seekableIfParquet(content io.Reader, to *scratch.File) (io.Reader, error) {
 	if _, seekable := content.(io.Seeker); seekable {
 		return content, nil
 	}
-	const magic = "PAR1"
+	const magic = parquetfile.Magic
 	head := make([]byte, len(magic))
 	n, err := io.ReadFull(content, head)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -141,16 +183,24 @@ func (l *loader) loadForeign(ctx context.Context, in input, start *rewinder) (st
 		return "", foreign.ErrUnknown
 	}
 	defer release()
+	return l.importRows(ctx, in, content, start.forget)
+}
+
+// importRows calls known once the rows have proved to be of some format.
+func (l *loader) importRows(ctx context.Context, in input, content io.Reader, known func()) (string, error) {
+	var contents foreign.Contents
 	// Most ids follow from the whole file, so repeats are known only at its end.
 	first := l.intake.entries.Len()
 	file, err := l.importer.Read(content, func(rec *format.Record) error {
-		start.forget()
+		known()
+		contents.Add(rec)
 		return errors.Join(l.keep(rec, in), ctx.Err())
 	})
 	if file == nil {
 		return "", err
 	}
 	l.files = append(l.files, file)
+	l.noteImport(in, file.Format, &contents)
 	for n := range l.intake.entries.Len() - first {
 		e := l.intake.entries.Row(first + n)
 		if idOf(e) == [2]uint64{} {

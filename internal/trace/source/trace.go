@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,9 @@ type Trace struct {
 	index    *compact.Table[entryField]
 	files    []*foreign.File // those that were imported
 	warnings []string
+	imports  []*foreign.Contents // one for each format
+	formats  []string
+	unused   []string
 	damaged  bool
 }
 
@@ -79,6 +83,17 @@ func (t *Trace) At(i int) (*format.Record, error) {
 // although its name suggests a trace.
 func (t *Trace) Warnings() []string { return t.warnings }
 
+// Imports has a line for each other tool's format that was read.
+func (t *Trace) Imports() (lines []string) {
+	for _, contents := range t.imports {
+		lines = append(lines, contents.String())
+	}
+	return lines
+}
+
+// Unused names the options that no file had a use for, and the formats that were read.
+func (t *Trace) Unused() (flags, formats []string) { return t.unused, t.formats }
+
 // Damaged reports whether any damage was skipped.
 func (t *Trace) Damaged() bool { return t.damaged }
 
@@ -125,6 +140,7 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 				return fmt.Errorf("%s: %w", in.name(), err)
 			}
 		}
+		l.formats = slices.AppendSeq(l.formats, maps.Keys(formats))
 		if len(formats) > 1 {
 			l.warn("%s holds several formats (%s), and all are read; name the files if some do not belong", paths[i], strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
 		}
@@ -133,6 +149,9 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		}
 	}
 	l.warnings = append(l.warnings, l.importer.End()...)
+	if l.unused = l.importer.Unused(); len(l.intake.admitted) > 0 && !l.importer.Shared {
+		return foreign.RefuseUnused(l.unused, l.formats)
+	}
 	if len(l.intake.admitted) == 0 {
 		names := make([]string, len(paths))
 		for i, path := range paths {
@@ -141,9 +160,26 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		if len(l.warnings) > 0 {
 			return fmt.Errorf("no records in %s%s", strings.Join(names, ", "), l.firstWarning(0))
 		}
+		if len(l.imports) > 0 {
+			return fmt.Errorf("no records in %s: it has the columns of %s, and no rows", strings.Join(names, ", "), l.imports[0].Format)
+		}
+		if slices.ContainsFunc(paths, notOfCapture.MatchString) {
+			return fmt.Errorf("no records in %s: it is empty", strings.Join(names, ", "))
+		}
 		return fmt.Errorf("no records in %s: send some requests through capture first", strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// notOfCapture matches a name that capture never gives a file.
+var notOfCapture = regexp.MustCompile(`(?i)\.(?:[ct]sv|json|txt|log)(?:\.gz|\.zst)?$`)
+
+func (l *loader) noteImport(in input, format string, contents *foreign.Contents) {
+	i := slices.IndexFunc(l.imports, func(c *foreign.Contents) bool { return c.Format == format })
+	if i < 0 {
+		i, l.imports = len(l.imports), append(l.imports, &foreign.Contents{Format: format, First: in.name()})
+	}
+	l.imports[i].Join(contents)
 }
 
 func (l *loader) warn(layout string, args ...any) {

@@ -36,6 +36,7 @@ func (b *blockSize) prefix(r *row, tokens int) *format.Prefix {
 	if len(ids) == 0 || tokens == 0 {
 		return nil
 	}
+	r.file.uses(blockSizeFlag)
 	least, most := (tokens+len(ids)-1)/len(ids), math.MaxInt
 	if len(ids) > 1 {
 		most = (tokens - 1) / (len(ids) - 1)
@@ -50,7 +51,7 @@ func (b *blockSize) prefix(r *row, tokens int) *format.Prefix {
 	case max(least, b.least) > min(most, b.most):
 		size := min(max(b.usual, b.least), b.most)
 		r.fail("%d tokens in blocks of %d need %d hash_ids, not %d, and no other size fits every row so far; "+
-			"if the ids leave out partial blocks, or stand for uneven numbers of tokens, give the usual size with 'tokentape convert --hash-block-size N'",
+			"if the ids leave out partial blocks, or stand for uneven numbers of tokens, give the usual size with --hash-block-size N",
 			tokens, size, (tokens+size-1)/size, len(ids))
 	case least > b.least || most < b.most:
 		b.least, b.most, b.line = max(least, b.least), min(most, b.most), r.line
@@ -79,7 +80,7 @@ func (b *blockSize) choose(f *File) error {
 	}
 	note := fmt.Sprintf("its hash_ids fit blocks of %d tokens, not the %d of %s, and are read so", b.size, b.usual, f.Format)
 	if f.options.TimeUnit == 0 {
-		note += "; if its times differ too, pass --time-unit to convert"
+		note += "; if its times differ too, pass --time-unit"
 	}
 	f.note(note)
 	return nil

@@ -25,6 +25,7 @@ import (
 // Options settle what a file leaves open. Each is the flag of the same name, and
 // zero leaves it to the format.
 type Options struct {
+	Columns       Columns
 	TimeUnit      time.Duration
 	HashBlockSize int
 	DateOrder     string // DayFirst or MonthFirst
@@ -32,6 +33,8 @@ type Options struct {
 	NestedTimes   string // Relative or Absolute
 	API           string // for requests whose format names none
 	SkipBad       bool   // for our own formats too
+	// Shared is set if other traces get the same options, so that one which this has no use for is no error.
+	Shared bool
 }
 
 // Values of Options.
@@ -42,17 +45,6 @@ const (
 	Absolute   = "absolute"
 )
 
-// ErrUnknown means that the content is in none of the formats.
-var ErrUnknown = errors.New("nor is it another tool's that tokentape reads (Mooncake, Bailian, Weka, Dynamo, LiteLLM, " +
-	"Azure or BurstGPT CSV, ShareGPT, OpenAI batch, vLLM prompts; docs/other-formats.md has their fields)")
-
-// DamagedError is ErrUnknown for JSON that has a format's fields and breaks off
-// before its first row ends.
-type DamagedError struct{ Cause error }
-
-func (e DamagedError) Error() string { return e.Cause.Error() }
-func (DamagedError) Unwrap() error   { return ErrUnknown }
-
 // A dialect is one format.
 type dialect struct {
 	name    string
@@ -62,9 +54,18 @@ type dialect struct {
 }
 
 // Those with more telling fields come first.
-var dialects = []dialect{dynamo, weka, bailian, liteLLM, shareGPT, vllmCustom, mooncake, azure, burstGPT, openAIBatch}
+var dialects = []dialect{
+	openTelemetry, dynamo, weka, bailian, langfuse, liteLLM, shareGPT, vllmCustom, mooncake, azure, burstGPT, openAIBatch, chatMessages, aiperfMultiTurn, aiperfSingleTurn,
+}
 
 func recognise(first *row) *dialect {
+	defer func(read uint64, err error) { first.read, first.err = read, err }(first.read, first.err) // looking is not reading
+	if columns := first.file.options.Columns; columns != nil {
+		if d := columns.dialect(); d.matches(first) {
+			return d
+		}
+		return nil
+	}
 	if i := slices.IndexFunc(dialects, func(d dialect) bool { return d.matches(first) }); i >= 0 {
 		return &dialects[i]
 	}
@@ -74,6 +75,8 @@ func recognise(first *row) *dialect {
 // Importer reads the files that make up one trace.
 type Importer struct {
 	Options
+
+	used uint8 // a bit for each flag
 
 	// A log continues from file to file, so all logs have one key.
 	logKey key
@@ -118,7 +121,9 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 	err := eachRow(r, f, func(r *row) error {
 		if read == nil {
 			d := recognise(r)
-			if d == nil {
+			if d == nil && !r.isOwn() && len(r.names) > 0 {
+				return UnknownColumnsError{r.spelled(), f.options.Columns != nil}
+			} else if d == nil {
 				return ErrUnknown
 			}
 			f.Format, read = d.name, d.start(f)
@@ -138,6 +143,8 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 	switch {
 	case f.Format == "" && f.familiar && err != nil && !errors.Is(err, ErrUnknown):
 		return nil, DamagedError{err}
+	case f.Format == "" && errors.As(err, new(UnknownColumnsError)):
+		return nil, err
 	case f.Format == "":
 		return nil, ErrUnknown
 	case err != nil && !errors.Is(err, format.ErrCutShort):
@@ -205,6 +212,7 @@ func (f *File) Finish(n int, rec *format.Record) {
 		f.finish(rec)
 	}
 	rec.Session, rec.ParentSession = f.key.pseudonym(rec.Session), f.key.pseudonym(rec.ParentSession)
+	rec.Replica = f.key.pseudonym(rec.Replica)
 	rec.ResponseID, rec.PreviousResponseID = f.key.pseudonym(rec.ResponseID), f.key.pseudonym(rec.PreviousResponseID)
 	p := rec.Prefix
 	if p == nil || p.Scope == globalScope {

@@ -19,11 +19,16 @@ const globalScope = "0000000000000000"
 // counted starts a record that has lengths and no text. It is a text completion
 // by default, since a chat template would add a shared prefix of its own.
 func (f *File) counted(clock string, arrival int64, prompt, output *int) *format.Record {
+	f.uses(apiFlag)
 	to := cmp.Or(api.ByName(f.options.API), api.Completions)
 	return &format.Record{
 		V: format.Version, Kind: trace.KindRequest, Clock: clock, Arrival: arrival, API: to.Name, Path: to.Path,
 		Mode: trace.ModeShape, BodyState: trace.BodyAbsent, PromptTokens: prompt, OutputTokens: output,
 	}
+}
+
+func setCounts(rec *format.Record, prompt, output, cached *int) {
+	rec.PromptTokens, rec.OutputTokens, rec.CachedTokens, rec.Cache = prompt, output, cached, trace.Marker(prompt, cached)
 }
 
 // untimed starts a record for the nth request of a file that has no times.

@@ -27,7 +27,8 @@ type place struct {
 type row struct {
 	place
 	file   *File
-	names  []string // folded
+	source gjson.Result // the object, unless it is a line of a table
+	names  []string     // folded
 	values []gjson.Result
 	read   uint64 // a bit for each of the first fields that get has returned
 
@@ -38,7 +39,7 @@ type row struct {
 }
 
 func objectRow(f *File, at place, object gjson.Result) *row {
-	r := &row{place: at, file: f}
+	r := &row{place: at, file: f, source: object}
 	if object.IsObject() {
 		r.names, r.values = make([]string, 0, 4), make([]gjson.Result, 0, 4)
 		object.ForEach(func(name, value gjson.Result) bool {
@@ -79,9 +80,7 @@ func (f *File) fold(name string) string {
 
 // fail records an error. It must not quote the file, which may hold prompts.
 func (r *row) fail(layout string, args ...any) {
-	for r.outer != nil {
-		r = r.outer
-	}
+	r = r.outermost()
 	at := fmt.Sprintf("line %d", r.line)
 	if r.item > 0 {
 		at += fmt.Sprintf(" (item %d)", r.item)
@@ -91,17 +90,24 @@ func (r *row) fail(layout string, args ...any) {
 	}
 }
 
+func (r *row) outermost() *row {
+	for r.outer != nil {
+		r = r.outer
+	}
+	return r
+}
+
 func (r *row) failField(name, cause string) { r.fail("%q %s", r.within+name, cause) }
 
 // settle is the advice for a file that can be read in two ways.
-func settle(flag string) string { return settleWith + flag + "'" }
+func settle(flag string) string { return settleWith + flag }
 
-const settleWith = "say which with 'tokentape convert "
+const settleWith = "say which with "
 
 func (r *row) has(name string) bool { return slices.Contains(r.names, r.file.fold(name)) }
 
 func (r *row) get(name string) gjson.Result {
-	if i := slices.Index(r.names, r.file.fold(name)); i >= 0 {
+	if i := slices.Index(r.names, r.file.fold(name)); i >= 0 && name != "" {
 		r.read |= 1 << i
 		return r.values[i]
 	}
@@ -302,6 +308,7 @@ func (r *row) number(name string, whole bool) string {
 	if v.Type != gjson.String {
 		return v.Raw
 	}
+	r.file.uses(decimalMarkFlag)
 	text, mark := strings.TrimSpace(v.Str), &r.file.options.DecimalMark
 	if strings.Trim(text, "0123456789") == "" {
 		return text

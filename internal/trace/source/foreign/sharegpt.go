@@ -17,8 +17,8 @@ import (
 // a closed loop does not send its turns all at once.
 const turnSpacing = 64
 
-// maxShareGPTTurns bounds the requests of one row, which grow with its square.
-const maxShareGPTTurns = 4096
+// maxTurns bounds the requests of one row, which grow with its square.
+const maxTurns = 4096
 
 // In ShareGPT each reply to a user makes one request, which holds all before it.
 var shareGPT = dialect{
@@ -31,8 +31,8 @@ var shareGPT = dialect{
 				r.need("conversations")
 			}
 			messages, tools, turns := shareGPTMessages(r), readTools(r), 0
-			if len(messages) > maxShareGPTTurns {
-				r.failField("conversations", fmt.Sprintf("has more than %d turns", maxShareGPTTurns))
+			if len(messages) > maxTurns {
+				r.failField("conversations", fmt.Sprintf("has more than %d turns", maxTurns))
 				return nil
 			}
 			r.noteUnread("id", "source", "category", "language", "image", "images", "video")

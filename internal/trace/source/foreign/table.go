@@ -78,15 +78,22 @@ func newTable(in io.Reader, separator rune) *csv.Reader {
 
 // findHeader passes over titles to the first line that names a format's columns.
 func findHeader(in *bufio.Reader, f *File) (names []string, separator rune, err error) {
+	var likeliest []string
+	isData := false
 	for range maxTitleLines {
 		line, err := in.ReadSlice('\n')
+		titles := !isData // a later line of words is data too
 		for _, separator := range ",;\t|" {
 			spelled, _ := newTable(bytes.NewReader(line), separator).Read()
 			names := make([]string, len(spelled))
 			for i, name := range spelled {
 				names[i] = fold(name)
 			}
-			if d := recognise(&row{file: f, names: names, values: make([]gjson.Result, len(names))}); d != nil && len(names) > 1 {
+			if len(spelled) > len(likeliest) && looksLikeHeader(spelled) && titles {
+				likeliest = spelled
+			}
+			isData = isData || len(spelled) > 1 && slices.ContainsFunc(spelled, plainNumber.MatchString)
+			if d := recognise(&row{file: f, names: names, values: make([]gjson.Result, len(names))}); d != nil && (len(names) > 1 || len(f.options.Columns) == 1) {
 				f.Format = d.name
 				for _, name := range spelled {
 					f.fold(strings.TrimSpace(name)) // for warnings, which spell it so
@@ -98,5 +105,11 @@ func findHeader(in *bufio.Reader, f *File) (names []string, separator rune, err 
 			break
 		}
 	}
-	return nil, 0, ErrUnknown
+	if len(likeliest) == 0 || !isData { // prose has commas too
+		return nil, 0, ErrUnknown
+	}
+	for i := range likeliest {
+		likeliest[i] = strings.TrimSpace(likeliest[i])
+	}
+	return nil, 0, UnknownColumnsError{likeliest, f.options.Columns != nil}
 }

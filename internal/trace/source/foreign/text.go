@@ -102,7 +102,8 @@ func (l *lines) explain(err error, rowStart int) error {
 
 var (
 	preamble      = regexp.MustCompile("^(?:[\\s\uFEFF]|[#/`][^\r\n]*)*")
-	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt)"\s*:|"dynamo\.`)
+	ownField      = regexp.MustCompile(`"kind"\s*:\s*"(?:request|gap)"`)
+	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt|messages|text_input|start_time)"\s*:|"dynamo\.`)
 )
 
 func eachRow(r io.Reader, f *File, visit func(*row) error) error {
@@ -113,7 +114,7 @@ func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 	case bytes.HasPrefix(head, []byte("PAR1")), bytes.HasPrefix(head, []byte(`{"v":`)):
 		return ErrUnknown // our own
 	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(head, []byte("[")):
-		f.familiar = familiarField.Match(head)
+		f.familiar = familiarField.Match(head) && !ownField.Match(head) || f.options.Columns != nil
 		return eachObject(&lines{in: in, isJSON: true}, f, visit)
 	default:
 		return eachTableRow(&lines{in: in}, f, visit)

@@ -20,6 +20,7 @@ const maxDayNumber = 100_000
 // offset reads a number as microseconds. The unit is the format's own, or zero if it has none.
 func (r *row) offset(name string, unit time.Duration) int64 {
 	r.need(name)
+	r.file.uses(timeUnitFlag)
 	text := r.number(name, false)
 	value, err := strconv.ParseFloat(text, 64)
 	unit = cmp.Or(r.file.options.TimeUnit, unit)
@@ -55,6 +56,7 @@ func (r *row) instant(name string, unit time.Duration) int64 {
 		}
 		return r.offset(name, unit)
 	}
+	r.file.uses(dateOrderFlag)
 	t, err := time.Parse(time.DateTime, text)
 	if err != nil {
 		t, err = time.Parse(time.RFC3339, r.respell(name, text))

@@ -32,6 +32,7 @@ var weka = dialect{
 				f.im.weka.local++
 			}
 			entries := r.list("requests")
+			f.uses(nestedTimesFlag)
 			s.nested = cmp.Or(f.options.NestedTimes, nestedTimes(entries))
 			return s.add(entries, 0, name, "", 0)
 		}

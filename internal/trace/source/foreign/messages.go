@@ -1,0 +1,189 @@
+package foreign
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/api"
+)
+
+// Fine-tuning sets, agents' transcripts and logged request bodies all have messages. A row
+// that ends with the assistant is a conversation, with a request for each reply.
+var chatMessages = dialect{
+	name:    "chat messages",
+	matches: func(r *row) bool { return !r.has("custom_id") && !r.isOwn() && chatIn(r).has("messages") },
+	start: func(f *File) func(*row) error {
+		rows := 0
+		var times promptTimes
+		return func(r *row) error {
+			if rows == 0 {
+				times = findPromptTimes(r)
+			}
+			first, request := times.start(r, rows), chatIn(r)
+			first.Session = digest(r.label(r.firstGiven("session_id", "conversation_id")))
+			usage := usageIn(r)
+			request.need("messages")
+			c := readChat(request, "messages")
+			request.noteUnread("id", "user", "metadata", "stream_options", "source", "category", times.unitless)
+			r.noteUnread("id", "user", "metadata", "source", "category", times.unitless)
+			rows++
+			return c.add(r, first, strconv.Itoa(rows), usage)
+		}
+	},
+}
+
+// isOwn tells a record of ours, which has a body too.
+func (r *row) isOwn() bool { return r.has("v") && r.has("kind") }
+
+// chatIn returns the request's body, which a log may keep one level down.
+func chatIn(r *row) *row {
+	name := r.firstGiven("request", "body", "request_body")
+	if r.has("messages") || name == "" || !strings.HasPrefix(strings.TrimSpace(r.peek(name).String()), "{") {
+		return r
+	}
+	return r.object(name)
+}
+
+// usageIn returns a function that gives a row's counts to its last request.
+func usageIn(r *row) func(*format.Record) {
+	usage := r
+	if r.given("usage") {
+		usage = r.object("usage")
+	} else if r.peek("response").Get("usage").IsObject() {
+		usage = r.object("response").object("usage")
+	}
+	prompt, output := usage.count(usage.firstGiven("prompt_tokens", "input_tokens")), usage.count(usage.firstGiven("completion_tokens", "output_tokens"))
+	cached := usage.object("prompt_tokens_details").count("cached_tokens")
+	if read := usage.count("cache_read_input_tokens"); read != nil && prompt != nil && usage.has("input_tokens") { // Anthropic counts these apart
+		prompt, cached = new(*prompt+*read+orZero(usage.count("cache_creation_input_tokens"))), read
+	}
+	usage.get("total_tokens")
+	return func(rec *format.Record) { setCounts(rec, prompt, output, cached) }
+}
+
+// A chat is a request's messages and its other fields, as they were written.
+type chat struct {
+	to       *api.API
+	fields   api.Fields
+	messages []gjson.Result
+}
+
+// readChat takes the messages in one field of a row, and the row's other fields that a request can have.
+func readChat(r *row, name string) chat {
+	c := chat{to: api.Chat, fields: api.Fields{}, messages: r.array(name)}
+	for i, m := range c.messages {
+		if m.Get("role").Type != gjson.String {
+			r.failField(fmt.Sprintf("%s[%d]", name, i), "must be an object with a role")
+		}
+		if m.Get(`content.#(type=="tool_use")`).Exists() || m.Get(`content.#(type=="tool_result")`).Exists() {
+			c.to = api.Messages
+		}
+	}
+	tools := r.json(cmp.Or(r.firstGiven("tools"), "functions"))
+	if tools.Get("0.input_schema").Exists() || r.peek("system").IsArray() {
+		c.to = api.Messages
+	}
+	c.setTools(r, tools)
+	c.carry(r)
+	if system := readSystem(r); c.to == api.Chat && system != nil {
+		delete(c.fields, "system")
+		c.messages = slices.Insert(c.messages, 0, gjson.GetBytes((&api.Request{API: api.Chat, Messages: system}).Encode(), "messages.0"))
+	}
+	// A body names its model, and says so if it is streamed. A data set does neither.
+	if c.fields["stream"] == "" && !r.given("model") {
+		c.fields["stream"] = "true"
+	}
+	if model := r.label("model"); model != "" {
+		c.fields.SetModel(model)
+	}
+	return c
+}
+
+// setTools wraps bare functions, as data sets have them.
+func (c *chat) setTools(r *row, tools gjson.Result) {
+	switch {
+	case !hasValue(tools):
+	case !tools.IsArray():
+		r.failField("tools", "must be a list")
+	case c.to == api.Messages || tools.Get("0.type").Exists() && !tools.Get("0.name").Exists():
+		c.fields["tools"] = tools.Raw
+	default:
+		request := api.Chat.Prompt("a")
+		request.Tools = readTools(r)
+		c.fields["tools"] = gjson.GetBytes(request.Encode(), "tools").Raw
+	}
+}
+
+// carry copies the fields of a JSON object that bear on the server's work, and have not been read.
+func (c *chat) carry(r *row) {
+	i := 0
+	for key, value := range r.source.ForEach {
+		if carried, _ := c.to.Logged(key.Str); (carried || key.Str == "cache_salt") && i < len(r.names) && !r.wasRead(i) && value.Type != gjson.Null {
+			c.fields[key.Str] = r.get(key.Str).Raw
+		}
+		i++
+	}
+}
+
+// body is the request of the first so many messages.
+func (c *chat) body(messages int) []byte {
+	parts := make([]string, messages)
+	for i, m := range c.messages[:messages] {
+		parts[i] = m.Raw
+	}
+	return c.fields.Apply([]byte(`{"messages":[` + strings.Join(parts, ",") + "]}"))
+}
+
+// reply is one of the messages as a record holds a reply.
+func (c *chat) reply(i int) []byte {
+	parsed, err := c.to.Parse([]byte(`{"messages":[` + c.messages[i].Raw + "]}"))
+	if err != nil {
+		return nil
+	}
+	return api.EncodeReply(parsed.Messages)
+}
+
+func isReply(m gjson.Result) bool { return m.Get("role").Str == api.RoleAssistant }
+
+// add makes a row's requests. The first has its time, and the last gets its counts.
+func (c *chat) add(r *row, first *format.Record, session string, count func(*format.Record)) error {
+	f, n := r.file, len(c.messages)
+	if n == 0 || !isReply(c.messages[n-1]) || c.fields["continue_final_message"] == "true" {
+		setBody(r, first, c.to, c.body(n))
+		count(first)
+		return f.add(r, first)
+	}
+	if n > maxTurns {
+		r.fail("a conversation has more than %d messages", maxTurns)
+		return nil
+	}
+	asked, turns := slices.IndexFunc(c.messages, func(m gjson.Result) bool { return m.Get("role").Str == api.RoleUser }), 0
+	for i := 1; i < n; i++ {
+		if !isReply(c.messages[i]) || i < asked {
+			continue
+		}
+		rec := *first
+		rec.Session, rec.Arrival = cmp.Or(first.Session, session), first.Arrival+int64(turns*turnSpacing)
+		setBody(r, &rec, c.to, c.body(i))
+		if rec.Reply = c.reply(i); i == n-1 {
+			count(&rec)
+		}
+		if err := f.add(r, &rec); err != nil {
+			return err
+		}
+		turns++
+	}
+	switch {
+	case turns == 0:
+		f.note("conversations with nothing before their reply are left out: %d")
+	case turns > 1 && first.Clock != untimed(0).Clock:
+		f.note("%d conversations have one time for all their turns, which therefore arrive together; --pacing causal sends each after the last")
+	}
+	return nil
+}
