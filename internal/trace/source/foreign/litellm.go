@@ -9,8 +9,6 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
-	"github.com/tokentape/tokentape/internal/base/keyset"
-	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -33,7 +31,7 @@ var liteLLM = dialect{
 			}
 			id := cmp.Or(r.label("request_id"), r.label("id"))
 			rec := f.counted(trace.ClockUTC, r.instant("startTime", time.Second), r.count("prompt_tokens"), r.count("completion_tokens"))
-			rec.Model, rec.Session = r.label("model"), digest(cmp.Or(r.label("session_id"), r.label("trace_id")))
+			rec.Model, rec.Session = liteLLMModel(r), digest(cmp.Or(r.label("session_id"), r.label("trace_id")))
 			liteLLMOutcome(r, rec)
 			if as, body := liteLLMBody(r, to); body != nil {
 				setBody(r, rec, as, body)
@@ -95,30 +93,8 @@ func liteLLMCall(r *row) *api.API {
 	return to
 }
 
-// sharedIDs finds the ids that name a session. LiteLLM makes one up for each call
-// whose client gave none, and the call's failed attempts have it too.
-type sharedIDs struct{ calls, once, again keyset.Set }
-
-func (s *sharedIDs) see(rec *format.Record, call string) {
-	if rec.Session == "" || rec.Outcome != trace.OK {
-		return
-	}
-	id := mix.String(rec.Session)
-	isNew := s.calls.Add(mix.Of(id, mix.String(call), uint64(rec.Arrival))) // logs may overlap
-	if isNew && !s.once.Add(id) {
-		s.again.Add(id)
-	}
-}
-
-// end frees what only reading needs.
-func (s *sharedIDs) end() { s.calls, s.once = keyset.Set{}, keyset.Set{} }
-
-// finish leaves it to the prompt to tell the session of a call whose id no other has.
-func (s *sharedIDs) finish(rec *format.Record) {
-	if !s.again.Has(mix.String(rec.Session)) {
-		rec.Session = ""
-	}
-}
+// liteLLMModel is the name that the client asked for. That in "model" begins with the provider's, and no server knows it.
+func liteLLMModel(r *row) string { return cmp.Or(r.label("model_group"), r.label("model")) }
 
 func liteLLMOutcome(r *row, rec *format.Record) {
 	since := func(name string) *float64 {
@@ -134,11 +110,19 @@ func liteLLMOutcome(r *row, rec *format.Record) {
 	}
 	metadata := r.object("metadata")
 	if cmp.Or(r.label("status"), metadata.label("status")) == "failure" {
-		rec.Outcome, rec.OutputTokens = trace.HTTPError, nil
+		setFailed(rec)
 		code := cmp.Or(r.object("error_information").get("error_code").Int(), metadata.object("error_information").get("error_code").Int())
 		if code >= 400 && code < 600 {
 			rec.Status = new(int(code))
 		}
+	}
+}
+
+// setFailed drops the zeros that stand for the counts of a call that failed.
+func setFailed(rec *format.Record) {
+	rec.Outcome, rec.OutputTokens = trace.HTTPError, nil
+	if orZero(rec.PromptTokens) == 0 {
+		rec.PromptTokens = nil
 	}
 }
 

@@ -50,7 +50,10 @@ func liteLLMBody(r *row, to *api.API) (*api.API, []byte) {
 	if !asSent {
 		setLoggedPrompt(body, to, messages)
 	}
-	body.SetModel(r.label("model"))
+	if to == api.Messages {
+		delete(body, "stream_options") // of its translation into a chat
+	}
+	body.SetModel(liteLLMModel(r))
 	if r.get("stream").Bool() {
 		body["stream"] = "true"
 	}
@@ -59,11 +62,13 @@ func liteLLMBody(r *row, to *api.API) (*api.API, []byte) {
 		return nil, nil
 	}
 	if !asSent && to == api.Messages && body["system"] == "" {
-		r.file.note("Messages calls without a system prompt: %d; LiteLLM does not log one that is a list, as Claude Code's is, " +
-			"so their text may be shorter than it was, and only shape mode replays them at their recorded lengths")
+		r.file.note(noSystemPrompt)
 	}
 	return to, whole
 }
+
+const noSystemPrompt = "Messages calls without a system prompt: %d; LiteLLM does not log it for a call that it translates, as for vLLM, " +
+	"nor one that is a list, so their text may be shorter than it was, and only shape mode replays them at their recorded lengths"
 
 // isChatOnly reports whether messages have tool turns in chat's form.
 func isChatOnly(messages gjson.Result) bool {
