@@ -68,6 +68,20 @@ func TestAPredictionComesTrueOnTheSimulator(t *testing.T) {
 	}
 }
 
+func TestAPredictedFleetIsPrimedAsAReplayPrimesIt(t *testing.T) {
+	trace := filepath.Join(t.TempDir(), "trace.jsonl")
+	writeSpec(t, trace, synth.Spec{API: api.Chat, Requests: 6, Turns: 1, Context: 900, SharedPrefix: 400, MaxTokens: 4, Rate: 4})
+	for _, cache := range []string{"warm", "hot"} {
+		predicted, err := predict.Predict(t.Context(), predict.Options{
+			Replay: replay.Config{Traces: []string{trace}, Cache: cache}, CacheOnly: true, Fleets: []int{1, 4}, Routings: []string{"round-robin"},
+		})
+		check(t, err)
+		if one, four := *predicted.Scenarios[0].CachedShare, *predicted.Scenarios[1].CachedShare; one < 0.4 || four != one {
+			t.Errorf("%s: %.3f is cached on one replica, and %.3f on four", cache, one, four)
+		}
+	}
+}
+
 // replayOn saves the run after it has left the fake clock, since Parquet shares channels between tests.
 func replayOn(t *testing.T, server sim.Config, cfg replay.Config) (run *replay.Result) {
 	rows, out := rowtable.New(), cfg.Out

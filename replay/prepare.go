@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/replayflag"
+	"github.com/tokentape/tokentape/internal/server"
 	"github.com/tokentape/tokentape/internal/storage"
 	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/replay/result"
@@ -109,6 +111,11 @@ func (p *sharedPlan) keep(r *run) {
 	p.Calibration, p.Models, p.Forcing, p.Salting = t.calibration, t.Models, t.Forcing, t.Salting
 	for _, url := range r.cfg.Metrics {
 		p.Metrics = append(p.Metrics, withoutSecrets(url))
+	}
+	for _, page := range t.monitor.Engines() {
+		if slices.ContainsFunc(t.client.Replicas, func(c *server.Client) bool { return strings.HasPrefix(page, c.Endpoint.String()+"/") }) {
+			p.Metrics = append(p.Metrics, page)
+		}
 	}
 }
 

@@ -53,6 +53,10 @@ func connect(cfg *Config) (connection, error) {
 	if cfg.transport != nil {
 		client.Transport = cfg.transport
 	}
+	replicas, _ := cfg.replicaEndpoints() // validated
+	for _, replica := range replicas {
+		client.Replicas = append(client.Replicas, client.At(replica))
+	}
 	return connection{client, pool}, nil
 }
 
@@ -62,6 +66,7 @@ type target struct {
 	plan.Target
 	info        *server.Info
 	monitor     *server.Monitor
+	replicas    int             // behind it, as far as is known; zero in a shard
 	probers     []server.Prober // one for each API and model in use
 	calibration plan.Calibration
 	renderings  map[*workload.Template]workload.Rendering
@@ -86,6 +91,7 @@ func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	_, block := t.monitor.CacheSettings()
 	t.BlockSize = cmp.Or(s.cfg.BlockSize, t.info.BlockSize, block)
 	t.CacheTokens = cmp.Or(s.cfg.CacheTokens, t.monitor.CacheTokens())
+	t.countReplicas(ctx, s)
 
 	templates, models, text := s.inUse()
 	t.Models = map[string]plan.Model{}
@@ -102,6 +108,9 @@ func (t *target) probe(ctx context.Context, s *selection) (err error) {
 	}
 	if t.info.Router {
 		t.watch(ctx, s) // the probes have made it load the models
+	}
+	if err := t.checkReplicas(ctx, s); err != nil {
+		return err
 	}
 	return t.probeCache(ctx, text)
 }
@@ -136,7 +145,7 @@ func (t *target) calibrate(ctx context.Context, s *selection, templates []*workl
 		if err := t.chooseModel(s, template.Model); err != nil {
 			return err
 		}
-		prober := server.Prober{Client: t.client, API: template.API, Model: server.Model(t.Models[template.Model]), Block: t.BlockSize}
+		prober := server.Prober{Client: t.client, API: template.API, Model: server.Model(t.Models[template.Model]), Block: t.BlockSize, Replicas: t.replicas}
 		if !slices.Contains(t.probers, prober) {
 			t.probers = append(t.probers, prober)
 			began := time.Now()

@@ -179,7 +179,8 @@ func (c *Config) checkRecord() error {
 			return configErrorf("--metrics: %v", err)
 		}
 	}
-	return nil
+	_, err := c.replicaEndpoints()
+	return err
 }
 
 // setting is a flag, or a flag and a value, and whether the user gave it.
@@ -223,7 +224,7 @@ func (c *Config) checkConflicts() error {
 			"one means no salt and the other a salt for each session",
 		},
 		{
-			setting{"--cache " + c.Cache, c.Cache == plan.CacheWarm || c.Cache == plan.CacheHot},
+			setting{"--cache " + c.Cache, c.primes()},
 			[]setting{{"--concurrency --loop without --limit", endless && concurrency.on && c.Duration > 0}},
 			"passes of unknown number cannot be primed",
 		},

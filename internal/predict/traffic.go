@@ -32,7 +32,7 @@ type traffic struct {
 	jobAt     []int32 // by position, or workload.None
 
 	mu     sync.Mutex
-	primed map[[2]int][]engine.Primer
+	primed map[[3]int][]engine.Primer
 }
 
 func newTraffic(ctx context.Context, w *replay.Workload, cfg replay.Config) (*traffic, error) {
@@ -43,7 +43,7 @@ func newTraffic(ctx context.Context, w *replay.Workload, cfg replay.Config) (*tr
 	if script.Plan.Schedule.Endless {
 		return nil, errors.New("--concurrency with --loop needs --limit here, since a prediction plans every request beforehand")
 	}
-	t := &traffic{Script: script, cfg: cfg, primed: map[[2]int][]engine.Primer{}}
+	t := &traffic{Script: script, cfg: cfg, primed: map[[3]int][]engine.Primer{}}
 	for _, text := range cfg.SLO {
 		objective, _ := evaluate.ParseObjective(text) // the script has checked it
 		t.objectives = append(t.objectives, objective)
@@ -138,7 +138,7 @@ func (t *traffic) linkTurns() {
 	}
 }
 
-// primers are what a warm or hot replay would first send to a deployment.
+// primers are what a warm or hot replay would first send to a deployment whose replicas it can reach.
 func (t *traffic) primers(d *engine.Deployment) []engine.Primer {
 	planned := *t.Plan
 	planned.Target.BlockSize = d.BlockSize
@@ -147,11 +147,11 @@ func (t *traffic) primers(d *engine.Deployment) []engine.Primer {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	key := [2]int{planned.Target.CacheTokens, d.BlockSize}
+	key := [3]int{planned.Target.CacheTokens, d.BlockSize, d.Fleet}
 	primers, known := t.primed[key]
 	if !known {
-		for r := range planned.Priming(t.Scope).Requests {
-			primers = append(primers, engine.Primer{Prompt: r.Cached(), Session: sessionOf(r)})
+		for r := range planned.Priming(t.Scope).Over(d.Fleet).Requests {
+			primers = append(primers, engine.Primer{Prompt: r.Cached(), Session: sessionOf(r), Everywhere: r.Reach != plan.Routed})
 		}
 		t.primed[key] = primers
 	}

@@ -40,6 +40,9 @@ type Client struct {
 	Header        http.Header
 	SessionHeader string
 	Limits        transport.Limits
+	Replicas      []*Client // those behind it that the user has named
+
+	engine string // once Discover has found it
 }
 
 // Call is one inference request.

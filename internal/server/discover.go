@@ -18,6 +18,7 @@ const (
 	VLLM     = "vllm"
 	SGLang   = "sglang"
 	LlamaCpp = "llamacpp"
+	TensorRT = "tensorrt_llm"
 )
 
 // Info is what a server tells about itself. Zero values are unknown.
@@ -66,12 +67,13 @@ func (c *Client) Discover(ctx context.Context) (*Info, error) {
 				context = info.Models[0].Context
 			}
 			info.Models = append(info.Models, Model{Name: m.Get("id").Str, Context: context})
-			if owner := m.Get("owned_by").Str; owner == VLLM || owner == SGLang || owner == LlamaCpp {
+			if owner := m.Get("owned_by").Str; owner == VLLM || owner == SGLang || owner == LlamaCpp || owner == TensorRT {
 				info.Engine = owner
 			}
 		}
 	}
 
+	c.engine = info.Engine
 	c.readSettings(ctx, info, listing.body)
 	return info, nil
 }
@@ -110,6 +112,14 @@ func (c *Client) readSettings(ctx context.Context, info *Info, listing []byte) {
 	default:
 		info.Version = get("/version").Get("version").Str
 	}
+}
+
+// metricsPath is that of the Prometheus page. TensorRT-LLM's /metrics is a queue of JSON, which reading empties.
+func (c *Client) metricsPath() string {
+	if c.engine == TensorRT {
+		return "/prometheus/metrics"
+	}
+	return "/metrics"
 }
 
 // about is the path of a router's page on one model. Asking must not load the

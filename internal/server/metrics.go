@@ -22,17 +22,18 @@ type Metrics map[string]*dto.MetricFamily
 type quantity []string
 
 var (
+	// TensorRT-LLM's is left out: it is set only while the engine steps, so it may not fall to zero.
 	running = quantity{"vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"}
-	waiting = quantity{"vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"}
-	kvUse   = quantity{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio"}
+	waiting = quantity{"vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred", "trtllm_num_requests_waiting"}
+	kvUse   = quantity{"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio", "trtllm_kv_cache_utilization"}
 
 	preemptions = quantity{"vllm:num_preemptions_total", "sglang:num_retracted_requests_total"}
-	drafted     = quantity{"vllm:spec_decode_num_draft_tokens_total"}
-	accepted    = quantity{"vllm:spec_decode_num_accepted_tokens_total"}
+	drafted     = quantity{"vllm:spec_decode_num_draft_tokens_total", "trtllm_spec_decode_num_draft_tokens_total"}
+	accepted    = quantity{"vllm:spec_decode_num_accepted_tokens_total", "trtllm_spec_decode_num_accepted_tokens_total"}
 
 	// Of all prompts, from whichever cache.
-	cachedTokens = quantity{"vllm:prompt_tokens_cached_total", "sglang:cached_tokens_total"}
-	promptTokens = quantity{"vllm:prompt_tokens_total", "sglang:prompt_tokens_total"}
+	cachedTokens = quantity{"vllm:prompt_tokens_cached_total", "sglang:cached_tokens_total", "trtllm_prompt_cached_tokens_total"}
+	promptTokens = quantity{"vllm:prompt_tokens_total", "sglang:prompt_tokens_total", "trtllm_prompt_tokens_total"}
 	// vLLM looks a prompt up in its own cache if it has one, and the rest in a connector's.
 	localHits       = quantity{"vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"}
 	localQueries    = quantity{"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"}
@@ -40,9 +41,9 @@ var (
 	externalQueries = quantity{"vllm:external_prefix_cache_queries_total"}
 
 	// Histograms, in seconds.
-	queueTime   = quantity{"vllm:request_queue_time_seconds", "sglang:queue_time_seconds"}
-	prefillTime = quantity{"vllm:request_prefill_time_seconds"}
-	engineTTFT  = quantity{"vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds"}
+	queueTime   = quantity{"vllm:request_queue_time_seconds", "sglang:queue_time_seconds", "trtllm_request_queue_time_seconds"}
+	prefillTime = quantity{"vllm:request_prefill_time_seconds", "trtllm_request_prefill_time_seconds"}
+	engineTTFT  = quantity{"vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds", "trtllm_time_to_first_token_seconds"}
 	// llama.cpp has only a counter.
 	promptSeconds = quantity{"llamacpp:prompt_seconds_total"}
 
@@ -147,7 +148,10 @@ func (m Metrics) cacheQueries() *float64 {
 	return cmp.Or(fold(lookups, math.Max), m.sum(promptTokens))
 }
 
-func (m Metrics) isEngine() bool { return m.sum(running) != nil || m.cacheQueries() != nil }
+func (m Metrics) isEngine() bool {
+	// Before its first request, TensorRT-LLM's page has only its settings.
+	return m.sum(running) != nil || m.cacheQueries() != nil || m["trtllm_model_config_info"] != nil
+}
 
 const cacheConfig = "vllm:cache_config_info"
 

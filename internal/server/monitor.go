@@ -56,8 +56,8 @@ func ParseMetricsURL(raw string) (*transport.Endpoint, string, error) {
 	return endpoint, "/metrics", err
 }
 
-// NewMonitor finds out which of the pages answer. The target's own is watched
-// unless another is an engine's. Only the target's host gets its key and headers.
+// NewMonitor finds out which of the pages answer. If none is an engine's, the named
+// replicas are watched, or else the target. Only those two get its key and headers.
 // A router has a page for each of the models that it is to serve.
 func (c *Client) NewMonitor(ctx context.Context, urls []string, routed ...string) *Monitor {
 	m := c.NoMonitor()
@@ -76,8 +76,14 @@ func (c *Client) NewMonitor(ctx context.Context, urls []string, routed ...string
 	if slices.ContainsFunc(m.first, Metrics.isEngine) {
 		return m
 	}
+	for _, replica := range c.Replicas {
+		m.try(ctx, metricsPage{replica, c.metricsPath()})
+	}
+	if slices.ContainsFunc(m.first, Metrics.isEngine) {
+		return m
+	}
 	if len(routed) == 0 {
-		m.try(ctx, metricsPage{c, "/metrics"})
+		m.try(ctx, metricsPage{c, c.metricsPath()})
 	}
 	for _, model := range routed {
 		m.try(ctx, metricsPage{c, about("/metrics", model)})

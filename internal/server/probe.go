@@ -21,7 +21,10 @@ type Prober struct {
 	API    *api.API
 	Model  Model
 	Block  int // the cache's block size, if known
+	// Replicas is how many caches its requests can be spread over, if that is known.
+	Replicas int
 
+	session   string
 	disturbed *bool // is set when a request succeeds only at a later try
 }
 
@@ -33,7 +36,7 @@ const (
 
 func (p Prober) call(request *api.Request, fields api.Fields) Call {
 	request.Model, request.MaxTokens = p.Model.Name, 1
-	return Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe, Tokens: 2}
+	return Call{API: request.API, Body: request.API.Edit(request.Encode(), fields), Phase: PhaseProbe, Session: p.session, Tokens: 2}
 }
 
 // ask sends a call until its answer says something about the call. llama.cpp
@@ -173,29 +176,34 @@ func (c canary) hit(ctx context.Context, salt string) (bool, api.Usage, error) {
 
 // Cache sends one prompt under a salt, again, and under another salt. Only miss,
 // hit, miss shows that cache_salt works: servers ignore fields they do not know.
+// Behind a router each step is repeated until some replica must have seen the prompt twice.
 func (p Prober) Cache(ctx context.Context) (Cache, error) {
 	return undisturbed(p, func(p Prober) (Cache, error) { return p.cache(ctx) })
 }
 
 func (p Prober) cache(ctx context.Context) (Cache, error) {
 	c := p.newCanary()
-	salts := []string{fmt.Sprintf("%016x", c.seed), fmt.Sprintf("%016x", ^c.seed)}
-	early, _, err := c.hit(ctx, salts[0])
+	salt := fmt.Sprintf("%016x", c.seed)
+	early, _, err := c.hit(ctx, salt)
 	refused := false
 	if errors.Is(err, workload.ErrRefused) {
-		salts, refused = []string{"", ""}, true
+		salt, refused = "", true
 		early, _, err = c.hit(ctx, "")
 	}
 	if err != nil {
 		return Cache{}, err
 	}
-	again, usage, err := c.hit(ctx, salts[0])
+	again, usage, err := c.hit(ctx, salt)
+	for n := 1; n < p.Replicas && err == nil && !again; n++ {
+		again, usage, err = c.hit(ctx, salt)
+	}
 	if err != nil || !again {
 		return Cache{SaltRefused: refused}, err
 	}
 	cache := Cache{Hits: true, SaltRefused: refused, ToTheToken: *usage.Cached%8 != 0}
-	if salts[1] != "" && !early {
-		leaked, _, err := c.hit(ctx, salts[1])
+	cache.SaltWorks = !refused && !early
+	for n := uint64(0); n < uint64(max(1, p.Replicas)) && cache.SaltWorks; n++ {
+		leaked, _, err := c.hit(ctx, fmt.Sprintf("%016x", ^c.seed+n))
 		if err != nil {
 			return Cache{}, err
 		}

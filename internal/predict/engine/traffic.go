@@ -78,6 +78,8 @@ type Limits struct {
 type Primer struct {
 	Prompt  cachemodel.Prompt
 	Session uint64
+	// Everywhere sends it to each replica, past the router, which learns nothing of it.
+	Everywhere bool
 }
 
 // caches returns the router and each replica's cache, as they are at the start.
@@ -93,10 +95,16 @@ func (d *Deployment) caches() (*cachemodel.Router, []*cachemodel.Tiered) {
 		caches[i] = cachemodel.NewTiered(d.CacheTokens, d.OffloadTokens, d.BlockSize)
 	}
 	for _, p := range d.Primers {
-		replica := router.Route(p.Prompt, p.Session)
-		_, _, lease := caches[replica].Start(p.Prompt)
-		caches[replica].Release(lease)
-		router.Done(replica)
+		reached := caches
+		if !p.Everywhere {
+			replica := router.Route(p.Prompt, p.Session)
+			router.Done(replica)
+			reached = caches[replica : replica+1]
+		}
+		for _, cache := range reached {
+			_, _, lease := cache.Start(p.Prompt)
+			cache.Release(lease)
+		}
 	}
 	return router, caches
 }

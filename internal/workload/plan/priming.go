@@ -19,9 +19,14 @@ type Priming struct {
 	Unbounded bool
 	// ColdPasses is set if the cache cannot hold what the later passes of a loop would find in it.
 	ColdPasses bool
+	// LeftToRouter is set if a hot run's prompts are too many for each replica to hold them all.
+	LeftToRouter bool
 
 	plan    *Plan
 	primers []primer
+	count   int   // of the requests that it is for
+	past    *Plan // of which the cache holds the requests from oldest on; nil if there is none
+	oldest  int
 }
 
 // primer is the start of one of the run's requests, or else ballast.
@@ -29,6 +34,7 @@ type primer struct {
 	position int32 // in the schedule
 	keep     int32 // tokens of its text; zero is all
 	ballast  int32 // tokens of filler, sent to that request's API and model
+	reach    Reach
 }
 
 // Scope limits what is primed.
@@ -51,9 +57,11 @@ func (p *Plan) Priming(scope Scope) *Priming {
 	}
 	switch p.Cache {
 	case CacheWarm:
-		return p.steady(min(count, p.Schedule.PassLen()), scope)
+		priming := p.steady(min(count, p.Schedule.PassLen()), scope)
+		priming.count = count
+		return priming
 	case CacheHot:
-		return &Priming{plan: p, primers: p.everyPrompt(count)}
+		return &Priming{plan: p, primers: p.everyPrompt(count), count: count}
 	}
 	return &Priming{plan: p}
 }
@@ -89,7 +97,7 @@ func (g *Priming) Requests(yield func(*Request) bool) {
 	for n, p := range g.primers {
 		r := g.plan.Request(int(p.position))
 		for _, request := range r.primers(p, n) {
-			if !yield(request) {
+			if request.Reach = p.reach; !yield(request) {
 				return
 			}
 		}

@@ -21,6 +21,7 @@ type Request struct {
 	Unsent   string // why it is skipped, or empty
 	Clipped  bool
 	Greedy   bool
+	Reach    Reach // of a priming request
 
 	plan    *Plan
 	sentTo  string // the target's model, unless it is skipped whatever the model

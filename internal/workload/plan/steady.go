@@ -52,7 +52,7 @@ func (p *Plan) steady(count int, scope Scope) *Priming {
 	}
 	s.goThroughRun()
 
-	priming := &Priming{plan: p}
+	priming := &Priming{plan: p, past: s.past, oldest: s.oldest}
 	slices.Reverse(s.guesses)
 	first := append(s.guesses, s.held()...)
 	useful := slices.DeleteFunc(slices.Clone(first), func(p primer) bool { return p.ballast > 0 })
