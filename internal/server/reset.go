@@ -70,7 +70,16 @@ func (c *Client) flush(ctx context.Context, info *Info) (string, error) {
 			}
 			return state, err
 		}},
-		{SGLang, "let /flush_cache through to SGLang", func() (string, error) { return c.post(ctx, "/flush_cache") }},
+		{TensorRT, "restart TensorRT-LLM", func() (string, error) {
+			if info.Engine != TensorRT {
+				return "", errNoRoute // it was tried as vLLM's
+			}
+			return c.post(ctx, "/reset_prefix_cache")
+		}},
+		{SGLang, "let /flush_cache through to SGLang", func() (string, error) {
+			// It counts our last probe as pending for a moment after its reply, and refuses unless told to wait.
+			return c.post(ctx, "/flush_cache?timeout=5")
+		}},
 		{LlamaCpp, "start llama.cpp with --slot-save-path and --cache-ram 0", func() (state string, err error) {
 			for slot := 0; slot < max(info.Slots, 1) && err == nil; slot++ {
 				state, err = c.post(ctx, fmt.Sprintf("/slots/%d?action=erase", slot))

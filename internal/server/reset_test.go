@@ -77,6 +77,7 @@ func TestAResetIsBelievedOnlyAsFarAsItIsShown(t *testing.T) {
 		external, local = "/reset_prefix_cache?reset_external=true", "/reset_prefix_cache"
 		yes, no         = `{"success":true}`, `{"success":false}`
 		lastSlot        = "/slots/1?action=erase"
+		patient         = "/flush_cache?timeout=5"
 	)
 	llama := pages{"/props": `{"total_slots":2}`, "/slots/0?action=erase": "{}", lastSlot: "{}"}
 	for name, c := range map[string]struct {
@@ -90,9 +91,9 @@ func TestAResetIsBelievedOnlyAsFarAsItIsShown(t *testing.T) {
 		"vLLM pretending":            {&engine{owner: VLLM, pages: pages{external: yes}}, "", "still hits"},
 		"a bare 200 and no hits":     {&engine{owner: VLLM, pages: pages{external: ""}, silent: true}, ResetUnverified, ""},
 		"success and no hits":        {&engine{owner: VLLM, pages: pages{external: yes}, silent: true}, ResetAcknowledged, ""},
-		"SGLang":                     {&engine{owner: SGLang, pages: pages{"/flush_cache": "Cache flushed."}, flushOn: "/flush_cache"}, ResetVerified, ""},
-		"SGLang while busy":          {&engine{owner: SGLang, pages: pages{"/flush_cache": "400"}}, "", "stop other traffic"},
-		"SGLang behind a gateway":    {&engine{pages: pages{"/flush_cache": ""}, flushOn: "/flush_cache"}, ResetVerified, ""},
+		"SGLang":                     {&engine{owner: SGLang, pages: pages{"/flush_cache": "400", patient: "Cache flushed."}, flushOn: patient}, ResetVerified, ""},
+		"SGLang while busy":          {&engine{owner: SGLang, pages: pages{patient: "400"}}, "", "stop other traffic"},
+		"SGLang behind a gateway":    {&engine{pages: pages{patient: ""}, flushOn: patient}, ResetVerified, ""},
 		"a gateway with no route":    {&engine{}, "", "the engine itself"},
 		"llama.cpp":                  {&engine{owner: LlamaCpp, pages: llama, flushOn: lastSlot}, ResetVerified, ""},
 		"llama.cpp with a RAM cache": {&engine{owner: LlamaCpp, pages: llama}, "", "--cache-ram 0"},
