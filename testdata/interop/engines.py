@@ -28,12 +28,12 @@ class Engine:
 
     @property
     def block(self) -> int:
-        """Tokens in a cache block. llama.cpp matches to the token."""
-        return 32 if self.kind == "vllm" else 1
+        """Tokens in a cache block. llama.cpp and SGLang match to the token."""
+        return 32 if self.kind in ("vllm", "vision") else 1
 
     @property
     def long_prompt(self) -> int:
-        """Tokens in 16 blocks, taking the usual block of 16 for llama.cpp."""
+        """Tokens in 16 blocks, taking the usual block of 16 where there are none."""
         return 16 * max(self.block, 16)
 
     def most_cached(self, prompt_tokens: int) -> int:
@@ -62,6 +62,11 @@ class Engine:
                 time.sleep(0.2)
         tail = self.log.read_text(errors="replace")[-4000:] if self.log else ""
         raise RuntimeError(f"{self.kind} did not start:\n{tail}")
+
+
+def installed(part: str) -> bool:
+    """Whether servers.sh has one of the parts that it installs only when asked."""
+    return subprocess.run([HERE / "servers.sh", "installed", part]).returncode == 0
 
 
 def free_port() -> int:

@@ -5,12 +5,16 @@ set -euo pipefail
 
 usage() {
   cat >&2 <<'TEXT'
-usage: servers.sh install [tools|vllm|llama]...  install everything, or only the parts named
+usage: servers.sh install [tools|vllm|llama]...  install those three, or only the parts named
+       servers.sh install [sglang|vision]...     install what only --full uses
+       servers.sh installed sglang|vision        succeed if that part is installed
        servers.sh vllm PORT [flags]              run vLLM in the foreground
        servers.sh embedder PORT [flags]          the same with an embedding model, which also scores
        servers.sh reranker PORT [flags]          the same with a cross-encoder
+       servers.sh vision PORT [flags]            the same with a vision model
        servers.sh router PORT [flags]            run vLLM's router in the foreground
        servers.sh llama PORT [flags]             run llama.cpp's server in the foreground
+       servers.sh sglang PORT [flags]            run SGLang in the foreground
        servers.sh fields                         list the fields of vLLM's requests, as JSON
        servers.sh pytest [args]                  run the suite in this folder
        servers.sh lint                           run ruff and mypy on the Python under testdata
@@ -26,6 +30,7 @@ root=${TOKENTAPE_SERVERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tokentape-servers}
 model=HuggingFaceTB/SmolLM2-135M-Instruct
 embedder=sentence-transformers/all-MiniLM-L6-v2
 reranker=cross-encoder/ms-marco-MiniLM-L6-v2
+vision=HuggingFaceTB/SmolVLM-256M-Instruct
 uv_version=0.13.15
 llama_packages=('llama.cpp=9222=cpu*')
 vllm_packages=(python=3.11 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*' libnuma gperftools)
@@ -49,8 +54,9 @@ once() {
   printf '%s\n' "$2" >"$stamp"
 }
 
+# need PART [ARGUMENT]: the argument is the one that install needs for it.
 need() {
-  [[ -f $root/$1.installed ]] || fail "$1 is not installed; run: $0 install"
+  [[ -f $root/$1.installed ]] || fail "$1 is not installed; run: $0 install${2:+ $2}"
 }
 
 conda_env() {
@@ -100,9 +106,22 @@ install_vllm() {
   pip_install vllm
 }
 
+# over_vllm NAME: an environment that also sees vLLM's packages.
+over_vllm() {
+  "$root/vllm/bin/python" -m venv --clear --without-pip --system-site-packages "$root/$1"
+  pip_install "$1"
+}
+
 install_router() {
-  "$root/vllm/bin/python" -m venv --clear --without-pip --system-site-packages "$root/router"
-  pip_install router
+  over_vllm router
+}
+
+install_sglang() {
+  over_vllm sglang
+}
+
+install_vision() {
+  download vision "$vision"
 }
 
 install_llama() {
@@ -117,7 +136,7 @@ install() {
   (($#)) || set -- vllm llama
   local part
   for part; do
-    [[ $part =~ ^(tools|vllm|llama)$ ]] || usage
+    [[ $part =~ ^(tools|vllm|llama|sglang|vision)$ ]] || usage
   done
   mkdir -p "$root"
   exec 9>"$root/install.lock"
@@ -126,7 +145,7 @@ install() {
   once tools "$(<"$here/requirements-tools.txt")"
   for part; do
     case $part in
-    vllm)
+    vllm | sglang | vision)
       once model "$model"
       once encoders "$embedder $reranker"
       once vllm "${vllm_packages[*]} $(<"$here/requirements-vllm.txt")"
@@ -137,6 +156,10 @@ install() {
       once llama "${llama_packages[*]}"
       once gguf "$model $(cksum <"$here/make_gguf.py")"
       ;;
+    esac
+    case $part in
+    sglang) once sglang "${vllm_packages[*]} $(<"$here/requirements-sglang.txt")" ;;
+    vision) once vision "$vision" ;;
     esac
   done
 }
@@ -179,6 +202,29 @@ serve_reranker() {
   exec_vllm reranker "$reranker" "$@"
 }
 
+serve_vision() {
+  need vision vision
+  # By default an image is cut into as many as 17 tiles, each of which takes a core seconds.
+  exec_vllm vision "$vision" "$1" --max-model-len 2048 --block-size 32 \
+    --mm-processor-kwargs '{"size": {"longest_edge": 1024}}' --limit-mm-per-prompt '{"image": 2}' \
+    --skip-mm-profiling "${@:2}"
+}
+
+serve_sglang() {
+  need sglang sglang
+  # SGLANG_USE_CPU_ENGINE stays unset: it needs kernels that are only built from source.
+  export HF_HUB_OFFLINE=1 SGLANG_CACHE_DIR=$root/sglang-cache OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
+  export SGLANG_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo PATH=$root/sglang/bin:$PATH
+  # PyTorch's TCP store would listen on every interface.
+  mkdir -p "$SGLANG_CACHE_DIR"
+  rm -f "$SGLANG_CACHE_DIR/store-$1"
+  export SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE=file://$SGLANG_CACHE_DIR/store-$1
+  exec python -m sglang.launch_server --model-path "$root/model" --served-model-name "$model" \
+    --host 127.0.0.1 --port "$1" --device cpu --dtype float32 --attention-backend torch_native \
+    --disable-overlap-schedule --sleep-on-idle --context-length 4096 --max-total-tokens 16384 \
+    --enable-metrics --enable-cache-report "${@:2}"
+}
+
 serve_router() {
   need router
   exec "$root/router/bin/vllm-router" --host 127.0.0.1 --port "$1" --worker-startup-check-interval 1 "${@:2}"
@@ -198,7 +244,11 @@ verb=${1:-}
 shift || usage
 case $verb in
 install) install "$@" ;;
-vllm | embedder | reranker | router | llama)
+installed)
+  [[ ${1:-} =~ ^(sglang|vision)$ ]] || usage
+  [[ -f $root/$1.installed ]]
+  ;;
+vllm | embedder | reranker | vision | router | llama | sglang)
   [[ ${1:-} =~ ^[0-9]+$ ]] || usage
   "serve_$verb" "$@"
   ;;
