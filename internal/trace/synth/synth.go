@@ -1,12 +1,9 @@
-// Package synth makes traces for those who have captured nothing yet.
+// Package synth makes traces up: from numbers, from distributions, or like a real one.
 package synth
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
-
-	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
@@ -20,7 +17,7 @@ import (
 // user's message and the template's tokens around both.
 const FollowUpTokens = 48
 
-// Spec describes a trace. Its requests arrive as a Poisson process.
+// Spec describes a trace whose sessions are all alike. Its requests arrive as a Poisson process.
 type Spec struct {
 	API          *api.API
 	Requests     int // in all, over all sessions
@@ -41,7 +38,7 @@ func (s Spec) Write(write func(*format.Record) error) error {
 	i, origin := 0, times.At(0)
 	for session, turn := range s.order {
 		record := s.record(uint64(session), turn)
-		record.ID, record.Arrival = s.id(i), (times.At(i) - origin).Microseconds()
+		record.ID, record.Arrival = recordID(s.Seed, i), (times.At(i) - origin).Microseconds()
 		i++
 		if err := write(record); err != nil {
 			return err
@@ -76,24 +73,10 @@ func (s Spec) order(yield func(session, turn int) bool) {
 	}
 }
 
-// id is a UUIDv7 whose time field is the request's number.
-func (s Spec) id(n int) (id uuid.UUID) {
-	binary.BigEndian.PutUint64(id[:], uint64(n)<<16|0x7000)
-	binary.BigEndian.PutUint64(id[8:], mix.Of(s.Seed, uint64(n))>>2|1<<63)
-	return id
-}
-
 func (s Spec) record(session uint64, turn int) *format.Record {
 	own := mix.Of(s.Seed, session)
-	record := &format.Record{
-		Kind: trace.KindRequest, Clock: trace.ClockRelative, API: s.API.Name, Path: s.API.Path, Stream: new(true),
-		Mode: trace.ModeShape, Session: fmt.Sprintf("%016x", own), BodyState: trace.BodyComplete,
-		OutputTokens: new(s.MaxTokens),
-	}
+	record := newRecord(s.API, own, s.MaxTokens)
 	request := &api.Request{API: s.API, Stream: true, MaxTokens: s.MaxTokens}
-	say := func(role, text string) api.Message {
-		return api.Message{Role: role, Parts: []api.Part{{Text: api.Text{Value: text}}}}
-	}
 	reply := func(turn int) api.Message {
 		return say(api.RoleAssistant, text(s.MaxTokens, 0, 0, mix.Of(own, uint64(turn), 1)))
 	}
@@ -126,11 +109,7 @@ func text(tokens, shared int, sharedSeed, ownSeed uint64) string {
 	if 0 < shared && shared < tokens {
 		// Only whole blocks are shared. Stretch the text until the shared part ends
 		// with one: a workload scales it back to the record's token count.
-		n := 0
-		for shape.BlockStart(n) < shared {
-			n++
-		}
-		boundary := shape.BlockStart(n)
+		boundary := blockEnd(shared)
 		tokens, shared = int(math.Round(float64(tokens)*float64(boundary)/float64(shared))), boundary
 	}
 	t := shape.Text{Tokens: tokens}
