@@ -112,6 +112,8 @@ def provide(desk, page, request):
         desk.env["READER_SESSIONS"] = "32"  # fewer cannot show that under 5% changed
     if "conversation_trace.jsonl" in text:
         shutil.copy(CHECKOUT / "testdata/import/mooncake.jsonl", desk.folder / "conversation_trace.jsonl")
+    if "gateway_log.csv" in text:
+        shutil.copy(CHECKOUT / "testdata/import/gateway_log.csv", desk.folder)
     if re.search(r"(?<![\w/-])traces\b|scenario.yaml", text) and not re.search(r"tokentape capture(?!.*--out)", text):
         desk.run("tokentape capture --upstream http://127.0.0.1:8000 --class-header X-Class")
 

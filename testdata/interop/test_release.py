@@ -79,13 +79,21 @@ def version_of(binary):
 
 
 def check_demo(binary, folder):
-    """Runs the demo in an empty folder, with nothing in its environment."""
+    """Runs the demo in an empty folder, with nothing in its environment, and asks why and what if of its trace."""
     folder.mkdir()
-    done = subprocess.run([binary, "demo", "--json"], cwd=folder, env={}, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    record = json.loads(done.stdout)
+
+    def answer(*args):
+        done = subprocess.run([binary, *args, "--json"], cwd=folder, env={}, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    record = answer("demo")
     assert record["valid"] and record["summary"]["completed"] == record["summary"]["scheduled"] > 0
     assert len(list(folder.glob("runs/*/report.html"))) == 1
+    (trace,) = folder.glob("runs/*/trace.parquet")
+    assert answer("explain", trace)["findings"]
+    predicted = answer("predict", trace, "--users", "1x,2x")
+    assert predicted["predicted"] and len(predicted["scenarios"]) == 2
 
 
 def test_the_binary_of_an_archive_runs_the_demo(dist, tmp_path):

@@ -36,7 +36,7 @@ func TestWhatAReaderLeavesOutIsNamed(t *testing.T) {
 		`{"created":7,` + talk + `}`:                                                                                     "in them: created",
 		`{"conversations":[{"role":"user","content":"a"},{"role":"assistant","tool_calls":[1]}]}`:                        "in them: tool_calls",
 		`{"conversations":[{"from":"human","value":"a"},{"from":"function_call","value":"b"}]}`:                          "plain turns: 1",
-		`{"timestamp":0,"input_length":9,"output_length":1,"hash_ids":[1],"chat_id":4,"delay":3}`:                        "Mooncake, which leaves out these fields, and any times, lengths, text or settings in them: chat_id, delay",
+		`{"timestamp":0,"input_length":9,"output_length":1,"hash_ids":[1],"chat_id":4,"pause":3}`:                        "Mooncake, which leaves out these fields, and any times, lengths, text or settings in them: chat_id, pause",
 		"TIMESTAMP,ContextTokens,GeneratedTokens,Session Name\n2026-01-01 10:00:00,1,1,secret":                           "in them: Session Name",
 		`{"custom_id":"a","url":"/v1/completions","body":{"prompt":"a"},"sent":4}`:                                       "in them: sent",
 		`{"startTime":1,"call_type":"completion"}{"startTime":1,"call_type":"aembedding"}`:                               "type aembedding are left out: 1",
@@ -58,7 +58,7 @@ func TestTracingToolsSpansAreNotLiteLLMsRows(t *testing.T) {
 		"id,type,startTime,completionTokens\na,TOOL,2026-01-01T00:00:00Z,0",
 	} {
 		_, err := imported(t, text, Options{})
-		wantError(t, err, "nor is it another tool's")
+		wantError(t, err, "it is in no format that tokentape knows")
 	}
 	if got, err := imported(t, "request_id,startTime,prompt_tokens,completion_tokens,remarks\na,2026-01-01 00:00:00,5,2,fine", Options{}); err != nil || outline(got) != "0s 5/2 -" {
 		t.Errorf("a few columns of spend rows: %s, %v", outline(got), err)
@@ -160,5 +160,18 @@ func TestLiteLLMsResponsesContinueEachOther(t *testing.T) {
 		{"id":"2","startTime":2,"call_type":"aresponses","messages":"c","model_parameters":{"previous_response_id":"r1"}}`, Options{})
 	if got[0].ResponseID == "" || got[0].ResponseID != got[1].PreviousResponseID || gjson.GetBytes(got[0].Reply, "choices.0.content").Str != "b" {
 		t.Errorf("got %+v and %+v", got[0], got[1])
+	}
+}
+
+func TestABadFirstLineGetsItsNumberAndCanBeSkipped(t *testing.T) {
+	rows := sample(t, "mooncake.jsonl")
+	records, err := imported(t, rows, Options{})
+	check(t, err)
+	for _, text := range []string{rows, string(write(t, "-", records...))} {
+		_, err := imported(t, text[9:], Options{})
+		wantError(t, err, "line 1: not valid JSON (--skip-bad")
+		if got, err := imported(t, text[9:], Options{SkipBad: true}); err != nil || len(got) != 2 {
+			t.Errorf("got %d records, %v", len(got), err)
+		}
 	}
 }

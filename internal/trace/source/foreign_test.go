@@ -76,17 +76,22 @@ var sampleContents = map[string]struct {
 	clock, outline string
 	reused         int // -1 if it is not a matter of ids
 }{
-	"mooncake.jsonl":     {"relative", "0s 1025/20 - 3x512, 1.5s 700/8 - 2x512, 4.25s 1800/31 - 4x512", 512 + 1024},
-	"bailian.jsonl":      {"relative", "0s 40/5 A 3x16, 1.25s 33/7 B 3x16, 8.875s 64/9 A 4x16", 32},
-	"weka.json":          {"relative", "0s 150/12 A 2x64, 10.5s 130/6 B 2x64, 20s 200/10 A 3x64", 64 + 128},
-	"dynamo.jsonl":       {"utc", "0s 100/9 A 2x64, 2s 140/4 A 3x64", 64},
-	"litellm.jsonl":      {"utc", "0s 12/3 -, 2.75s 30/6 -", -1},
-	"litellm_spend.json": {"utc", "0s 600/10 - 2x512, 3.5s 1400/20 - 2x512", 512},
-	"azure.csv":          {"utc", "0s 1250/17 -, 999.6ms 96/240 -, 3.2496s 3000/5 -", -1},
-	"burstgpt.csv":       {"relative", "0s 1200/45 A, 7s 80/0 -, 30s 1320/60 A", -1},
-	"sharegpt.json":      {"none", "0s ?/? A, 2µs ?/? B, 64µs ?/? A", -1},
-	"openai_batch.jsonl": {"none", "0s ?/? -, 1µs ?/? -, 2µs ?/? -", -1},
-	"vllm_custom.jsonl":  {"none", "0s ?/12 -, 1µs ?/4 -", -1},
+	"mooncake.jsonl":           {"relative", "0s 1025/20 - 3x512, 1.5s 700/8 - 2x512, 4.25s 1800/31 - 4x512", 512 + 1024},
+	"bailian.jsonl":            {"relative", "0s 40/5 A 3x16, 1.25s 33/7 B 3x16, 8.875s 64/9 A 4x16", 32},
+	"weka.json":                {"relative", "0s 150/12 A 2x64, 10.5s 130/6 B 2x64, 20s 200/10 A 3x64", 64 + 128},
+	"dynamo.jsonl":             {"utc", "0s 100/9 A 2x64, 2s 140/4 A 3x64", 64},
+	"litellm.jsonl":            {"utc", "0s 12/3 -, 2.75s 30/6 -", -1},
+	"litellm_spend.json":       {"utc", "0s 600/10 - 2x512, 3.5s 1400/20 - 2x512", 512},
+	"azure.csv":                {"utc", "0s 1250/17 -, 999.6ms 96/240 -, 3.2496s 3000/5 -", -1},
+	"burstgpt.csv":             {"relative", "0s 1200/45 A, 7s 80/0 -, 30s 1320/60 A", -1},
+	"sharegpt.json":            {"none", "0s ?/? A, 2µs ?/? B, 64µs ?/? A", -1},
+	"openai_batch.jsonl":       {"none", "0s ?/? -, 1µs ?/? -, 2µs ?/? -", -1},
+	"messages.jsonl":           {"none", "0s ?/? A, 1µs 31/4 -, 64µs ?/? A", -1},
+	"langfuse.jsonl":           {"utc", "0s 14/4 -, 2.75s 500/50 -", -1},
+	"aiperf_single_turn.jsonl": {"relative", "0s ?/7 -, 1.5s ?/11 -", -1},
+	"aiperf_multi_turn.jsonl":  {"relative", "0s ?/5 A, 500ms ?/3 B, 2s ?/6 A", -1},
+	"aiperf_mooncake.jsonl":    {"relative", "0s ?/5 A, 250ms 600/? - 2x512, 1s ?/6 A", -1},
+	"vllm_custom.jsonl":        {"none", "0s ?/12 -, 1µs ?/4 -", -1},
 }
 
 func TestEachFormatIsRead(t *testing.T) {

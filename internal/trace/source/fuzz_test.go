@@ -6,12 +6,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tokentape/tokentape/internal/trace/source/foreign"
 	"github.com/tokentape/tokentape/internal/workload"
 )
 
 // Whatever is accepted must make a trace that can be planned, written and read again.
 func checkImport(t *testing.T, text string, skipBad bool) {
-	tr, err := OpenWith(t.Context(), []string{"-"}, strings.NewReader(text), Options{SkipBad: skipBad})
+	checkImportWith(t, text, Options{SkipBad: skipBad})
+}
+
+func checkImportWith(t *testing.T, text string, options Options) {
+	tr, err := OpenWith(t.Context(), []string{"-"}, strings.NewReader(text), options)
 	if err != nil {
 		return
 	}
@@ -46,4 +51,21 @@ func FuzzImportTable(f *testing.F) {
 	f.Add("sep=;\nTIMESTAMP;ContextTokens;GeneratedTokens\n14.03.2025 3:04:05,25 PM;1.250;17,0", false)
 	f.Add("timestamp,input_length,output_length,hash_ids\n0,600,1,\"[1,2]\"\n", true)
 	f.Fuzz(checkImport)
+}
+
+func FuzzImportColumns(f *testing.F) {
+	f.Add(sample(f, "gateway_log.csv"), gatewayColumns)
+	f.Add(nestedLog, nestedColumns)
+	f.Add(sample(f, "messages.jsonl"), "messages")
+	f.Add(`{"t":1767225600123,"q":"Name a river.","b":{"prompt":"a"}}`, "arrival=t,body=b")
+	f.Fuzz(func(t *testing.T, text, columns string) {
+		if options, err := (foreign.Flags{Columns: columns}).Options(); err == nil {
+			checkImportWith(t, text, options)
+		}
+	})
+}
+
+func FuzzImportParquet(f *testing.F) {
+	f.Add(parquetLog(f))
+	f.Fuzz(func(t *testing.T, file string) { checkImportWith(t, file, byColumns(t, nestedColumns)) })
 }

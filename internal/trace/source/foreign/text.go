@@ -103,7 +103,7 @@ func (l *lines) explain(err error, rowStart int) error {
 var (
 	preamble      = regexp.MustCompile("^(?:[\\s\uFEFF]|[#/`][^\r\n]*)*")
 	ownField      = regexp.MustCompile(`"kind"\s*:\s*"(?:request|gap)"`)
-	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt|messages|text_input|start_time)"\s*:|"dynamo\.`)
+	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt|messages|text_input|start_time|turns|output_length)"\s*:|"dynamo\.`)
 )
 
 func eachRow(r io.Reader, f *File, visit func(*row) error) error {
@@ -116,9 +116,20 @@ func eachRow(r io.Reader, f *File, visit func(*row) error) error {
 	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(head, []byte("[")):
 		f.familiar = familiarField.Match(head) && !ownField.Match(head) || f.options.Columns != nil
 		return eachObject(&lines{in: in, isJSON: true}, f, visit)
+	case f.options.Columns == nil && rowAfterBadLine(in):
+		f.familiar = true
+		return eachObject(&lines{in: in, isJSON: true}, f, visit)
 	default:
 		return eachTableRow(&lines{in: in}, f, visit)
 	}
+}
+
+// rowAfterBadLine tells JSON lines whose first is cut, as by tail -c, or is something else.
+func rowAfterBadLine(in *bufio.Reader) bool {
+	head, _ := in.Peek(in.Size())
+	_, rest, _ := bytes.Cut(head, []byte("\n"))
+	second, _, _ := bytes.Cut(rest, []byte("\n"))
+	return bytes.HasPrefix(second, []byte(`{"`)) && (familiarField.Match(second) || ownField.Match(second))
 }
 
 // eachObject reads objects, one a line or indented, and arrays of them.
