@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -79,6 +80,9 @@ func (t *target) resetCache(ctx context.Context) (state string, err error) {
 	prober := t.probers[0]
 	if len(t.client.Replicas) == 0 {
 		state, err = prober.Reset(ctx, t.info)
+		if err != nil && t.unnamedReplicas() {
+			err = fmt.Errorf("%w; a reset can reach its %d replicas only if --replica-url names each", err, t.replicas)
+		}
 	}
 	weakestFirst := []string{server.ResetUnverified, server.ResetAcknowledged, server.ResetVerified, ""}
 	for _, prober.Client = range t.client.Replicas {

@@ -194,6 +194,11 @@ func TestAResetReachesEveryNamedReplica(t *testing.T) {
 	}
 }
 
+func TestAResetThatARouterSendsElsewhereFails(t *testing.T) {
+	f := newFleet(t, 2, sim.Config{}, func(_ int, r *http.Request) int { return strings.Count(r.URL.Path, "reset") })
+	_ = f.listing().refuses(Config{Traces: newTape(t).support(1, 1).shape(), ResetCache: true}, "only if --replica-url names each")
+}
+
 func TestWrongReplicaURLsAreFound(t *testing.T) {
 	f := newFleet(t, 3, sim.Config{}, inTurn)
 	cfg := Config{Traces: newTape(t).support(3, 1).shape(), Cache: "warm"}

@@ -1,13 +1,12 @@
 """What predict says of a real vLLM, beside what a replay then measures. The timings need the machine to itself."""
 
-import contextlib
 import json
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conversations import HASH_BLOCK, write_log
-from engines import free_port, launch
+from fleets import replicas, router
 from product import cached_share
 
 # Keeps one core about a third busy.
@@ -45,17 +44,6 @@ def predicted_share(tokentape, trace, replica, blocks, *flags):
     return predict(tokentape, trace, *cache, *flags)["cached_share"]
 
 
-@contextlib.contextmanager
-def replicas(folder, *blocks):
-    """Servers with caches of these sizes. Kept for the whole session, they would take too much memory."""
-    with contextlib.ExitStack() as stack:
-        # The router gets its token ids from /render. Refused there, cache_aware silently routes by load alone.
-        common = ["--enable-scale-out", "--max-model-len", "1024"]
-        flags = [[*common, "--num-gpu-blocks-override", str(count)] for count in blocks]
-        started = [stack.enter_context(launch(f"replica-{n}", "vllm", folder, f)) for n, f in enumerate(flags)]
-        yield [server.ready() for server in started]
-
-
 @pytest.fixture(scope="module", autouse=True)
 def only_in_full(full):
     if not full:
@@ -84,10 +72,9 @@ def test_cached_share_behind_the_router(tokentape, tmp_path, figure):
         scrape = [flag for url in urls for flag in ("--metrics", url + "/metrics")]
         for policy in policies:
             before = [replica.metric("vllm:prompt_tokens_total") for replica in fleet]
-            flags = ["--policy", policy, "--prometheus-port", str(free_port()), "--worker-urls", *urls]
-            with launch("router", "router", tmp_path, flags) as router:
+            with router(tmp_path, policy, urls) as front:
                 # On the clock: one request at a time, cache_aware would never leave the first replica.
-                runs.append(tokentape.replay(trace, router.ready(), *scrape, pace=["--warmup", "0"]))
+                runs.append(tokentape.replay(trace, front, *scrape, pace=["--warmup", "0"]))
             work = [r.metric("vllm:prompt_tokens_total") - was for r, was in zip(fleet, before, strict=True)]
             busier.append(max(work) / sum(work))
 
