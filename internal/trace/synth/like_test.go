@@ -3,6 +3,7 @@ package synth
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -253,4 +254,19 @@ func TestLikeDoesNotGrowWithItsLength(t *testing.T) {
 		return nil
 	}))
 	near(t, "the heap", heaps[1], heaps[0], 300e3)
+}
+
+func TestLongSessionsDoNotDriftFromTheSourcesLengths(t *testing.T) {
+	agents := chats(600)
+	agents.Turns, agents.MaxTokens = counts("10-30"), counts("exponential:300")
+	// Without replies, the growth is the client's own text, as a tool's results are.
+	r := round{Model: must(Fit(t.Context(), asBlocks(t, written(t, agents), 16).load(t)))}
+	r.draw(0, 0, r.Len())
+	var off stats.Sample
+	for i, turn := range r.turns {
+		if turn.depth >= 10 {
+			off = append(off, math.Abs(float64(turn.prompt)/float64(r.requests[i].prompt)-1))
+		}
+	}
+	near(t, "how far late turns are off", *off.Describe().Mean, 0, 0.04)
 }

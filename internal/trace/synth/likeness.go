@@ -121,6 +121,16 @@ func (r row) change() float64 {
 	return *r.synthetic / *r.source - 1
 }
 
+func (r row) cell(v *float64) string {
+	switch {
+	case v == nil:
+		return "unknown"
+	case r.share:
+		return fmt.Sprintf(r.layout, *v*100)
+	}
+	return fmt.Sprintf(r.layout, *v)
+}
+
 func (l *Likeness) rows() []row {
 	a, b := l.Source, l.Synthetic
 	return []row{
@@ -143,14 +153,13 @@ func (l *Likeness) Text(w io.Writer) error {
 	table := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "\tsource\tsynthetic\tchange\nRequests\t%d\t%d\t-\n", l.Source.Requests, l.Synthetic.Requests)
 	for _, r := range l.rows() {
-		switch {
-		case r.source == nil || r.synthetic == nil:
-			fmt.Fprintf(table, "%s\tunknown\tunknown\t-\n", r.name)
-		case r.share:
-			fmt.Fprintf(table, "%s\t"+r.layout+"\t"+r.layout+"\t%+.1f points\n", r.name, 100**r.source, 100**r.synthetic, 100*r.change())
-		default:
-			fmt.Fprintf(table, "%s\t"+r.layout+"\t"+r.layout+"\t%+.1f%%\n", r.name, *r.source, *r.synthetic, 100*r.change())
+		change := fmt.Sprintf("%+.1f%%", 100*r.change())
+		if r.source == nil || r.synthetic == nil {
+			change = "-"
+		} else if r.share {
+			change = fmt.Sprintf("%+.1f points", 100*r.change())
 		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.name, r.cell(r.source), r.cell(r.synthetic), change)
 	}
 	table.Flush()
 	b.WriteByte('\n')

@@ -149,6 +149,10 @@ func (r *round) grow(i int) {
 		if t.sameSession {
 			t.session = parent.session
 		}
+		if t.parent != r.requests[i].parent && 2*t.keep > t.of {
+			// Make up for the new parent's length, or long sessions would drift towards the middle.
+			t.add += min(max(t.of-parent.prompt, -t.add/2), t.add)
+		}
 		if t.keep > 0 {
 			r.inherit(t, parent)
 			start = t.keep
