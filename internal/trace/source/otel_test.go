@@ -56,15 +56,17 @@ func TestACallCountsOnce(t *testing.T) {
 		"by descent": {[]string{
 			spanLine("vllm t/s/h", 9, 800, engineUsage(9, 2, "x")), spanLine("app t/h/c", 1, 850), spanLine("app t/c", 0, 900, chatSpan),
 		}, "0s 9/2 -", "count once with it: 1"},
-		"by counts and time": {[]string{client, spanLine("vllm u/s", 9, 800, engineUsage(9, 2, "x"))}, "0s 9/2 -", "taken for the same call: 1"},
-		"with clocks apart":  {[]string{client, spanLine("vllm u/s", 30000, 30800, engineUsage(9, 2, "r"))}, "0s 9/2 -", "count once with it: 1"},
-		"in a file twice":    {[]string{client, client}, "0s 9/2 -", ""},
+		"by counts and time":  {[]string{client, spanLine("vllm u/s", 9, 800, engineUsage(9, 2, "x"))}, "0s 9/2 -", "taken for the same call: 1"},
+		"with clocks apart":   {[]string{client, spanLine("vllm u/s", 30000, 30800, engineUsage(9, 2, "r"))}, "0s 9/2 -", "count once with it: 1"},
+		"by failing together": {[]string{spanLine("app t/c", 0, 90, failedSpan), spanLine("gate u/g", 9, 80, failedSpan)}, "0s ?/? -", "taken for the same call: 1"},
+		"in a file twice":     {[]string{client, client}, "0s 9/2 -", ""},
 		"choices and prompts": {[]string{
 			spanLine("vllm t/a", 0, 500, engineUsage(9, 2, "cmpl-r-0")), spanLine("vllm u/b", 0, 600, engineUsage(9, 3, "cmpl-r-0")),
 			spanLine("vllm v/c", 0, 700, engineUsage(5, 4, "cmpl-r-1")), spanLine("app w/d", 0, 900, chatSpan, `"gen_ai.response.id":"cmpl-r"`),
 		}, "0s 14/9 -", "added to its counts: 2"},
 
 		"other counts": {[]string{client, spanLine("vllm u/s", 9, 800, engineUsage(9, 3, "x"))}, "0s 9/2 -, 9ms 9/3 -", ""},
+		"two failures": {[]string{spanLine("app t/c", 0, 90, failedSpan), spanLine("app u/g", 9, 80, failedSpan)}, "0s ?/? -, 9ms ?/? -", ""},
 		"another time": {[]string{client, spanLine("vllm u/s", 950, 1200, engineUsage(9, 2, "x"))}, "0s 9/2 -, 950ms 9/2 -", ""},
 		"two replicas": {[]string{spanLine("a t/s", 0, 800, engineUsage(9, 2, "x")), spanLine("b u/s", 1, 700, engineUsage(9, 2, "y"))}, "0s 9/2 -, 1ms 9/2 -", ""},
 		"an id that is used again": {[]string{
@@ -147,12 +149,12 @@ func TestASpansTextBecomesABody(t *testing.T) {
 func TestOnlyModelCallsAreRequests(t *testing.T) {
 	text := `{"resourceMetrics":[]}{"resourceLogs":[]}{}` + spanLine("app t/a", 0, 1, `"gen_ai.operation.name":"embeddings"`) +
 		spanLine("vllm t/b", 0, 1, engineUsage(9, 0, "embd-1")) + spanLine("app t/c", 0, 1, `"traceloop.span.kind":"agent","gen_ai.usage.input_tokens":5`) +
-		spanLine("app t/d", 0, 1, failedSpan)
+		spanLine("app t/d", 0, 1, failedSpan) + spanLine("app t/e", 0, 1, `"gen_ai.operation.name":"talk","gen_ai.usage.input_tokens":5`)
 	records, warnings := importedWithWarnings(t, text, Options{})
 	if len(records) != 1 || records[0].Outcome != "http_error" || *records[0].Status != 503 {
 		t.Errorf("got %s", outline(records))
 	}
-	for _, want := range []string{"metrics are left out: 1", "put text in its spans: 1", "scores are left out: 2", "HTTP, are left out: 1"} {
+	for _, want := range []string{"metrics are left out: 1", "put text in its spans: 1", "scores are left out: 2", "HTTP, are left out: 1", "knows, are left out: 1"} {
 		if !strings.Contains(warnings, want) {
 			t.Errorf("%q is not in\n%s", want, warnings)
 		}

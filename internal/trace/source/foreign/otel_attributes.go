@@ -1,7 +1,6 @@
 package foreign
 
 import (
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -87,7 +86,7 @@ func (a *attributes) plain(typed gjson.Result, depth int) gjson.Result {
 		case "kvlistvalue":
 			var members []string
 			for _, item := range a.items("value", value.Get("values")) {
-				members = append(members, jsonString(item.Get("key").Str)+":"+jsonOf(a.plain(item.Get("value"), depth+1)))
+				members = append(members, quoteJSON(item.Get("key").Str)+":"+jsonOf(a.plain(item.Get("value"), depth+1)))
 			}
 			return gjson.Parse("{" + strings.Join(members, ",") + "}")
 		}
@@ -109,12 +108,4 @@ func jsonOf(v gjson.Result) string {
 		return "null"
 	}
 	return v.Raw
-}
-
-func jsonString(text string) string {
-	var quoted strings.Builder
-	out := json.NewEncoder(&quoted)
-	out.SetEscapeHTML(false)
-	_ = out.Encode(text) // a string cannot fail
-	return strings.TrimSuffix(quoted.String(), "\n")
 }

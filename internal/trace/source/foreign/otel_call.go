@@ -83,6 +83,9 @@ func readModelCall(s *span) *modelCall {
 // vLLM numbers the prompts of a text completion after the id that the client is given.
 var promptNumber = regexp.MustCompile(`^(cmpl-.+)-\d+$`)
 
+// Such a span may add up the counts of the calls within it.
+var spanOfWork = regexp.MustCompile(`agent|tool|workflow|task|chain`)
+
 // operationOf returns the API of a span's text, or nil if it is no call to a model that generates.
 func operationOf(s *span, engine bool) *api.API {
 	a := s.attributes
@@ -97,6 +100,9 @@ func operationOf(s *span, engine bool) *api.API {
 		return spanOperations[operation]
 	case operation == "" && (a.firstGiven(spanPrompt...) != "" || a.given("gen_ai.input.messages") || a.numbered["gen_ai.prompt"] != nil):
 		return api.Chat
+	case a.firstGiven(spanPrompt...) != "" && !spanOfWork.MatchString(operation):
+		s.file.note("spans with token counts, whose operation is none that tokentape knows, are left out: %d")
+		return nil
 	}
 	s.file.note("spans that are not model calls, such as those of agents, tools and HTTP, are left out: %d")
 	return nil

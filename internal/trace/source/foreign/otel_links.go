@@ -20,7 +20,7 @@ type spanLinks struct {
 	parents    map[uint64]uint64 // of every span
 	byID       map[uint64]*tracedCall
 	byResponse map[uint64][]*tracedCall
-	byCounts   map[uint64][]*tracedCall
+	alike      map[uint64][]*tracedCall // by what guess compares
 	orphans    map[uint64][]*tracedCall // by the ancestor that has not been read
 	adopted    []*tracedCall            // whose has since
 	pieces     map[uint64]*enginePieces // of the requests that are waiting
@@ -34,7 +34,7 @@ type enginePieces struct {
 func newSpanLinks() spanLinks {
 	return spanLinks{
 		parents: map[uint64]uint64{}, byID: map[uint64]*tracedCall{}, byResponse: map[uint64][]*tracedCall{},
-		byCounts: map[uint64][]*tracedCall{}, orphans: map[uint64][]*tracedCall{}, pieces: map[uint64]*enginePieces{},
+		alike: map[uint64][]*tracedCall{}, orphans: map[uint64][]*tracedCall{}, pieces: map[uint64]*enginePieces{},
 	}
 }
 
@@ -106,7 +106,7 @@ func (l *spanLinks) join(f *File, spans []*tracedCall) {
 
 const (
 	joinedNote  = "spans of a call that a client, a gateway or a server also traced count once with it: %d"
-	guessedNote = "spans that share no id with another, but have its token counts and lie within its time, are taken for the same call: %d"
+	guessedNote = "spans that share no id with another, but lie within its time and have its token counts or failed like it, are taken for the same call: %d"
 )
 
 func differ(a, b int) bool { return a >= 0 && b >= 0 && a != b }
@@ -128,24 +128,26 @@ func (l *spanLinks) around(s *tracedCall) *tracedCall {
 	return nil
 }
 
-// guess joins an engine's span to a caller's, where a gateway has changed the id and passed on no trace.
+// guess joins spans that share neither id nor trace: an engine's to a caller's with its counts,
+// since a gateway may change the id, and two that failed, since those have none.
 func (l *spanLinks) guess(f *File, s *tracedCall) {
-	if s.prompt < 0 || s.output < 0 {
+	own, sought := mix.Of(uint64(s.prompt), uint64(s.output), 0), mix.Of(uint64(s.prompt), uint64(s.output), 1)
+	switch {
+	case s.failed:
+		own = mix.String(s.rec.Model)
+		sought = own
+	case s.prompt < 0 || s.output < 0:
 		return
-	}
-	key := func(engine bool, second int64) uint64 {
-		return mix.Of(uint64(s.prompt), uint64(s.output), uint64(s.end/clockSlack+second), uint64(compareBools(engine, false)))
+	case s.engine:
+		own, sought = sought, own
 	}
 	var best *tracedCall
+	second := uint64(s.end / clockSlack)
 	apart := func(other *tracedCall) int64 { return max(s.end-other.end, other.end-s.end) }
-	for second := int64(-1); second <= 1; second++ {
-		for _, other := range latest(l.byCounts[key(!s.engine, second)]) {
-			inner, outer := s, other
-			if other.engine {
-				inner, outer = other, s
-			}
-			within := inner.start >= outer.start-clockSlack/4 && inner.start <= outer.end && apart(other) <= clockSlack
-			if within && canUnite(s.call(), other.call()) && (best == nil || apart(other) < apart(best)) {
+	for _, near := range []uint64{second - 1, second, second + 1} {
+		for _, other := range latest(l.alike[mix.Of(sought, near)]) {
+			nested := !other.engine && s.within(other) || !s.engine && other.within(s)
+			if nested && canUnite(s.call(), other.call()) && (best == nil || apart(other) < apart(best)) {
 				best = other
 			}
 		}
@@ -153,7 +155,12 @@ func (l *spanLinks) guess(f *File, s *tracedCall) {
 	if best != nil {
 		unite(f, s, best, guessedNote)
 	}
-	l.byCounts[key(s.engine, 0)] = append(l.byCounts[key(s.engine, 0)], s)
+	l.alike[mix.Of(own, second)] = append(l.alike[mix.Of(own, second)], s)
+}
+
+// within reports whether a span lies in another's time, and ends about when that does.
+func (s *tracedCall) within(outer *tracedCall) bool {
+	return s.start >= outer.start-clockSlack/4 && s.start <= outer.end && max(s.end-outer.end, outer.end-s.end) <= clockSlack
 }
 
 func (s *tracedCall) call() *tracedCall {

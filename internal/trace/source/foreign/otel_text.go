@@ -26,7 +26,7 @@ func readSpanText(s *span, rec *format.Record, to *api.API) {
 	}
 	if system := a.json("gen_ai.system_instructions"); hasValue(system) && messages[0].Role != api.RoleSystem {
 		if !system.IsArray() {
-			system = gjson.Parse(`[{"type":"text","content":` + jsonString(system.String()) + `}]`)
+			system = gjson.Parse(`[{"type":"text","content":` + quoteJSON(system.String()) + `}]`)
 		}
 		messages = append(messagesOfParts(a, api.RoleSystem, system), messages...)
 	}
@@ -187,5 +187,5 @@ func numberedTool(fields map[string]gjson.Result) string {
 	if !gjson.Valid(parameters) {
 		parameters = cmp.Or(fields["parameters"].Raw, "null")
 	}
-	return `{"name":` + jsonString(fields["name"].Str) + `,"description":` + jsonString(fields["description"].Str) + `,"parameters":` + parameters + `}`
+	return `{"name":` + quoteJSON(fields["name"].Str) + `,"description":` + quoteJSON(fields["description"].Str) + `,"parameters":` + parameters + `}`
 }
