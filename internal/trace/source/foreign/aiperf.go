@@ -43,8 +43,7 @@ var aiperfSingleTurn = dialect{
 var aiperfMultiTurn = dialect{
 	name: "AIPerf multi-turn",
 	matches: func(r *row) bool {
-		first := r.peek("turns").Get("0")
-		return first.Get("text").Exists() || first.Get("texts").Exists()
+		return r.peek("turns").Get("#(text)").Exists() || r.peek("turns").Get("#(texts)").Exists()
 	},
 	start: func(f *File) func(*row) error {
 		times, sessions, rows := newTimeline(f), histories{}, 0
@@ -57,7 +56,11 @@ var aiperfMultiTurn = dialect{
 				session, past = digest(id), sessions.of(digest(id))
 			}
 			r.noteUnread("type")
-			for _, turn := range r.list("turns") {
+			turns := r.list("turns")
+			if len(past.messages) == 0 && len(turns) > 1 && isSystemPrompt(turns[0]) && turns[1].label("role") != api.RoleSystem {
+				past.messages, turns = []api.Message{message(api.RoleSystem, aiperfText(turns[0]))}, turns[1:]
+			}
+			for _, turn := range turns {
 				rec := untimed(0)
 				if rec.Session = session; !past.addTurn(turn, rec, aiperfText(turn)) {
 					continue
@@ -70,6 +73,11 @@ var aiperfMultiTurn = dialect{
 			return nil
 		}
 	},
+}
+
+// isSystemPrompt tells an opening turn that AIPerf puts before the others, and does not send alone.
+func isSystemPrompt(turn *row) bool {
+	return turn.label("role") == api.RoleSystem && turn.firstGiven("timestamp", "delay", "output_length", "extra") == "" && turn.firstGiven(aiperfMedia...) == ""
 }
 
 // aiperfText joins a turn's texts, which may be strings or named lists of them.
@@ -122,7 +130,7 @@ func (h *history) addTurn(r *row, rec *format.Record, text string) bool {
 		r.fail("a conversation has more than %d messages", maxTurns)
 		return false
 	}
-	if len(h.messages) > 0 {
+	if len(h.messages) > 1 {
 		r.file.note("%d later turns repeat replies that the file does not hold, so plain words of the same length stand in for them")
 	}
 	rec.OutputTokens = r.count("output_length")

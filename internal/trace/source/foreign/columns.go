@@ -22,7 +22,7 @@ type Columns map[string]string
 
 // columnFields are those of a trace, and a few that stand for them.
 var columnFields = strings.Fields(`arrival prompt_tokens output_tokens cached_tokens reasoning_tokens ttft_ms ttft_s e2e_ms e2e_s
-	model class source session replica status stream id prompt messages body`)
+	model class source session replica status stream id prompt messages transcript body`)
 
 func parseColumns(text string) (Columns, error) {
 	columns := Columns{}
@@ -39,12 +39,12 @@ func parseColumns(text string) (Columns, error) {
 		}
 		columns[columnFields[i]] = cmp.Or(column, columnFields[i])
 	}
-	texts := slices.DeleteFunc([]string{"prompt", "messages", "body"}, func(field string) bool { return columns[field] == "" })
+	texts := slices.DeleteFunc([]string{"prompt", "messages", "transcript", "body"}, func(field string) bool { return columns[field] == "" })
 	switch {
 	case len(texts) > 1:
 		return nil, fmt.Errorf("--columns names both %s and %s; a request has one prompt", texts[0], texts[1])
 	case len(texts) == 0 && columns["prompt_tokens"] == "":
-		return nil, errors.New("--columns needs prompt_tokens, or the text as prompt, messages or body")
+		return nil, errors.New("--columns needs prompt_tokens, or the text as prompt, messages, transcript or body")
 	}
 	return columns, nil
 }
@@ -84,6 +84,9 @@ type columnReader struct {
 	names []string        // of the first row
 }
 
+// nothing is how databases, R, pandas and spreadsheets write a cell without a value.
+var nothing = []string{"NULL", "null", `\N`, "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "-"}
+
 // at is where a field is in a row. One that is not named, or not there, has no value.
 func (c *columnReader) at(r *row, field string) (*row, string) {
 	if c.Columns[field] == "" {
@@ -91,6 +94,9 @@ func (c *columnReader) at(r *row, field string) (*row, string) {
 	}
 	in, name := locate(r, c.Columns[field])
 	c.seen[field] = c.seen[field] || in.has(name)
+	if field != "prompt" && slices.Contains(nothing, in.peek(name).Str) {
+		return &row{file: r.file, outer: r}, name
+	}
 	return in, name
 }
 
@@ -108,10 +114,10 @@ func (c *columnReader) read(r *row) error {
 		c.names = r.spelled()
 		// In JSON a later row may have what the first lacks, but no row does without these.
 		for _, field := range columnFields {
-			if c.at(r, field); r.source.IsObject() && !slices.Contains([]string{"arrival", "prompt", "messages", "body"}, field) {
+			if c.at(r, field); r.source.IsObject() && !slices.Contains([]string{"arrival", "prompt", "messages", "transcript", "body"}, field) {
 				continue
 			}
-			if c.Columns[field] != "" && !c.seen[field] {
+			if outer, _, _ := strings.Cut(c.Columns[field], "."); outer != "" && !c.seen[field] && (!r.has(outer) || r.given(outer)) {
 				return fmt.Errorf("line %d: it has no column %q for %s%s", r.line, c.Columns[field], field, listed(c.names))
 			}
 		}
@@ -129,9 +135,12 @@ func (c *columnReader) read(r *row) error {
 	prompt, output, cached, reasoning := count("prompt_tokens"), count("output_tokens"), count("cached_tokens"), count("reasoning_tokens")
 	counts := func(rec *format.Record) { setCounts(rec, prompt, output, cached); rec.ReasoningTokens = reasoning }
 
-	if in, name := c.at(r, "messages"); in.given(name) {
-		conversation := readChat(in, name)
-		return conversation.add(r, rec, "row "+strconv.Itoa(c.rows), counts)
+	for _, field := range []string{"messages", "transcript"} {
+		if in, name := c.at(r, field); in.given(name) {
+			conversation := readChat(in, name)
+			conversation.whole = field == "transcript"
+			return conversation.add(r, rec, "row "+strconv.Itoa(c.rows), counts)
+		}
 	}
 	c.setText(r, rec)
 	if counts(rec); prompt == nil && len(rec.Body) == 0 {
@@ -159,7 +168,9 @@ func (c *columnReader) setArrival(r *row, rec *format.Record) {
 		return
 	}
 	in, name := c.at(r, "arrival")
-	if in.need(name); c.clock == "" && in.given(name) {
+	if !in.given(name) {
+		r.failField(c.Columns["arrival"], "is empty, and every row needs its arrival")
+	} else if c.clock == "" {
 		c.clock = trace.ClockUTC
 		if number, err := strconv.ParseFloat(in.number(name, false), 64); err == nil {
 			if c.unit = epochUnit(number); c.unit == 0 || r.file.options.TimeUnit != 0 && r.file.options.TimeUnit != c.unit {
@@ -176,7 +187,7 @@ func (c *columnReader) setArrival(r *row, rec *format.Record) {
 
 func (c *columnReader) setOutcome(r *row, rec *format.Record) {
 	if in, name := c.at(r, "stream"); in.given(name) {
-		stream, known := map[string]bool{"true": true, "1": true, "yes": true, "false": false, "0": false, "no": false}[strings.ToLower(in.label(name))]
+		stream, known := map[string]bool{"true": true, "t": true, "1": true, "yes": true, "false": false, "f": false, "0": false, "no": false}[strings.ToLower(in.label(name))]
 		if rec.Stream = &stream; !known {
 			in.failField(name, "must be true or false")
 		}
@@ -185,13 +196,21 @@ func (c *columnReader) setOutcome(r *row, rec *format.Record) {
 		rec.Outcome = trace.OK
 	}
 	in, name := c.at(r, "status")
-	if rec.Status = in.count(name); rec.Status == nil {
-		return
-	}
-	if rec.Outcome = trace.OK; *rec.Status < 100 || *rec.Status > 599 {
-		in.failField(name, "must be an HTTP status")
-	} else if *rec.Status >= 300 {
+	word := strings.ToLower(in.label(name))
+	code, _, _ := strings.Cut(word, " ") // as in 200 OK
+	status, err := strconv.ParseFloat(code, 64)
+	switch {
+	case word == "":
+	case slices.Contains([]string{"ok", "success", "succeeded", "completed"}, word):
+		rec.Outcome = trace.OK
+	case slices.Contains([]string{"error", "failure", "failed"}, word):
 		rec.Outcome = trace.HTTPError
+	case err != nil || !(status >= 100 && status <= 599):
+		in.failField(name, "must be an HTTP status, or a word such as success or error")
+	case status >= 300:
+		rec.Status, rec.Outcome = new(int(status)), trace.HTTPError
+	default:
+		rec.Status, rec.Outcome = new(int(status)), trace.OK
 	}
 }
 
@@ -208,7 +227,7 @@ func (c *columnReader) setText(r *row, rec *format.Record) {
 	if in, name := c.at(r, "body"); in.given(name) {
 		body := in.jsonObject(name)
 		if to == nil && body.Get("messages").Exists() {
-			to = api.Chat
+			to = chatAPI(body)
 		}
 		setBody(r, rec, cmp.Or(to, api.Completions), []byte(body.Raw))
 	}

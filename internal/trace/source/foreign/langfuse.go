@@ -3,6 +3,7 @@ package foreign
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -19,11 +20,12 @@ var langfuseOwnFields = []string{"parent_observation_id", "usage_details", "prov
 var langfuse = dialect{
 	name: "Langfuse",
 	matches: func(r *row) bool {
-		isGeneration := r.has("trace_id") && r.has("id") && strings.EqualFold(r.peek("type").Str, "generation")
-		return r.has("start_time") && r.has("type") && (isGeneration || slices.ContainsFunc(langfuseOwnFields, r.has))
+		isObservation := r.has("trace_id") && r.has("id") && (r.has("project_id") || strings.EqualFold(r.peek("type").Str, "generation"))
+		return r.has("start_time") && r.has("type") && (isObservation || slices.ContainsFunc(langfuseOwnFields, r.has))
 	},
 	start: func(f *File) func(*row) error {
 		return func(r *row) error {
+			unquoteCells(r)
 			if r.need("type"); !strings.EqualFold(r.label("type"), "generation") {
 				f.note("observations that are not generations, such as spans and events, are left out: %d")
 				return nil
@@ -40,6 +42,18 @@ var langfuse = dialect{
 			return f.addLogged(r, r.label("id"), rec)
 		}
 	},
+}
+
+// unquoteCells undoes the page's CSV, in which dates, and in some versions all texts, are JSON strings.
+func unquoteCells(r *row) {
+	if r.source.IsObject() {
+		return
+	}
+	for i, cell := range r.values {
+		if strings.HasPrefix(cell.Str, `"`) && gjson.Valid(cell.Str) {
+			r.values[i] = gjson.Parse(cell.Str)
+		}
+	}
 }
 
 func langfuseOutcome(r *row, rec *format.Record) {
@@ -65,25 +79,30 @@ func langfuseOutcome(r *row, rec *format.Record) {
 // apart from the plain ones, but some clients do not, which the total then shows.
 func langfuseUsage(r *row, rec *format.Record) {
 	usage := r.object(r.firstGiven("usage_details", "usage"))
-	prompt := cmp.Or(usage.count(usage.firstGiven("input", "prompt_tokens")), r.count(r.firstGiven("input_usage", "prompt_tokens")))
-	output := cmp.Or(usage.count(usage.firstGiven("output", "completion_tokens")), r.count(r.firstGiven("output_usage", "completion_tokens")))
+	input, output := usage.firstGiven("input", "prompt_tokens", "input_tokens"), usage.firstGiven("output", "completion_tokens", "output_tokens")
+	prompt, reply := usage.count(input), usage.count(output)
 	cached := usage.count(usage.firstGiven("input_cached_tokens", "cache_read_input_tokens", "input_cache_read"))
-	total := usage.count("total")
-	if unit := usage.label("unit"); unit != "" && !strings.EqualFold(unit, "tokens") || orZero(prompt) == 0 && cached == nil {
-		return // a zero stands for no count
+	if unit := usage.label("unit"); unit != "" && !strings.EqualFold(unit, "tokens") {
+		return
 	}
-	if total == nil || *total != orZero(prompt)+orZero(output) {
-		for _, name := range usage.names {
-			switch {
-			case name == "input", name == "output", strings.Contains(name, "cost"), strings.HasSuffix(name, "predictiontokens"):
+	total := usage.count(usage.firstGiven("total", "total_tokens"))
+	if total == nil || *total != orZero(prompt)+orZero(reply) || orZero(cached) > orZero(prompt) {
+		for i, name := range usage.names {
+			switch _, err := strconv.ParseFloat(usage.values[i].String(), 64); {
+			case err != nil, name == fold(input), name == fold(output), strings.Contains(name, "cost"):
+			case strings.Contains(name, "priority"): // the same tokens again, by their price
 			case strings.Contains(name, "input"):
 				prompt = new(orZero(prompt) + orZero(usage.count(name)))
 			case strings.Contains(name, "output"):
-				output = new(orZero(output) + orZero(usage.count(name)))
+				reply = new(orZero(reply) + orZero(usage.count(name)))
 			}
 		}
 	}
-	setCounts(rec, prompt, output, cached)
+	prompt, reply = cmp.Or(prompt, r.count(r.firstGiven("input_usage", "prompt_tokens"))), cmp.Or(reply, r.count(r.firstGiven("output_usage", "completion_tokens")))
+	if orZero(prompt) == 0 {
+		return // a zero stands for no count
+	}
+	setCounts(rec, prompt, reply, cached)
 	rec.ReasoningTokens = usage.count(usage.firstGiven("output_reasoning_tokens", "output_reasoning"))
 }
 
@@ -91,22 +110,26 @@ func langfuseUsage(r *row, rec *format.Record) {
 func langfuseText(r *row, rec *format.Record) {
 	input, c := r.json("input"), chat{to: api.Chat, fields: api.Fields{}}
 	switch {
-	case input.Get("messages.0.role").Exists():
+	case input.Get("messages.0.role").Exists() && !slices.ContainsFunc(r.items("input", input.Get("messages")), notSendable):
 		c = readChat(r.object("input"), "messages")
 	case input.IsArray() && input.Get("0.role").Exists():
-		c.messages = r.items("input", input)
+		c.setLangfuseMessages(r.items("input", input))
 	case input.Type == gjson.String && input.Str != "":
 		c.messages = gjson.GetBytes(api.Chat.Prompt(input.Str).Encode(), "messages").Array()
-	case hasValue(input):
-		r.file.note("%d generations have an input that is not messages or a text, and keep only their lengths")
 	}
-	if len(c.messages) == 0 {
+	if len(c.messages) == 0 || slices.ContainsFunc(c.messages, notSendable) {
+		if hasValue(input) {
+			r.file.note("%d generations have an input that is not a text or chat messages, or that links to media, and keep only their lengths")
+		}
 		return
 	}
-	c.carry(r.object("model_parameters"))
-	// The SDK writes this for a limit that was not set.
-	if limit := gjson.Parse(c.fields["max_tokens"]); limit.Type != gjson.Number {
-		delete(c.fields, "max_tokens")
+	settings := r.object("model_parameters")
+	c.carry(settings)
+	// Lists, objects and sometimes numbers are kept as text.
+	for name, value := range c.fields {
+		if text := gjson.Parse(value).Str; gjson.Valid(text) && settings.has(name) && (name != "stop" || strings.HasPrefix(text, "[")) {
+			c.fields[name] = text
+		}
 	}
 	if delete(c.fields, "stream"); r.given("completion_start_time") {
 		c.fields["stream"] = "true"
@@ -114,9 +137,37 @@ func langfuseText(r *row, rec *format.Record) {
 	setBody(r, rec, c.to, c.body(len(c.messages)))
 	switch output := r.json("output"); {
 	case isReply(output):
-		c.messages = []gjson.Result{output}
+		c.messages = []gjson.Result{tidyMessage(output)}
 		rec.Reply = c.reply(0)
 	case r.get("output").Str != "":
-		rec.Reply = api.EncodeReply([]api.Message{message(api.RoleAssistant, r.label("output"))})
+		rec.Reply = api.EncodeReply([]api.Message{message(api.RoleAssistant, cmp.Or(output.Str, r.get("output").Str))})
 	}
+}
+
+// setLangfuseMessages takes out the tools, which the handler for LangChain logs as further messages.
+func (c *chat) setLangfuseMessages(items []gjson.Result) {
+	var tools []string
+	for _, m := range items {
+		if content := m.Get("content"); m.Get("role").Str == api.RoleTool && content.Get("function.name").Exists() && content.IsObject() && !m.Get("tool_call_id").Exists() {
+			tools = append(tools, content.Raw)
+			continue
+		}
+		if c.messages = append(c.messages, tidyMessage(m)); hasAnthropicBlock(m) {
+			c.to = api.Messages
+		}
+	}
+	if tools != nil {
+		c.fields["tools"] = "[" + strings.Join(tools, ",") + "]"
+	}
+	if c.to == api.Messages && len(c.messages) > 1 && c.messages[0].Get("role").Str == api.RoleSystem {
+		c.fields["system"], c.messages = c.messages[0].Get("content").Raw, c.messages[1:]
+	}
+	c.to.ToolsFromChat(c.fields)
+}
+
+// notSendable tells an item of another API, such as Responses or Gemini's, and a message whose media Langfuse keeps apart.
+func notSendable(m gjson.Result) bool {
+	content := m.Get("content")
+	return m.Get("role").Str == "" || content.IsObject() || !content.Exists() && !m.Get("tool_calls").Exists() && !m.Get("function_call").Exists() ||
+		content.Get(`#(type%"*put_text")`).Exists() || content.Get(`#(type%"tool-*")`).Exists() || strings.Contains(content.Raw, "@@@langfuseMedia:")
 }

@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/api/jsonscan"
 )
 
 // Fine-tuning sets, agents' transcripts and logged request bodies all have messages. A row
@@ -59,12 +61,17 @@ func usageIn(r *row) func(*format.Record) {
 		usage = r.object("response").object("usage")
 	}
 	prompt, output := usage.count(usage.firstGiven("prompt_tokens", "input_tokens")), usage.count(usage.firstGiven("completion_tokens", "output_tokens"))
-	cached := usage.object("prompt_tokens_details").count("cached_tokens")
-	if read := usage.count("cache_read_input_tokens"); read != nil && prompt != nil && usage.has("input_tokens") { // Anthropic counts these apart
-		prompt, cached = new(*prompt+*read+orZero(usage.count("cache_creation_input_tokens"))), read
+	cached := usage.object(usage.firstGiven("prompt_tokens_details", "input_tokens_details")).count("cached_tokens")
+	reasoning := usage.object(usage.firstGiven("completion_tokens_details", "output_tokens_details")).count("reasoning_tokens")
+	read, written := usage.count("cache_read_input_tokens"), usage.count("cache_creation_input_tokens")
+	if prompt != nil && !usage.given("prompt_tokens") { // Anthropic counts these apart
+		prompt = new(*prompt + orZero(read) + orZero(written))
 	}
 	usage.get("total_tokens")
-	return func(rec *format.Record) { setCounts(rec, prompt, output, cached) }
+	return func(rec *format.Record) {
+		setCounts(rec, prompt, output, cmp.Or(cached, read))
+		rec.ReasoningTokens = reasoning
+	}
 }
 
 // A chat is a request's messages and its other fields, as they were written.
@@ -72,21 +79,27 @@ type chat struct {
 	to       *api.API
 	fields   api.Fields
 	messages []gjson.Result
+	whole    bool // a conversation, whoever speaks last
 }
 
 // readChat takes the messages in one field of a row, and the row's other fields that a request can have.
 func readChat(r *row, name string) chat {
-	c := chat{to: api.Chat, fields: api.Fields{}, messages: r.array(name)}
+	if text := r.json(name).Str; strings.HasPrefix(text, "[{'") {
+		r.failField(name, "is a list as Python prints it, not JSON; save the table with to_json or to_parquet")
+	}
+	c := chat{to: chatAPI(r.source), fields: api.Fields{}, messages: r.array(name)}
 	for i, m := range c.messages {
 		if m.Get("role").Type != gjson.String {
 			r.failField(fmt.Sprintf("%s[%d]", name, i), "must be an object with a role")
+		} else if m.Get("role").Str == api.RoleUser && !m.Get("content").Exists() {
+			r.failField(fmt.Sprintf("%s[%d]", name, i), "has no content")
 		}
-		if m.Get(`content.#(type=="tool_use")`).Exists() || m.Get(`content.#(type=="tool_result")`).Exists() {
+		if c.messages[i] = tidyMessage(m); hasAnthropicBlock(m) {
 			c.to = api.Messages
 		}
 	}
 	tools := r.json(cmp.Or(r.firstGiven("tools"), "functions"))
-	if tools.Get("0.input_schema").Exists() || r.peek("system").IsArray() {
+	if tools.Get("0.input_schema").Exists() {
 		c.to = api.Messages
 	}
 	c.setTools(r, tools)
@@ -103,6 +116,85 @@ func readChat(r *row, name string) chat {
 		c.fields.SetModel(model)
 	}
 	return c
+}
+
+// chatAPI tells Anthropic's bodies from OpenAI's. A data set may have a system column too, but no limit.
+func chatAPI(body gjson.Result) *api.API {
+	system, has := body.Get("system"), func(path string) bool { return hasValue(body.Get(path)) }
+	if system.IsArray() || has("system") && has("model") && has("max_tokens") || has("stop_sequences") || has("tools.0.input_schema") {
+		return api.Messages
+	}
+	for m := range jsonscan.Elements(body.Get("messages")) {
+		if hasAnthropicBlock(m) {
+			return api.Messages
+		}
+	}
+	return api.Chat
+}
+
+func hasAnthropicBlock(m gjson.Result) bool {
+	for block := range jsonscan.Elements(m.Get("content")) {
+		if kind := block.Get("type").Str; kind == "tool_use" || kind == "tool_result" || block.Get("source").IsObject() || block.Get("signature").Str != "" {
+			return true
+		}
+	}
+	return false
+}
+
+var otherRoles = map[string]string{"human": api.RoleUser, "gpt": api.RoleAssistant, "ai": api.RoleAssistant}
+
+// tidyMessage undoes what data sets do to a message and servers refuse: other names for roles, the
+// nulls of a table's columns, training weights, and calls in another form.
+func tidyMessage(m gjson.Result) gjson.Result {
+	changes := api.Fields{}
+	for name, value := range jsonscan.Members(m) {
+		switch {
+		case name == "weight", name != "content" && value.Type == gjson.Null, name == "tool_calls" && !hasValue(value):
+			changes[name] = ""
+		case name == "role":
+			role := strings.ToLower(strings.TrimSpace(value.Str))
+			if role = cmp.Or(otherRoles[role], role); role != value.Str {
+				changes[name] = quoteJSON(role)
+			}
+		case name == "tool_calls" && value.IsArray():
+			if calls := tidyCalls(value); calls != "" {
+				changes[name] = calls
+			}
+		}
+	}
+	if len(changes) == 0 {
+		return m
+	}
+	return gjson.ParseBytes(changes.Apply([]byte(m.Raw)))
+}
+
+// tidyCalls writes arguments as a string, or returns "" if all are. Chat templates and LangChain take objects.
+func tidyCalls(list gjson.Result) string {
+	var calls []string
+	changed := false
+	for call := range jsonscan.Elements(list) {
+		name, arguments := call.Get("function.name"), call.Get("function.arguments")
+		if !name.Exists() {
+			name, arguments = call.Get("name"), call.Get("args")
+		}
+		if calls = append(calls, call.Raw); arguments.IsObject() {
+			changed = true
+			calls[len(calls)-1] = fmt.Sprintf(`{"id":%s,"type":"function","function":{"name":%s,"arguments":%s}}`,
+				quoteJSON(cmp.Or(call.Get("id").Str, "call_"+strconv.Itoa(len(calls)))), quoteJSON(name.Str), quoteJSON(jsonscan.Compact(arguments.Raw)))
+		}
+	}
+	if !changed {
+		return ""
+	}
+	return "[" + strings.Join(calls, ",") + "]"
+}
+
+func quoteJSON(text string) string {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // any string can be
+	return strings.TrimSpace(out.String())
 }
 
 // setTools wraps bare functions, as data sets have them.
@@ -126,9 +218,22 @@ func (c *chat) carry(r *row) {
 	for key, value := range r.source.ForEach {
 		if carried, _ := c.to.Logged(key.Str); (carried || key.Str == "cache_salt") && i < len(r.names) && !r.wasRead(i) && value.Type != gjson.Null {
 			c.fields[key.Str] = r.get(key.Str).Raw
+			// pandas makes a limit 9.0 when some rows have none.
+			if key.Str == "max_tokens" || key.Str == "max_completion_tokens" {
+				c.setLimit(r, key.Str)
+			}
 		}
 		i++
 	}
+}
+
+func (c *chat) setLimit(r *row, name string) {
+	// Langfuse's SDK writes the first for a limit that was not set, and llama.cpp takes the second.
+	if text := r.label(name); strings.HasPrefix(strings.ToLower(text), "inf") || text == "-1" || text == "" {
+		delete(c.fields, name)
+		return
+	}
+	c.fields[name] = strconv.Itoa(orZero(r.count(name)))
 }
 
 // body is the request of the first so many messages.
@@ -154,7 +259,15 @@ func isReply(m gjson.Result) bool { return m.Get("role").Str == api.RoleAssistan
 // add makes a row's requests. The first has its time, and the last gets its counts.
 func (c *chat) add(r *row, first *format.Record, session string, count func(*format.Record)) error {
 	f, n := r.file, len(c.messages)
+	if c.whole && slices.ContainsFunc(c.messages, isReply) {
+		for !isReply(c.messages[n-1]) {
+			n--
+		}
+	}
 	if n == 0 || !isReply(c.messages[n-1]) || c.fields["continue_final_message"] == "true" {
+		if c.fields["model"] == "" && slices.ContainsFunc(c.messages, isReply) {
+			f.note("%d rows hold replies but do not end with one, so each is one request; --columns transcript=NAME makes a request for each reply")
+		}
 		setBody(r, first, c.to, c.body(n))
 		count(first)
 		return f.add(r, first)

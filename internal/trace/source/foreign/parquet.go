@@ -2,12 +2,15 @@ package foreign
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"math/big"
 	"time"
+	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
@@ -65,10 +68,9 @@ func (p *parquetLines) nextRow() error {
 		p.rows = nil
 		return rows.Close()
 	}
-	for _, field := range p.file.Schema().Fields() {
-		row[0][field.Name()] = plainValue(field, row[0][field.Name()])
-	}
-	if err := json.NewEncoder(&p.line).Encode(row[0]); err != nil {
+	out := json.NewEncoder(&p.line)
+	out.SetEscapeHTML(false)
+	if err := out.Encode(plainValue(p.file.Schema(), row[0])); err != nil {
 		return fmt.Errorf("%w: a row holds a value that is no number or text", parquetfile.ErrDamaged)
 	}
 	return nil
@@ -77,41 +79,87 @@ func (p *parquetLines) nextRow() error {
 // unixDay is the Julian day of 1970, by which Spark's old timestamps count.
 const unixDay = 2440588
 
-// plainValue writes times as dates, and the NaN by which pandas means nothing as null.
-func plainValue(field parquet.Field, value any) any {
+// plainValue gives a value as a log in JSON would hold it. The node is nil where the schema does not say.
+func plainValue(node parquet.Node, value any) any {
 	switch v := value.(type) {
+	case map[string]any:
+		for name, inner := range v {
+			v[name] = plainValue(fieldOf(node, name), inner)
+		}
+	case []any:
+		for i, inner := range v {
+			v[i] = plainValue(nil, inner)
+		}
 	case float64:
-		if math.IsNaN(v) {
-			return nil
-		}
+		return finite(v, v)
 	case float32:
-		if math.IsNaN(float64(v)) {
-			return nil
-		}
+		return finite(float64(v), v)
+	case *big.Float: // a decimal, which as text could have thousands for its three places
+		return json.Number(v.Text('f', -1))
 	case []byte:
-		return string(v)
+		return plainValue(node, string(v))
+	case string:
+		// An id in bytes must stay apart from the others.
+		if !utf8.ValidString(v) && node != nil && node.Leaf() && !isA[*format.StringType](node) {
+			return hex.EncodeToString([]byte(v))
+		}
 	case deprecated.Int96:
-		return time.Unix((int64(v[2])-unixDay)*86400, int64(v[1])<<32|int64(v[0])).UTC()
+		return time.Unix((int64(v[2])-unixDay)*86400, int64(v[1])<<32|int64(v[0])).UTC().Format(time.RFC3339Nano)
+	case int32:
+		if isA[*format.DateType](node) {
+			return time.Unix(int64(v)*86400, 0).UTC().Format(time.DateOnly)
+		}
 	case int64:
-		return timeOrNumber(field, v)
+		return timeOrNumber(node, v)
 	}
 	return value
 }
 
-// timeOrNumber gives a timestamp column's value as a time.
-func timeOrNumber(field parquet.Field, v int64) any {
-	if !field.Leaf() || field.Type().LogicalType() == nil {
-		return v
+// finite drops the NaN by which pandas means nothing, and what else JSON has no number for.
+func finite(number float64, value any) any {
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return nil
 	}
-	stamp, ok := field.Type().LogicalType().Value.(*format.TimestampType)
+	return value
+}
+
+func fieldOf(node parquet.Node, name string) parquet.Node {
+	if node == nil || node.Leaf() {
+		return nil
+	}
+	for _, field := range node.Fields() {
+		if field.Name() == name {
+			return field
+		}
+	}
+	return nil
+}
+
+func logicalType(node parquet.Node) any {
+	if node == nil || !node.Leaf() || node.Type().LogicalType() == nil {
+		return nil
+	}
+	return node.Type().LogicalType().Value
+}
+
+func isA[T any](node parquet.Node) bool {
+	_, is := logicalType(node).(T)
+	return is
+}
+
+// timeOrNumber gives a timestamp column's value as a time. It is text, since JSON's encoder refuses
+// the far years that stand for "never".
+func timeOrNumber(node parquet.Node, v int64) any {
+	stamp, ok := logicalType(node).(*format.TimestampType)
 	if !ok {
 		return v
 	}
+	at := time.Unix(0, v)
 	switch stamp.Unit.Value.(type) {
 	case *format.MilliSeconds:
-		return time.UnixMilli(v).UTC()
+		at = time.UnixMilli(v)
 	case *format.MicroSeconds:
-		return time.UnixMicro(v).UTC()
+		at = time.UnixMicro(v)
 	}
-	return time.Unix(0, v).UTC()
+	return at.UTC().Format(time.RFC3339Nano)
 }

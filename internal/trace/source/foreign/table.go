@@ -105,7 +105,7 @@ func findHeader(in *bufio.Reader, f *File) (names []string, separator rune, err 
 			break
 		}
 	}
-	if len(likeliest) == 0 || !isData { // prose has commas too
+	if len(likeliest) == 0 {
 		return nil, 0, ErrUnknown
 	}
 	for i := range likeliest {

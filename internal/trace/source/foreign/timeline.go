@@ -45,8 +45,8 @@ func (t *timeline) add(r *row, rec *format.Record) error {
 	if t.stamped && !stamped && !delayed && !continues {
 		r.need("timestamp")
 	}
-	if r.outermost().err != nil {
-		return nil
+	if err := r.outermost().err; err != nil {
+		return err
 	}
 	if t.clock == "" && !stamped && !delayed && len(t.waiting) < mostWaiting {
 		t.waiting = append(t.waiting, rec)

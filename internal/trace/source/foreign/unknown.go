@@ -27,7 +27,7 @@ func (e UnknownColumnsError) Error() string {
 	if e.named {
 		return "it has none of the columns that --columns names" + listed(e.names)
 	}
-	return "it is in no format that tokentape knows" + listed(e.names) + "; say which is which, like --columns arrival=NAME,prompt_tokens=NAME,output_tokens=NAME"
+	return "it is in no format that tokentape knows" + listed(e.names) + "; say which is which, like --columns arrival=NAME,prompt_tokens=NAME,output_tokens=NAME, or prompt=NAME for text"
 }
 
 func (UnknownColumnsError) Unwrap() error { return ErrUnknown }
@@ -42,8 +42,7 @@ var columnName = regexp.MustCompile(`^[\pL_@][\pL\d_./%()-]{0,31}(?: [\pL\d_./%(
 const mostListed = 40
 
 func listed(names []string) string {
-	// A key or an id has long runs of letters and digits, and a name has not.
-	shown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !columnName.MatchString(name) || manyDigits.MatchString(name) })
+	shown := slices.DeleteFunc(slices.Clone(names), mayBeData)
 	if len(shown) == 0 {
 		return ""
 	}
@@ -53,7 +52,36 @@ func listed(names []string) string {
 	return "; its columns are " + strings.Join(shown, ", ")
 }
 
-var manyDigits = regexp.MustCompile(`(?:\d\D*){4}`)
+var (
+	// A key or an id has many digits, or many changes of case within one word.
+	randomLooking = regexp.MustCompile(`(?:\d\D*){4}|(?:\p{Lu}+\p{Ll}{1,2}){4}|\p{Ll}{24}`)
+	nameWord      = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{Lu}+`)
+	// logWords are those of which logs make their columns' names.
+	logWords = strings.Fields(`arrival at cached completion context cost count created date datetime duration end id in input latency len length
+		message messages model ms out output prompt query question request response seconds session size start started status text time timestamp
+		token tokens total ts ttft usage when`)
+)
+
+// countLogWords returns how many of a name's words are logWords, and how many are not.
+func countLogWords(name string) (known, others int) {
+	for _, word := range nameWord.FindAllString(name, -1) {
+		if slices.Contains(logWords, strings.ToLower(word)) {
+			known++
+		} else {
+			others++
+		}
+	}
+	return known, others
+}
+
+// mayBeData holds for a phrase too, unless half its words are a log's.
+func mayBeData(name string) bool {
+	if !columnName.MatchString(name) || randomLooking.MatchString(name) {
+		return true
+	}
+	known, others := countLogWords(name)
+	return strings.Contains(name, " ") && known < others
+}
 
 // spelled returns a row's names as the file writes them, and those within its objects with a dot.
 func (r *row) spelled() (names []string) {
@@ -81,5 +109,9 @@ func looksLikeHeader(cells []string) bool {
 		cell = strings.TrimSpace(cell)
 		return cell != "" && !columnName.MatchString(cell)
 	}
-	return len(cells) > 1 && !slices.ContainsFunc(cells, isData)
+	isUsual := func(cell string) bool {
+		known, others := countLogWords(cell)
+		return known > 0 && known >= others
+	}
+	return len(cells) > 1 && slices.ContainsFunc(cells, isUsual) && !slices.ContainsFunc(cells, isData)
 }
