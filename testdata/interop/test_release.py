@@ -83,7 +83,8 @@ def check_demo(binary, folder):
     folder.mkdir()
 
     def answer(*args):
-        done = subprocess.run([binary, *args, "--json"], cwd=folder, env={}, capture_output=True, text=True, timeout=300)
+        command = [binary, *args, "--json"]
+        done = subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout)
 

@@ -87,6 +87,8 @@ var sampleContents = map[string]struct {
 	"sharegpt.json":            {"none", "0s ?/? A, 2µs ?/? B, 64µs ?/? A", -1},
 	"openai_batch.jsonl":       {"none", "0s ?/? -, 1µs ?/? -, 2µs ?/? -", -1},
 	"messages.jsonl":           {"none", "0s ?/? A, 1µs 31/4 -, 64µs ?/? A", -1},
+	"otel.jsonl":               {"utc", "0s 14/3 A, 1s 200/20 -, 2.5s 30/4 A", -1},
+	"otel_flat.json":           {"utc", "0s 13/3 A, 4.25s 28/5 A", -1},
 	"langfuse.jsonl":           {"utc", "0s 14/4 -, 2.75s 500/50 -", -1},
 	"aiperf_single_turn.jsonl": {"relative", "0s ?/7 -, 1.5s ?/11 -", -1},
 	"aiperf_multi_turn.jsonl":  {"relative", "0s ?/5 A, 500ms ?/3 B, 2s ?/6 A", -1},

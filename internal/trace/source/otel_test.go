@@ -14,15 +14,6 @@ import (
 	"github.com/tokentape/tokentape/format"
 )
 
-// The samples also go through the tests of every format.
-func init() {
-	for name, outline := range map[string]string{"otel.jsonl": "0s 14/3 A, 1s 200/20 -, 2.5s 30/4 A", "otel_flat.json": "0s 13/3 A, 4.25s 28/5 A"} {
-		want := sampleContents["litellm.jsonl"]
-		want.outline = outline
-		sampleContents[name] = want
-	}
-}
-
 // spanLine is a flat span. Its place is "service trace/id/parent", and its times are milliseconds.
 func spanLine(place string, start, end int, attributes ...string) string {
 	service, ids, _ := strings.Cut(place, " ")

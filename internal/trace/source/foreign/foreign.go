@@ -82,9 +82,10 @@ type Importer struct {
 	logKey key
 	logged keyset.Set // the ids' hashes
 
-	batch           batchResults
-	liteLLMSessions sharedIDs
-	weka            wekaSessions
+	batch          batchResults
+	sharedSessions sharedIDs
+	spans          *spanJoin // once there are any
+	weka           wekaSessions
 }
 
 // File is one file that has been read. Its records lack what only its end can
@@ -246,7 +247,10 @@ func (f *File) Notes() []string {
 // End frees what only reading needs, and returns notes about the files taken together.
 func (im *Importer) End() []string {
 	im.logged = keyset.Set{}
-	im.liteLLMSessions.end()
+	im.sharedSessions.end()
+	if im.spans != nil {
+		im.spans.links = spanLinks{}
+	}
 	return append(im.batch.notes(), im.weka.notes()...)
 }
 

@@ -18,7 +18,7 @@ var liteLLM = dialect{
 	name:    "LiteLLM",
 	matches: isLiteLLM,
 	start: func(f *File) func(*row) error {
-		sessions := &f.im.liteLLMSessions
+		sessions := &f.im.sharedSessions
 		f.finish = sessions.finish
 		return func(r *row) error {
 			to := liteLLMCall(r)

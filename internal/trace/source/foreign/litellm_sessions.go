@@ -12,8 +12,6 @@ import (
 // with the id of a span's trace.
 type sharedIDs struct {
 	calls, once, again, named keyset.Set
-
-	spans *spanJoin // the ids that spans share, once there are any
 }
 
 func (s *sharedIDs) see(rec *format.Record, call string) {
@@ -35,11 +33,7 @@ func (s *sharedIDs) isNamed(id string) bool { return s.named.Has(mix.String(id))
 func (s *sharedIDs) isShared(id string) bool { return s.isNamed(id) || s.again.Has(mix.String(id)) }
 
 // end frees what only reading needs.
-func (s *sharedIDs) end() {
-	if s.calls, s.once = (keyset.Set{}), (keyset.Set{}); s.spans != nil {
-		s.spans.links = spanLinks{}
-	}
-}
+func (s *sharedIDs) end() { s.calls, s.once = keyset.Set{}, keyset.Set{} }
 
 // finish leaves it to the prompt to tell the session of a call whose id no other has.
 func (s *sharedIDs) finish(rec *format.Record) {

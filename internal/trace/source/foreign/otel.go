@@ -18,7 +18,7 @@ var openTelemetry = dialect{
 			r.peek("spans").Get("0.attributes").IsObject()
 	},
 	start: func(f *File) func(*row) error {
-		join := f.im.liteLLMSessions.spanJoin()
+		join := f.im.spanJoin()
 		f.finish, f.atEnd = join.finish, func() error { return join.settle(f) }
 		return func(r *row) error {
 			spans := spansOf(r)

@@ -45,11 +45,11 @@ type tracedCall struct {
 	bodyBytes int
 }
 
-func (s *sharedIDs) spanJoin() *spanJoin {
-	if s.spans == nil {
-		s.spans = &spanJoin{sessions: s, links: newSpanLinks(), late: map[uuid.UUID]*format.Record{}}
+func (im *Importer) spanJoin() *spanJoin {
+	if im.spans == nil {
+		im.spans = &spanJoin{sessions: &im.sharedSessions, links: newSpanLinks(), late: map[uuid.UUID]*format.Record{}}
 	}
-	return s.spans
+	return im.spans
 }
 
 // add takes a row's spans, and for each its call or nil.

@@ -17,7 +17,7 @@ func TestSpansTakeBoundedMemory(t *testing.T) {
 		textAtOnce, inTime bool
 	}{{0, 0, true, true}, {maxWaitingBytes, 0, false, true}, {maxWaitingBytes, maxLateBytes, false, false}} {
 		im := new(Importer)
-		join := im.liteLLMSessions.spanJoin()
+		join := im.spanJoin()
 		join.waitingBytes, join.lateBytes = c.waiting, c.late
 		var records []*format.Record
 		f, err := im.Read(strings.NewReader(spans), func(rec *format.Record) error {

@@ -103,7 +103,7 @@ func (l *lines) explain(err error, rowStart int) error {
 var (
 	preamble      = regexp.MustCompile("^(?:[\\s\uFEFF]|[#/`][^\r\n]*)*")
 	ownField      = regexp.MustCompile(`"kind"\s*:\s*"(?:request|gap)"`)
-	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt|messages|text_input|start_time|turns|output_length)"\s*:|"dynamo\.`)
+	familiarField = regexp.MustCompile(`"(?:hash_ids|input_length|conversations|custom_id|startTime|call_type|prompt|messages|text_input|resourceSpans|span_id|start_time|turns|output_length)"\s*:|"dynamo\.`)
 )
 
 func eachRow(r io.Reader, f *File, visit func(*row) error) error {
