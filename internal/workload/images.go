@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tokentape/tokentape/internal/api"
@@ -48,7 +49,6 @@ func (t *Template) addImage(size picture.Size, s spanID) {
 
 // calibrateImages learns how many tokens each size of image takes, so that the text gets the rest.
 func (t *Template) calibrateImages(r *Rendering, count Counter, seed uint64) (warnings []string, err error) {
-	area := func(s picture.Size) int { return s.Width * s.Height }
 	sizes := slices.SortedFunc(maps.Keys(t.images), func(a, b picture.Size) int {
 		return cmp.Or(cmp.Compare(len(t.images[b]), len(t.images[a])), cmp.Compare(a.Width, b.Width), cmp.Compare(a.Height, b.Height))
 	})
@@ -68,10 +68,16 @@ func (t *Template) calibrateImages(r *Rendering, count Counter, seed uint64) (wa
 	}
 	r.images = map[picture.Size]int{}
 	for _, size := range sizes {
-		nearest := slices.MinFunc(probed, func(a, b picture.Size) int {
-			return cmp.Compare(max(area(a)-area(size), area(size)-area(a)), max(area(b)-area(size), area(size)-area(b)))
-		})
-		r.images[size] = cmp.Or(tokens[size], tokens[nearest])
+		r.images[size] = cmp.Or(tokens[size], tokens[nearestSize(size, probed)])
 	}
 	return nil, nil
+}
+
+// nearestSize goes by both sides, since many models cut an image into tiles by its shape.
+func nearestSize(size picture.Size, among []picture.Size) picture.Size {
+	apart := func(a, b int) float64 { return math.Abs(math.Log(float64(a) / float64(b))) }
+	distance := func(other picture.Size) float64 {
+		return apart(size.Width, other.Width) + apart(size.Height, other.Height)
+	}
+	return slices.MinFunc(among, func(a, b picture.Size) int { return cmp.Compare(distance(a), distance(b)) })
 }
