@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -139,6 +140,7 @@ func repeatCommand(c *cli.Context, sections []section) string {
 	}
 	for _, s := range sections {
 		for _, o := range s.options {
+			isURL := slices.Contains([]string{"target", "metrics", "replica-url"}, o.name)
 			for _, value := range o.given(c) {
 				switch {
 				case o.isSwitch && value == "true":
@@ -148,9 +150,9 @@ func repeatCommand(c *cli.Context, sections []section) string {
 					words = append(words, "--label", shellQuote(name+"="+rundir.ScrubLabel(name, text)))
 				case o.scrubbed:
 					words = append(words, "--"+o.name, shellQuote(rundir.Scrub(value)))
-				case (o.name == "target" || o.name == "metrics") && strings.Contains(value, "{"): // a sweep fills it in
+				case isURL && strings.Contains(value, "{"): // a sweep fills it in
 					words = append(words, "--"+o.name, shellQuote(rundir.Scrub(value)))
-				case o.name == "target", o.name == "metrics":
+				case isURL:
 					if endpoint, err := transport.ParseEndpoint(value); err == nil {
 						words = append(words, "--"+o.name, shellQuote(endpoint.String()))
 					}

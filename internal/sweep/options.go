@@ -217,7 +217,7 @@ func (o *Options) unused() (names []string) {
 			return slices.ContainsFunc(c.Names(), func(name string) bool { return sameName(name, v.Name) })
 		}
 		c := &o.Search.Replay
-		if !slices.ContainsFunc(o.commands(), uses) && !uses(append(launch.Command{c.Target, c.Model}, c.Metrics...)) {
+		if !slices.ContainsFunc(o.commands(), uses) && !uses(slices.Concat([]string{c.Target, c.Model}, c.Metrics, c.ReplicaURLs)) {
 			names = append(names, v.Name)
 		}
 	}

@@ -134,6 +134,7 @@ func (s *setting) folder() string {
 func (s *setting) replayOn(port int, c replay.Config) replay.Config {
 	c.Target, c.Model = launch.Fill(cmp.Or(c.Target, "http://127.0.0.1:{port}"), s.on(port)), launch.Fill(c.Model, s.on(port))
 	c.Metrics = launch.Command(c.Metrics).With(s.on(port))
+	c.ReplicaURLs = launch.Command(c.ReplicaURLs).With(s.on(port))
 	labels := map[string]string{commandLabel: s.shownCommand()}
 	if s.price > 0 {
 		labels[rundir.PriceLabel] = strconv.FormatFloat(s.price, 'f', -1, 64)

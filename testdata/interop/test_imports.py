@@ -259,7 +259,7 @@ def test_a_data_set_in_parquet_reads_as_in_json(agrees, records, tmp_path):
 
 def test_langfuse_api_pages(calls, agrees, tmp_path):
     """The server is not run. Its SDK's model of a page writes the file, with usage split as the server splits it."""
-    api = pytest.importorskip("langfuse.api", reason="put the langfuse package on PYTHONPATH")
+    from langfuse import api  # slow to import, and only needed here
 
     def observation(i, call, kind):
         cached, output = call["prompt"] // 3, call["output"] or 0
