@@ -22,6 +22,9 @@ type generation struct {
 
 func toCounts(into *synth.Distribution, least int) func(string) error {
 	return func(s string) (err error) {
+		if groupedBudget.MatchString(s) {
+			return errors.New("commas divide a list: write one number without them, or a list with its larger number first")
+		}
 		*into, err = synth.ParseCounts(s, least)
 		return err
 	}
@@ -77,6 +80,9 @@ func runGenerate(c *cli.Context) (err error) {
 	g := generation{Traffic: synth.Traffic{
 		API: api.Chat, Requests: 100, Turns: synth.Fixed(1), Context: synth.Fixed(1024), MaxTokens: synth.Fixed(128), Rate: 1,
 	}}
+	if c.Args().Present() && c.IsSet("like") {
+		return usageErrorf("each trace needs a --like of its own")
+	}
 	if err := cmp.Or(noArgs(c), readOptions(c, g.sections())); err != nil {
 		return err
 	}

@@ -93,3 +93,16 @@ func TestAMistakeInTheColumnsIsNamed(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestAnImpossibleValueDoesNotPass(t *testing.T) {
+	options := byColumns(t, "arrival=at,prompt_tokens=in,ttft_ms=first,e2e_ms=all")
+	const table = "at,in,first,all\n1772442000,5,2000,1500\n"
+	got, warnings := importedWithWarnings(t, table, options)
+	if got[0].TTFTMillis != nil || !strings.Contains(warnings, "TTFT above their total time") {
+		t.Errorf("got %+v, with the warnings %q", got[0], warnings)
+	}
+	_, err := imported(t, table+"0,5,1,2\n", options)
+	wantError(t, err, "lies before 2001")
+	_, err = imported(t, "1772442000,5,2000,1500\n", options)
+	wantError(t, err, "needs a first row that names them")
+}

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -66,5 +68,37 @@ func TestALaterAIPerfTurnRepeatsTheEarlierOnes(t *testing.T) {
 	got, warnings := importedWithWarnings(t, sample(t, "aiperf_multi_turn.jsonl"), Options{})
 	if roles(got) != "u u uau" || !strings.Contains(warnings, "stand in") {
 		t.Errorf("got %s, with the warnings %s", roles(got), warnings)
+	}
+}
+
+func TestALogOfGrowingConversationsCountsEachCallOnce(t *testing.T) {
+	const turn = `{"role":"user","content":"q"},{"role":"assistant","content":"a"}`
+	row := func(second, turns int) string {
+		return fmt.Sprintf(`{"timestamp":"2026-01-01T00:00:0%dZ","messages":[%s%s],"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, second, strings.Repeat(turn+",", turns-1), turn, 10*turns)
+	}
+	got, err := imported(t, row(0, 1)+row(2, 2)+row(3, 3)+row(5, 1), Options{})
+	if want := "0s 10/1 A, 2s 20/1 A, 3s 30/1 A, 5s 10/1 B"; err != nil || outline(got) != want {
+		t.Errorf("got %s, %v; want %s", outline(got), err, want)
+	}
+}
+
+func TestWhatMayMakeACountWrongIsSaid(t *testing.T) {
+	generation := func(id, more string) string {
+		return `{"id":"` + id + `","traceId":"t","type":"GENERATION","startTime":"2026-03-02T09:00:01Z","usageDetails":{"input":8}` + more + "}"
+	}
+	for text, want := range map[string]string{
+		generation("a", `,"parentObservationId":"b"`) + generation("b", ""): "1 generations lie within another",
+		generation("a", "") + generation("b", `,"name":"OpenAI-embedding"`): "embeddings are left out: 1",
+		`{"data":[` + generation("a", "") + `],"meta":{"totalPages":7}}`:    "has 7 pages and the files hold 1",
+		`{"prompt":"a","my secret plan":1}`:                                 "some that are not shown",
+	} {
+		if _, got := importedWithWarnings(t, text, Options{}); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+	spend := `{"request_id":"a","call_type":"completion","startTime":"2026-03-02T09:00:01Z","prompt_tokens":8,"completion_tokens":1}`
+	both := open(t, strings.NewReader(spend), filepath.Join(samples, "langfuse.jsonl"), "-")
+	if got := strings.Join(both.Warnings(), "\n"); !strings.Contains(got, "a call that both logged counts twice") {
+		t.Errorf("two tools' logs of one time: got %q", got)
 	}
 }

@@ -149,6 +149,7 @@ func (l *loader) loadAll(ctx context.Context, paths []string, inputs [][]input) 
 		}
 	}
 	l.warnings = append(l.warnings, l.importer.End()...)
+	l.warnOfOverlaps()
 	if l.unused = l.importer.Unused(); len(l.intake.admitted) > 0 && !l.importer.Shared {
 		return foreign.RefuseUnused(l.unused, l.formats)
 	}
@@ -180,6 +181,16 @@ func (l *loader) noteImport(in input, format string, contents *foreign.Contents)
 		i, l.imports = len(l.imports), append(l.imports, &foreign.Contents{Format: format, First: in.name()})
 	}
 	l.imports[i].Join(contents)
+}
+
+func (l *loader) warnOfOverlaps() {
+	for i, a := range l.imports {
+		for _, b := range l.imports[:i] {
+			if a.Overlaps(b) {
+				l.warn("%s (%s) and %s (%s) cover the same time, and a call that both logged counts twice", b.First, b.Format, a.First, a.Format)
+			}
+		}
+	}
 }
 
 func (l *loader) warn(layout string, args ...any) {

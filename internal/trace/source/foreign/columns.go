@@ -131,6 +131,10 @@ func (c *columnReader) read(r *row) error {
 	rec.Model, rec.Class, rec.Source = label("model"), label("class"), label("source")
 	rec.Session, rec.Replica = digest(label("session")), digest(label("replica"))
 	rec.TTFTMillis, rec.E2EMillis = cmp.Or(millis("ttft_ms", 1), millis("ttft_s", 1000)), cmp.Or(millis("e2e_ms", 1), millis("e2e_s", 1000))
+	if rec.TTFTMillis != nil && rec.E2EMillis != nil && *rec.TTFTMillis > *rec.E2EMillis {
+		r.file.note("%d rows have a TTFT above their total time, so it is left out; are both units right?")
+		rec.TTFTMillis = nil
+	}
 	c.setOutcome(r, rec)
 	prompt, output, cached, reasoning := count("prompt_tokens"), count("output_tokens"), count("cached_tokens"), count("reasoning_tokens")
 	counts := func(rec *format.Record) { setCounts(rec, prompt, output, cached); rec.ReasoningTokens = reasoning }
@@ -152,10 +156,13 @@ func (c *columnReader) read(r *row) error {
 	return r.file.add(r, rec)
 }
 
+// firstEpoch, in 2001, is the fewest seconds since 1970 that are taken for a date.
+const firstEpoch = 1e9
+
 // epochUnit is the only unit in which a number is a date from 2001 to 2199, or zero if there is none.
 func epochUnit(number float64) time.Duration {
 	for unit := time.Second; unit > 0; unit /= 1000 {
-		if seconds := number * unit.Seconds(); seconds >= 1e9 && seconds < maxMicros/1e6 {
+		if seconds := number * unit.Seconds(); seconds >= firstEpoch && seconds < maxMicros/1e6 {
 			return unit
 		}
 	}
@@ -180,8 +187,8 @@ func (c *columnReader) setArrival(r *row, rec *format.Record) {
 	}
 	if rec.Clock = cmp.Or(c.clock, trace.ClockUTC); rec.Clock == trace.ClockRelative {
 		rec.Arrival = in.offset(name, 0)
-	} else {
-		rec.Arrival = in.instant(name, c.unit)
+	} else if rec.Arrival = in.instant(name, c.unit); c.unit != 0 && rec.Arrival < firstEpoch*1e6 {
+		in.failField(name, "lies before 2001 in the unit of the first row")
 	}
 }
 

@@ -28,10 +28,14 @@ type Contents struct {
 	Format, First string // and the name of its first file
 	Files         int
 	has           [len(aspects)]bool
+	from, to      int64 // the dated arrivals; to is zero without any
 }
 
 // Add takes a finished record into account.
 func (c *Contents) Add(r *format.Record) {
+	if r.Clock == trace.ClockUTC {
+		c.cover(r.Arrival, r.Arrival)
+	}
 	for i, aspect := range aspects {
 		c.has[i] = c.has[i] || aspect.in(r)
 	}
@@ -40,9 +44,24 @@ func (c *Contents) Add(r *format.Record) {
 // Join takes in another file's.
 func (c *Contents) Join(other *Contents) {
 	c.Files++
+	if other.to > 0 {
+		c.cover(other.from, other.to)
+	}
 	for i, has := range other.has {
 		c.has[i] = c.has[i] || has
 	}
+}
+
+func (c *Contents) cover(from, to int64) {
+	if c.to == 0 || from < c.from {
+		c.from = from
+	}
+	c.to = max(c.to, to)
+}
+
+// Overlaps reports whether two logs cover some of the same time.
+func (c *Contents) Overlaps(other *Contents) bool {
+	return c.to > 0 && other.to > 0 && c.from <= other.to && other.from <= c.to
 }
 
 // String says what the files were taken for, and what they cannot tell.

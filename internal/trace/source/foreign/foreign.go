@@ -86,6 +86,7 @@ type Importer struct {
 	sharedSessions sharedIDs
 	spans          *spanJoin // once there are any
 	weka           wekaSessions
+	pages          pages
 }
 
 // File is one file that has been read. Its records lack what only its end can
@@ -105,6 +106,8 @@ type File struct {
 	folded  map[string]string
 	scratch []byte
 
+	conversations map[uint64]string // the session of each logged row, by the hash of its messages
+
 	familiar bool // it begins with some format's field
 	badInRow int
 
@@ -116,8 +119,8 @@ type File struct {
 // Read passes each request of a file to emit. With an error that wraps
 // format.ErrCutShort, the File is good too.
 func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, error) {
-	f := &File{im: im, options: im.Options, emit: emit, content: sha256.New(), counts: map[string]int{}, folded: map[string]string{}}
-	defer func() { f.emit, f.folded, f.scratch = nil, nil, nil }() // the File lasts as long as the trace
+	f := &File{im: im, options: im.Options, emit: emit, content: sha256.New(), counts: map[string]int{}, folded: map[string]string{}, conversations: map[uint64]string{}}
+	defer func() { f.emit, f.folded, f.scratch, f.conversations = nil, nil, nil, nil }() // the File lasts as long as the trace
 	var read func(*row) error
 	err := eachRow(r, f, func(r *row) error {
 		if read == nil {
@@ -146,6 +149,8 @@ func (im *Importer) Read(r io.Reader, emit func(*format.Record) error) (*File, e
 		return nil, DamagedError{err}
 	case f.Format == "" && errors.As(err, new(UnknownColumnsError)):
 		return nil, err
+	case f.Format == "" && f.options.Columns != nil:
+		return nil, UnknownColumnsError{named: true}
 	case f.Format == "":
 		return nil, ErrUnknown
 	case err != nil && !errors.Is(err, format.ErrCutShort):
@@ -251,7 +256,7 @@ func (im *Importer) End() []string {
 	if im.spans != nil {
 		im.spans.links = spanLinks{}
 	}
-	return append(im.batch.notes(), im.weka.notes()...)
+	return slices.Concat(im.batch.notes(), im.weka.notes(), im.pages.notes())
 }
 
 type key [2]uint64

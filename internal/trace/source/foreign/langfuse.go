@@ -10,6 +10,8 @@ import (
 
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
+	"github.com/tokentape/tokentape/internal/base/keyset"
+	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -24,6 +26,7 @@ var langfuse = dialect{
 		return r.has("start_time") && r.has("type") && (isObservation || slices.ContainsFunc(langfuseOwnFields, r.has))
 	},
 	start: func(f *File) func(*row) error {
+		var generations, parents keyset.Set
 		return func(r *row) error {
 			unquoteCells(r)
 			if r.need("type"); !strings.EqualFold(r.label("type"), "generation") {
@@ -33,12 +36,22 @@ var langfuse = dialect{
 			rec := f.counted(trace.ClockUTC, r.instant("start_time", 0), nil, nil)
 			rec.Model, rec.Session = r.label(r.firstGiven("provided_model_name", "model")), digest(r.label("session_id"))
 			langfuseUsage(r, rec)
+			if orZero(rec.OutputTokens) == 0 && strings.Contains(strings.ToLower(r.label("name")+" "+rec.Model), "embed") {
+				f.note("generations that are embeddings are left out: %d")
+				return nil
+			}
 			langfuseText(r, rec)
 			if rec.PromptTokens == nil && len(rec.Body) == 0 {
 				f.note("generations with neither token counts nor a prompt are left out: %d")
 				return nil
 			}
 			langfuseOutcome(r, rec)
+			id, parent := mix.String(r.label("id")), mix.String(r.label("parent_observation_id"))
+			if r.given("id") && (parents.Has(id) || generations.Has(parent)) {
+				f.note("%d generations lie within another, and count twice if two libraries traced one call")
+			}
+			generations.Add(id)
+			parents.Add(parent)
 			return f.addLogged(r, r.label("id"), rec)
 		}
 	},

@@ -13,6 +13,7 @@ import (
 	"github.com/tokentape/tokentape/format"
 	"github.com/tokentape/tokentape/internal/api"
 	"github.com/tokentape/tokentape/internal/api/jsonscan"
+	"github.com/tokentape/tokentape/internal/base/mix"
 )
 
 // Fine-tuning sets, agents' transcripts and logged request bodies all have messages. A row
@@ -277,7 +278,11 @@ func (c *chat) add(r *row, first *format.Record, session string, count func(*for
 		return nil
 	}
 	asked, turns := slices.IndexFunc(c.messages, func(m gjson.Result) bool { return m.Get("role").Str == api.RoleUser }), 0
-	for i := 1; i < n; i++ {
+	from := 1
+	if first.Clock != untimed(0).Clock || first.Session != "" {
+		from, session = f.continueLog(first.Session, c.messages[:n], session)
+	}
+	for i := from; i < n; i++ {
 		if !isReply(c.messages[i]) || i < asked {
 			continue
 		}
@@ -299,4 +304,22 @@ func (c *chat) add(r *row, first *format.Record, session string, count func(*for
 		f.note("%d conversations have one time for all their turns, which therefore arrive together; --pacing causal sends each after the last")
 	}
 	return nil
+}
+
+// continueLog is for a log that has the whole conversation so far in each row. It returns how many
+// of the messages an earlier row had, or 1, and the session that the row belongs to.
+func (f *File) continueLog(id string, messages []gjson.Result, own string) (known int, session string) {
+	known, session = 1, own
+	sum := mix.String(id)
+	for i, m := range messages {
+		sum = mix.Of(sum, mix.String(m.Raw))
+		if earlier, found := f.conversations[sum]; found && i < len(messages)-1 {
+			known, session = i+1, earlier
+		}
+	}
+	if known > 1 {
+		f.note("%d rows go on from an earlier row, so only their further replies are requests")
+	}
+	f.conversations[sum] = session
+	return known, session
 }

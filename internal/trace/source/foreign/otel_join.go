@@ -42,6 +42,7 @@ type tracedCall struct {
 	observers []uint64
 	record    uuid.UUID // once it is made
 	session   string    // the record's
+	arrival   int64     // likewise
 	bodyBytes int
 }
 
@@ -122,13 +123,17 @@ func (j *spanJoin) write(f *File, call *tracedCall, said *modelCall) error {
 	}
 	rec.Cache = trace.Marker(rec.PromptTokens, rec.CachedTokens)
 	err := f.addLogged(new(row), id, rec)
-	call.record, call.session, call.bodyBytes = rec.ID, rec.Session, len(rec.Body)
+	call.record, call.session, call.arrival, call.bodyBytes = rec.ID, rec.Session, rec.Arrival, len(rec.Body)
 	return err
 }
 
 // amend keeps what a span adds to a record that is already made.
 func (j *spanJoin) amend(f *File, call *tracedCall, said *modelCall) {
 	rec := said.rec
+	if said.engine && rec.Arrival != call.arrival {
+		f.note("%d calls keep the times of their client or gateway, whose spans came first; name this file first to get the engine's")
+		rec.TTFTMillis = nil // it counts from another start
+	}
 	switch size := len(rec.Body) + len(rec.Reply); {
 	case len(rec.Body) <= call.bodyBytes:
 		rec.Body, rec.Reply = nil, nil

@@ -225,18 +225,3 @@ func peek(in *json.Decoder) byte {
 		}
 	}
 }
-
-// unwrap opens the pages that an HTTP API, such as LiteLLM's, returns.
-func unwrap(r *row, visit func(*row) error) error {
-	if !r.get("data").IsArray() || recognise(r) != nil {
-		return visit(r)
-	}
-	item := 0
-	for value := range jsonscan.Elements(r.get("data")) {
-		item++
-		if err := visit(objectRow(r.file, place{r.line, item}, value)); err != nil {
-			return err
-		}
-	}
-	return nil
-}

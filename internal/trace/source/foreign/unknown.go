@@ -24,6 +24,9 @@ type UnknownColumnsError struct {
 }
 
 func (e UnknownColumnsError) Error() string {
+	if e.named && len(e.names) == 0 {
+		return "it has none of the columns that --columns names; a table needs a first row that names them"
+	}
 	if e.named {
 		return "it has none of the columns that --columns names" + listed(e.names)
 	}

@@ -42,7 +42,7 @@ func (f *File) reportUnread() {
 	}
 	var names []string
 	for _, folded := range f.unread[:min(len(f.unread), maxNamed)] {
-		if name := f.spelling(folded); plainName.MatchString(name) {
+		if name := f.spelling(folded); plainName.MatchString(name) && !mayBeData(name) {
 			names = append(names, name)
 		}
 	}
