@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,9 +48,7 @@ func (t *target) countReplicas(ctx context.Context, s *selection) {
 	// Not by --replicas alone: one page can stand for several data-parallel engines.
 	if all := max(named, listed); s.cfg.CacheTokens == 0 && t.CacheTokens > 0 && watched < all {
 		t.CacheTokens = t.CacheTokens / watched * all
-		if s.cfg.primes() {
-			s.warnf("only %d of %d replicas told the size of their cache, and the others are taken to be alike; name each with --replica-url", watched, all)
-		}
+		s.warnf("only %d of %d replicas told the size of their cache, and the others are taken to be alike; name each with --replica-url", watched, all)
 	}
 }
 
@@ -67,6 +66,8 @@ func (t *target) checkReplicas(ctx context.Context, s *selection) error {
 		return err
 	case !found.Hits:
 		s.warnf("the replicas report no cache hits, so it is unchecked that --replica-url names those behind the target; start vLLM with --enable-prompt-tokens-details")
+	case found.Unnamed && s.cfg.ResetCache && !t.unnamedReplicas():
+		return errors.New("the target missed a prompt that every --replica-url holds, so they may not be its replicas, and none was reset; name exactly those behind the target")
 	case found.Unnamed:
 		s.warnf("the target missed a prompt that every --replica-url holds, so it has other replicas, which get no shared prefixes and no reset")
 	case found.Twin != "":

@@ -199,6 +199,17 @@ func TestAResetThatARouterSendsElsewhereFails(t *testing.T) {
 	_ = f.listing().refuses(Config{Traces: newTape(t).support(1, 1).shape(), ResetCache: true}, "only if --replica-url names each")
 }
 
+func TestAServerThatIsNotBehindTheTargetIsNotReset(t *testing.T) {
+	stranger, resets := listening(t, sim.Config{}), new(atomic.Int32)
+	stranger.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+		resets.Add(int32(strings.Count(r.URL.Path, "reset")))
+		return false
+	}
+	cfg := Config{Traces: newTape(t).support(1, 1).shape(), ResetCache: true, ReplicaURLs: []string{stranger.url}}
+	_ = listening(t, sim.Config{}).refuses(cfg, "none was reset")
+	equal(t, "resets", resets.Load(), 0)
+}
+
 func TestWrongReplicaURLsAreFound(t *testing.T) {
 	f := newFleet(t, 3, sim.Config{}, inTurn)
 	cfg := Config{Traces: newTape(t).support(3, 1).shape(), Cache: "warm"}

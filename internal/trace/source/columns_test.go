@@ -66,6 +66,8 @@ func TestAnUnknownFileIsRefusedWithItsColumnsAndNoneOfItsData(t *testing.T) {
 		nestedLog:                    "its columns are at, usage.in, usage.out;",
 		parquetLog(t):                "usage.in, usage.out;",
 		`{"at":1,"secret@host.org":2,"sk-secret12345678":3}`: "its columns are at, and some that are not shown",
+		`{"at":1,"answers":{"secret_name":2}}`:               "its columns are at, and some that are not shown",
+		"Ann Lee,question,secret,word\n":                     "nor is it another tool's",
 		"2026-03-02,secret,12\n2026-03-03,secret,14\n":       "nor is it another tool's",
 	} {
 		_, err := imported(t, text, Options{})
@@ -105,4 +107,14 @@ func TestAnImpossibleValueDoesNotPass(t *testing.T) {
 	wantError(t, err, "lies before 2001")
 	_, err = imported(t, "1772442000,5,2000,1500\n", options)
 	wantError(t, err, "needs a first row that names them")
+}
+
+func TestAConversationsRowGivesItsTimingsToItsLastRequest(t *testing.T) {
+	const turn = `{"role":"user","content":"q"},{"role":"assistant","content":"a"}`
+	const row = `{"id":"a","at":1772442000,"ms":900,"team":"NA","s":false,"m":[` + turn + "," + turn + "]}\n"
+	got, err := imported(t, row, byColumns(t, "id,arrival=at,e2e_ms=ms,class=team,stream=s,messages=m"))
+	check(t, err)
+	if len(got) != 2 || got[0].E2EMillis != nil || *got[1].E2EMillis != 900 || *got[1].Stream || got[1].Class != "NA" {
+		t.Errorf("got %s: %+v", outline(got), got[0])
+	}
 }

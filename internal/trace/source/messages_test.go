@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -100,5 +101,27 @@ func TestWhatMayMakeACountWrongIsSaid(t *testing.T) {
 	both := open(t, strings.NewReader(spend), filepath.Join(samples, "langfuse.jsonl"), "-")
 	if got := strings.Join(both.Warnings(), "\n"); !strings.Contains(got, "a call that both logged counts twice") {
 		t.Errorf("two tools' logs of one time: got %q", got)
+	}
+}
+
+func TestFurtherFieldsDoNotChangeWhatAnOlderFormatIs(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"timestamp":0,"input_length":1000,"output_length":2,"hash_ids":[1,2],"text_input":"a","messages":3}`: "0s 1000/2 - 2x512",
+		`{"prompt":"a","output_tokens":2,"messages":[]}`:                                                       "0s ?/2 -",
+		`{"prompt":"a","output_tokens":2,"span_id":"s","trace_id":"t","attributes":{},"spans":[]}`:             "0s ?/2 -",
+	} {
+		if got, err := imported(t, text, Options{}); err != nil || outline(got) != want {
+			t.Errorf("%s: got %s, %v", text, outline(got), err)
+		}
+	}
+}
+
+func TestAFlagOfItsFormatIsTakenThoughTheFileDoesWithout(t *testing.T) {
+	for name, options := range map[string]Options{
+		"azure.csv":     {TimeUnit: time.Second, DateOrder: "dmy", DecimalMark: "."},
+		"sharegpt.json": {API: "chat"},
+	} {
+		_, err := imported(t, sample(t, name), options)
+		check(t, err)
 	}
 }

@@ -106,6 +106,18 @@ func TestACallCountsOnceAcrossFiles(t *testing.T) {
 	}
 }
 
+func TestTimesOfTwoPartiesAreNotMixed(t *testing.T) {
+	client := spanLine("app t/c", 0, 4000, chatSpan)
+	server := spanLine("vllm t/s/c", 3000, 3900, engineUsage(9, 2, "x"), `"gen_ai.latency.time_to_first_token":0.1`)
+	late := openSpanFiles(t, client, server)
+	if got := recordsOf(t, late)[0]; got.TTFTMillis != nil || !strings.Contains(strings.Join(late.Warnings(), ""), "name this file first") {
+		t.Errorf("got %+v and %q", got, late.Warnings())
+	}
+	if got := recordsOf(t, openSpanFiles(t, server, client))[0]; *got.TTFTMillis != 100 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestASpansTextBecomesABody(t *testing.T) {
 	const (
 		hello = `{"messages":[{"role":"user","content":"Hello"}]}`

@@ -100,7 +100,10 @@ func aiperfText(r *row) string {
 }
 
 // A history is a conversation of which the file has only the user's side.
-type history struct{ messages []api.Message }
+type history struct {
+	messages        []api.Message
+	bytes, repeated int // of its messages, and of all its requests
+}
 
 type histories map[string]*history
 
@@ -133,6 +136,10 @@ func (h *history) addTurn(r *row, rec *format.Record, text string) bool {
 	if len(h.messages) > 1 {
 		r.file.note("%d later turns repeat replies that the file does not hold, so plain words of the same length stand in for them")
 	}
+	if h.repeated += h.bytes; h.repeated > maxRowBytes {
+		r.fail("the requests of a conversation come to more than %d MiB", maxRowBytes>>20)
+		return false
+	}
 	rec.OutputTokens = r.count("output_length")
 	h.messages = append(h.messages, message(cmp.Or(r.label("role"), api.RoleUser), text))
 	request := api.Request{API: api.Chat, Stream: true, Messages: h.messages, MaxTokens: orZero(rec.OutputTokens)}
@@ -140,7 +147,8 @@ func (h *history) addTurn(r *row, rec *format.Record, text string) bool {
 		request.API = cmp.Or(api.ByName(r.file.options.API), api.Chat)
 	}
 	setBody(r, rec, request.API, aiperfExtra(r, request.API).Apply(request.Encode()))
-	h.messages = append(h.messages, message(api.RoleAssistant, strings.TrimSpace(strings.Repeat("and ", min(cmp.Or(orZero(rec.OutputTokens), usualReply), mostStandIn)))))
+	reply := strings.TrimSpace(strings.Repeat("and ", min(cmp.Or(orZero(rec.OutputTokens), usualReply), mostStandIn)))
+	h.messages, h.bytes = append(h.messages, message(api.RoleAssistant, reply)), h.bytes+len(text)+len(reply)
 	return true
 }
 

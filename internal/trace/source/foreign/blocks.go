@@ -22,6 +22,7 @@ type blockSize struct {
 }
 
 func newBlockSize(f *File, usual int) *blockSize {
+	f.uses(blockSizeFlag)
 	b := &blockSize{usual: usual, least: 1, most: math.MaxInt}
 	if given := f.options.HashBlockSize; given > 0 {
 		b.usual, b.least, b.most = given, given, given
@@ -36,7 +37,6 @@ func (b *blockSize) prefix(r *row, tokens int) *format.Prefix {
 	if len(ids) == 0 || tokens == 0 {
 		return nil
 	}
-	r.file.uses(blockSizeFlag)
 	least, most := (tokens+len(ids)-1)/len(ids), math.MaxInt
 	if len(ids) > 1 {
 		most = (tokens - 1) / (len(ids) - 1)

@@ -94,7 +94,8 @@ func (c *columnReader) at(r *row, field string) (*row, string) {
 	}
 	in, name := locate(r, c.Columns[field])
 	c.seen[field] = c.seen[field] || in.has(name)
-	if field != "prompt" && slices.Contains(nothing, in.peek(name).Str) {
+	isName := field == "class" || field == "source" // NA is a region too
+	if text := in.peek(name).Str; field != "prompt" && slices.Contains(nothing, text) && (!isName || text != "NA") {
 		return &row{file: r.file, outer: r}, name
 	}
 	return in, name
@@ -143,6 +144,12 @@ func (c *columnReader) read(r *row) error {
 		if in, name := c.at(r, field); in.given(name) {
 			conversation := readChat(in, name)
 			conversation.whole = field == "transcript"
+			if rec.Stream != nil {
+				conversation.fields["stream"] = strconv.FormatBool(*rec.Stream)
+			}
+			if rec.Clock == trace.ClockUTC {
+				conversation.id = label("id")
+			}
 			return conversation.add(r, rec, "row "+strconv.Itoa(c.rows), counts)
 		}
 	}

@@ -33,7 +33,7 @@ func (f Flags) Options() (o Options, err error) {
 	return o, err
 }
 
-// A flag is one of the options. A reader notes each that it has a use for.
+// A flag is one of the options. A reader notes each that its format has a use for, whether or not this file needs it.
 type flag uint8
 
 const (

@@ -80,7 +80,8 @@ type chat struct {
 	to       *api.API
 	fields   api.Fields
 	messages []gjson.Result
-	whole    bool // a conversation, whoever speaks last
+	id       string // the row's, in a log that has them
+	whole    bool   // a conversation, whoever speaks last
 }
 
 // readChat takes the messages in one field of a row, and the row's other fields that a request can have.
@@ -257,7 +258,7 @@ func (c *chat) reply(i int) []byte {
 
 func isReply(m gjson.Result) bool { return m.Get("role").Str == api.RoleAssistant }
 
-// add makes a row's requests. The first has its time, and the last gets its counts.
+// add makes a row's requests. The first has its time, and the last gets its counts and timings.
 func (c *chat) add(r *row, first *format.Record, session string, count func(*format.Record)) error {
 	f, n := r.file, len(c.messages)
 	if c.whole && slices.ContainsFunc(c.messages, isReply) {
@@ -271,7 +272,7 @@ func (c *chat) add(r *row, first *format.Record, session string, count func(*for
 		}
 		setBody(r, first, c.to, c.body(n))
 		count(first)
-		return f.add(r, first)
+		return c.emit(r, first)
 	}
 	if n > maxTurns {
 		r.fail("a conversation has more than %d messages", maxTurns)
@@ -291,8 +292,10 @@ func (c *chat) add(r *row, first *format.Record, session string, count func(*for
 		setBody(r, &rec, c.to, c.body(i))
 		if rec.Reply = c.reply(i); i == n-1 {
 			count(&rec)
+		} else {
+			rec.TTFTMillis, rec.E2EMillis, rec.Status, rec.Outcome = nil, nil, nil, untimed(0).Outcome
 		}
-		if err := f.add(r, &rec); err != nil {
+		if err := c.emit(r, &rec); err != nil {
 			return err
 		}
 		turns++
@@ -304,6 +307,13 @@ func (c *chat) add(r *row, first *format.Record, session string, count func(*for
 		f.note("%d conversations have one time for all their turns, which therefore arrive together; --pacing causal sends each after the last")
 	}
 	return nil
+}
+
+func (c *chat) emit(r *row, rec *format.Record) error {
+	if c.id != "" {
+		return r.file.addLogged(r, c.id, rec)
+	}
+	return r.file.add(r, rec)
 }
 
 // continueLog is for a log that has the whole conversation so far in each row. It returns how many

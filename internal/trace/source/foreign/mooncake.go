@@ -27,10 +27,10 @@ var mooncake = dialect{
 		return func(r *row) error {
 			rec := untimed(0)
 			rec.Session = digest(r.label("session_id"))
-			switch {
-			case r.given("text_input"):
+			switch sized := r.given("input_length"); {
+			case !sized && r.given("text_input"):
 				sessions.of(rec.Session).addTurn(r, rec, r.get("text_input").String())
-			case r.given("messages"), r.given("payload"):
+			case !sized && (r.given("messages") || r.given("payload")):
 				mooncakeRequest(r, rec)
 			default:
 				rec = mooncakeLengths(r, blocks)

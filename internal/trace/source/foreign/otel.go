@@ -14,6 +14,9 @@ import (
 var openTelemetry = dialect{
 	name: "OpenTelemetry",
 	matches: func(r *row) bool {
+		if r.has("prompt") {
+			return false // a log of prompts that notes each one's span
+		}
 		return slices.ContainsFunc(otlpSignals, r.has) || isFlatSpan(r) || r.has("trace_id") && r.peek("spans").IsArray() ||
 			r.peek("spans").Get("0.attributes").IsObject()
 	},

@@ -25,6 +25,9 @@ var shareGPT = dialect{
 	name:    "ShareGPT",
 	matches: func(r *row) bool { return r.has("conversations") && r.get("conversations").Type != gjson.Number },
 	start: func(f *File) func(*row) error {
+		if f.options.API == api.Chat.Name {
+			f.uses(apiFlag)
+		}
 		conversations := 0
 		return func(r *row) error {
 			if !r.has("conversations") {

@@ -22,6 +22,7 @@ func eachTableRow(text *lines, f *File, visit func(*row) error) error {
 	if err != nil {
 		return err
 	}
+	f.uses(decimalMarkFlag)
 	if separator == ',' && f.options.DecimalMark == "" {
 		f.options.DecimalMark = "."
 	}

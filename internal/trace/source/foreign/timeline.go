@@ -67,6 +67,8 @@ func (t *timeline) add(r *row, rec *format.Record) error {
 		return t.emit(rec, stamp)
 	case delayed:
 		t.file.note("%d turns have a delay, which counts from the end of the turn before; --pacing causal keeps to that")
+	case continues && t.clock == trace.ClockRelative:
+		t.file.note("%d turns have no time or delay, and arrive with the turn before; --pacing causal sends each after the last")
 	}
 	return t.follow(rec, delay)
 }

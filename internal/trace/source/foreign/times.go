@@ -48,6 +48,8 @@ func (r *row) offset(name string, unit time.Duration) int64 {
 
 // instant reads a date and time, or a number of units since 1970, as microseconds.
 func (r *row) instant(name string, unit time.Duration) int64 {
+	r.file.uses(timeUnitFlag)
+	r.file.uses(dateOrderFlag)
 	text := strings.TrimSpace(r.get(name).Str)
 	if !strings.Contains(text, ":") && (text == "" || r.number(name, false) != "") {
 		// As seconds since 1970, a spreadsheet's day number would make days into seconds.
@@ -56,7 +58,6 @@ func (r *row) instant(name string, unit time.Duration) int64 {
 		}
 		return r.offset(name, unit)
 	}
-	r.file.uses(dateOrderFlag)
 	t, err := time.Parse(time.DateTime, text)
 	if err != nil {
 		t, err = time.Parse(time.RFC3339, r.respell(name, text))

@@ -98,7 +98,11 @@ func (r *row) spelled() (names []string) {
 			continue
 		}
 		for key := range r.values[i].ForEach {
-			if names = append(names, name+"."+key.Str); len(names) > mostListed {
+			inner := name + "." + key.Str
+			if known, others := countLogWords(key.Str); known == 0 || known < others {
+				inner = "" // an object's keys are often data
+			}
+			if names = append(names, inner); len(names) > mostListed {
 				break
 			}
 		}
@@ -116,5 +120,7 @@ func looksLikeHeader(cells []string) bool {
 		known, others := countLogWords(cell)
 		return known > 0 && known >= others
 	}
-	return len(cells) > 1 && slices.ContainsFunc(cells, isUsual) && !slices.ContainsFunc(cells, isData)
+	usual := len(slices.DeleteFunc(slices.Clone(cells), func(cell string) bool { return !isUsual(cell) }))
+	// One such word among many may be a row's own.
+	return len(cells) > 1 && (usual > 1 || usual == 1 && len(cells) == 2) && !slices.ContainsFunc(cells, isData)
 }

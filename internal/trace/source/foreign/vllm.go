@@ -18,7 +18,7 @@ import (
 var vllmCustom = dialect{
 	name: "vLLM custom",
 	matches: func(r *row) bool {
-		return r.has("prompt") && !r.peek("messages").IsArray() && !r.has("hash_ids") && (!r.has("custom_id") || !r.has("body"))
+		return r.has("prompt") && !r.has("hash_ids") && (!r.has("custom_id") || !r.has("body"))
 	},
 	start: func(f *File) func(*row) error {
 		f.uses(apiFlag)
