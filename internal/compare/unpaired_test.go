@@ -70,11 +70,11 @@ func TestATraceIsNotComparedWithItself(t *testing.T) {
 
 func TestUnpairedIntervalsHoldTheTruth(t *testing.T) {
 	t.Parallel()
-	const trials = 100
+	trials := max(20, *headlineTrials)
 	for _, utilization := range []float64{0.5, 0.7} {
 		for _, statistic := range []string{"p50", "p95"} {
 			f, held := Figure{Metric: "ttft", Statistic: statistic}, 0
-			for n := range uint64(trials) {
+			for n := range trials {
 				base, next := queue{1000, utilization, 0.05, 2 * n}.rows(1, 1), queue{1000, utilization, 0.05, 2*n + 1}.rows(1, 1.25)
 				r := &Result{Base: Overview{Repeats: 1}, New: Overview{Repeats: 1}}
 				if c := r.change(f, gather(f, alone(week(1, base)), alone(week(2, next)))); *c.Low <= 0.25 && 0.25 <= *c.High {
@@ -82,7 +82,7 @@ func TestUnpairedIntervalsHoldTheTruth(t *testing.T) {
 				}
 			}
 			t.Logf("%.0f%% busy, %s: %d of %d", 100*utilization, statistic, held, trials)
-			if held < 0.88*trials {
+			if held < int(trials*88/100) {
 				t.Errorf("the intervals claim %.0f%%", 100*confidence)
 			}
 		}

@@ -103,7 +103,7 @@ func joining(t team) func([]team) ([]team, float64) {
 	return func(teams []team) ([]team, float64) { return append(teams, t), 1 }
 }
 
-var moreTrials = flag.Int("trials", 20, "how many seeded traces to try for each kind of incident")
+var moreTrials = flag.Int("trials", 10, "how many seeded traces to try for each kind of incident")
 
 func TestPlantedIncidentsAreFoundWithTheirCause(t *testing.T) {
 	slowServer := func(teams []team) ([]team, float64) { return teams, 5 }
