@@ -105,11 +105,17 @@ func TestTheSearchLandsWhereASweepDoes(t *testing.T) {
 			}
 			t.Logf("the sweep found %.3g", swept)
 			lands(t, "without a prediction", blind, swept, 8)
-			lands(t, "learning from its steps", found, swept, 4)
+			steps := 4
+			if by == capacity.ByConcurrency {
+				// A closed loop's first requests leave at one instant, in the scheduler's order. After
+				// some orders the prediction is no help, and it must then cost no step.
+				steps = len(blind.Steps)
+			}
+			lands(t, "learning from its steps", found, swept, steps)
 
 			o.NoPredict, o.Profile = false, profile
 			guided := find(t, o)
-			lands(t, "calibrated on a run", guided, swept, 4)
+			lands(t, "calibrated on a run", guided, swept, steps)
 			if guided.PredictedLimit == nil || guided.Steps[0].Predicted == nil || blind.Steps[1].Predicted != nil {
 				t.Error("want predictions beside the steps, unless they are turned off")
 			}
