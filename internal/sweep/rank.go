@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/tokentape/tokentape/internal/base/sorting"
 	"github.com/tokentape/tokentape/internal/metric"
 )
 
@@ -146,16 +147,6 @@ func (e *Entry) met() bool {
 	return !slices.ContainsFunc(e.trials, func(t *trial) bool { return !t.met })
 }
 
-func first(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
 // rankEntries puts the best first. Each rank is all that no other of the rest clearly beats,
 // and of those the cheapest that meet their objectives.
 func rankEntries(rest []*Entry) (ranked []*Entry) {
@@ -175,7 +166,7 @@ func rankEntries(rest []*Entry) (ranked []*Entry) {
 			top = slices.Clone(rest)
 		}
 		slices.SortStableFunc(top, func(a, b *Entry) int {
-			return cmp.Or(first(a.met(), b.met()), cmp.Compare(orZero(a.CostPerHour), orZero(b.CostPerHour)),
+			return cmp.Or(sorting.TrueFirst(a.met(), b.met()), cmp.Compare(orZero(a.CostPerHour), orZero(b.CostPerHour)),
 				cmp.Compare(math.Round(20*math.Log(mean(b, score))), math.Round(20*math.Log(mean(a, score)))), cmp.Compare(mean(b, quickness), mean(a, quickness)))
 		})
 		price := orZero(top[0].CostPerHour)

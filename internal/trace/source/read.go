@@ -36,9 +36,11 @@ func (l *loader) load(ctx context.Context, in input) (string, error) {
 	if err == nil {
 		err = l.loadOwn(ctx, in, own, start.seekable)
 	}
+	if !isNotTrace(err) {
+		return ownFormat, err
+	}
 	var damaged foreign.DamagedError
 	switch table := asParquet(own); {
-	case !isNotTrace(err):
 	case table != nil:
 		return l.loadParquet(ctx, in, table, err)
 	case errors.As(unknown, new(foreign.UnknownColumnsError)):

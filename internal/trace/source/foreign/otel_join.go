@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/tokentape/tokentape/format"
+	"github.com/tokentape/tokentape/internal/base/sorting"
 	"github.com/tokentape/tokentape/internal/trace"
 )
 
@@ -79,12 +80,12 @@ func (j *spanJoin) settle(f *File) error {
 	spans := j.waiting
 	j.waiting, j.waitingBytes = nil, 0
 	// A gateway's attempt that succeeded is the client's call, and those that failed are further requests.
-	slices.SortStableFunc(spans, func(a, b *tracedCall) int { return compareBools(a.failed, b.failed) })
+	slices.SortStableFunc(spans, func(a, b *tracedCall) int { return sorting.TrueFirst(!a.failed, !b.failed) })
 	j.links.join(f, spans)
 
 	// The span nearest the engine knows best what it was sent, and when.
 	slices.SortStableFunc(spans, func(a, b *tracedCall) int {
-		return cmp.Or(compareBools(b.engine, a.engine), cmp.Compare(b.start, a.start))
+		return cmp.Or(sorting.TrueFirst(a.engine, b.engine), cmp.Compare(b.start, a.start))
 	})
 	var calls []*tracedCall
 	merged := map[*tracedCall]*modelCall{}
@@ -204,15 +205,4 @@ func fillValue[T any](to **T, from *T) {
 	if *to == nil && from != nil {
 		*to = new(*from)
 	}
-}
-
-// compareBools puts false first.
-func compareBools(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	}
-	return 1
 }
