@@ -61,7 +61,7 @@ func (r *run) prepareCache(ctx context.Context) (err error) {
 	for range primers {
 		count++
 	}
-	b := &batch{phase: server.PhasePrime, spreader: server.Spreader{Replicas: r.target.replicas}}
+	b := &batch{phase: server.PhasePrime, leeway: r.priming.Leeway, spreader: server.Spreader{Replicas: r.target.replicas}}
 	err = r.sendUnmeasured(ctx, b, primers, count)
 	r.primed = b.sent
 	switch replicas := r.target.replicas; {

@@ -50,8 +50,7 @@ func TestAPredictionComesTrueOnTheSimulator(t *testing.T) {
 			s, measured := predicted.Scenarios[0], &run.Summary
 			share := float64(run.Fidelity.Cache.Metrics.HitTokens) / float64(run.Fidelity.Cache.Metrics.QueriedTokens)
 			t.Logf("cached %.3f for %.3f; %d preemptions for %v", *s.CachedShare, share, *s.Preemptions, *run.Server.Preemptions)
-			// Primers race each other, and their order decides what a full cache evicts.
-			if math.Abs(*s.CachedShare-share) > 0.06 || math.Abs(float64(s.Summary.Completed-measured.Completed)) > 2 || s.Summary.Scheduled != measured.Scheduled {
+			if math.Abs(*s.CachedShare-share) > 0.02 || math.Abs(float64(s.Summary.Completed-measured.Completed)) > 2 || s.Summary.Scheduled != measured.Scheduled {
 				t.Errorf("%d of %d completed, for %d of %d", s.Summary.Completed, s.Summary.Scheduled, measured.Completed, measured.Scheduled)
 			}
 			for _, m := range []*metric.Metric{metric.TPOT, metric.E2E} {

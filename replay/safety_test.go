@@ -74,10 +74,12 @@ func TestNoSecretReachesARunOrItsLog(t *testing.T) {
 }
 
 func TestAFailedStartQuotesNoSecretAndLeavesNoDirectory(t *testing.T) {
+	t.Parallel() // it mostly waits out retries
 	for status, want := range map[int]string{
 		0: "cannot reach", 200: "did not answer like", 400: "cannot answer a one-word", 401: "refused the API key", 404: "check --target and --model", 503: "HTTP 503",
 	} {
 		t.Run(want, func(t *testing.T) {
+			t.Parallel()
 			socket := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if status == 0 {
 					panic(http.ErrAbortHandler)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -83,6 +84,28 @@ func TestAWarmWindowFindsWhatAWholeReplayWouldHaveLeft(t *testing.T) {
 			if shares[2]-shares[0] < 0.1 {
 				t.Errorf("the cache's size hardly matters to this traffic: %v", shares)
 			}
+		})
+	}
+}
+
+func TestPrimersOvertakeEachOtherOnlyIfNothingWillBeEvicted(t *testing.T) {
+	for size, want := range map[int]int{8000: 1, 200_000: unmeasuredAtOnce} {
+		onFakeClock(t, fmt.Sprint(size), func(t *testing.T) {
+			site := newSite(t, sim.Config{CacheTokens: size, MaxModelLen: 2000})
+			site.fullMetrics = true
+			site.intercept = func(_ http.ResponseWriter, r *http.Request) bool {
+				if r.Header.Get(server.PhaseHeader) == server.PhasePrime {
+					time.Sleep(time.Second)
+				}
+				return false
+			}
+			site.replay(Config{Traces: returning(t).shape(), Cache: "warm", Speed: 50, Filter: Filter{From: 400 * time.Second, To: 550 * time.Second}})
+			together, most := map[time.Time]int{}, 0
+			for _, primer := range site.got(server.PhasePrime) {
+				together[primer.at]++
+				most = max(most, together[primer.at])
+			}
+			equal(t, "the most primers open at once", most, want)
 		})
 	}
 }

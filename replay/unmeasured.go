@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	wording "github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/internal/server"
@@ -22,6 +23,7 @@ const unmeasuredAtOnce = 4
 // batch is the requests of a phase before the measurement, and what came of them.
 type batch struct {
 	phase     string
+	leeway    int                           // the most prompt tokens to have open, unless one request has more; zero is no limit
 	completed func(n int, a *server.Answer) // if set, is shown each answer, one at a time
 
 	sent     int // with the copies for replicas
@@ -99,14 +101,17 @@ func (r *run) sendUnmeasured(ctx context.Context, b *batch, requests iter.Seq[*p
 	// A router that goes by load uses no more replicas than there are open requests.
 	atOnce := max(unmeasuredAtOnce, r.target.replicas)
 	senders.SetLimit(min(atOnce, cmp.Or(r.cfg.Concurrency, r.cfg.MaxConcurrency, atOnce)))
-	begun := 0
+	open, begun := semaphore.NewWeighted(int64(b.leeway)), 0
 	for request := range requests {
 		n := begun
 		begun++
 		if n == 0 || request.Reach != plan.Routed {
 			err = send(n, request)
-		} else {
-			senders.Go(func() error { return send(n, request) })
+		} else if tokens := int64(min(request.Cached().Tokens(), b.leeway)); open.Acquire(sending, tokens) == nil {
+			senders.Go(func() error {
+				defer open.Release(tokens)
+				return send(n, request)
+			})
 		}
 		if err != nil || sending.Err() != nil {
 			break

@@ -28,6 +28,7 @@ func (g Priming) Over(replicas int) *Priming {
 	if replicas < 2 || len(g.primers) == 0 {
 		return &g
 	}
+	g.Leeway = 0         // a router that goes by load uses no more replicas than there are open requests
 	sessions := replicas // fewer cannot have brought a prefix to every replica
 	if g.plan.Cache == CacheHot {
 		if g.fits(cmp.Or(g.plan.Target.CacheTokens/replicas, assumedReplicaCache)) {

@@ -21,6 +21,9 @@ type Priming struct {
 	ColdPasses bool
 	// LeftToRouter is set if a hot run's prompts are too many for each replica to hold them all.
 	LeftToRouter bool
+	// Leeway is the most prompt tokens that may be open at once, since open requests end in any
+	// order and theirs decides what is evicted. It is zero if nothing will be evicted.
+	Leeway int
 
 	plan    *Plan
 	primers []primer

@@ -59,11 +59,16 @@ func (p *Plan) steady(count int, scope Scope) *Priming {
 	priming.Unbounded = len(useful) > 0 && s.capacity == 0 && s.past != nil
 	if s.capacity == 0 || s.taken <= s.capacity {
 		first = useful // nothing will be evicted
+	} else {
+		priming.Leeway = s.leeway()
 	}
 	priming.primers, priming.ColdPasses = s.laterPasses(useful, scope)
 	priming.primers = append(priming.primers, first...)
 	return priming
 }
+
+// leeway is how far a primer's place in the order of eviction may be off, in tokens.
+func (s *steadyState) leeway() int { return max(1, s.capacity/100) }
 
 // sendable yields the first pass's requests.
 func (s *steadyState) sendable(yield func(*Request) bool) {
@@ -197,8 +202,7 @@ func (s *steadyState) held() (primers []primer) {
 	for _, stretch := range slices.Backward(cache.Held()) {
 		p, tokens := s.primerFor(stretch, &primed)
 		if tokens > 0 {
-			// A primer's place may be off by a hundredth of the cache, which saves many small requests.
-			if owed > s.capacity/100 {
+			if owed > s.leeway() { // less is put off, which saves many small requests
 				primers, owed = append(primers, primer{position: p.position, ballast: int32(owed)}), 0
 			}
 			primers = append(primers, p)
