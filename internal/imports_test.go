@@ -23,7 +23,7 @@ var layers = []string{
 	"workload",
 	"server inspect corpus trace/synth",
 	"timed evaluate",
-	"rundir replayflag timed/markers crosscheck",
+	"rundir replayflag timed/markers crosscheck backstage",
 	"report compare trace/export",
 	"replay",
 	"explain predict",

@@ -3,17 +3,23 @@ package replay
 import (
 	"context"
 
+	"github.com/tokentape/tokentape/internal/backstage"
 	"github.com/tokentape/tokentape/internal/base/mix"
-	"github.com/tokentape/tokentape/internal/timed"
 	"github.com/tokentape/tokentape/internal/workload"
 	"github.com/tokentape/tokentape/internal/workload/plan"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
-// Script is for tokentape's own commands. It plans a replay of the workload as [DryRun]
-// does, with a salt that follows from Config.Seed.
-func (w *Workload) Script(ctx context.Context, cfg Config) (*timed.Script, error) {
-	cfg.Workload, cfg.Log, cfg.LogWarning = w, nil, nil
+func init() {
+	backstage.ScriptOf = func(ctx context.Context, cfg any) (*backstage.Script, error) { return script(ctx, cfg.(Config)) }
+	backstage.Recorded = func(loaded any) (*workload.Workload, bool) {
+		w := loaded.(*Workload)
+		return w.loaded, !w.trace.Damaged()
+	}
+}
+
+func script(ctx context.Context, cfg Config) (*backstage.Script, error) {
+	cfg.Log, cfg.LogWarning = nil, nil
 	if err := cfg.checkOffline(ctx); err != nil {
 		return nil, err
 	}
@@ -22,7 +28,7 @@ func (w *Workload) Script(ctx context.Context, cfg Config) (*timed.Script, error
 		return nil, err
 	}
 	target := plan.Target{Context: cfg.ContextLength, Salting: workload.SaltField}
-	return &timed.Script{
+	return &backstage.Script{
 		Workload: s.workload, Plan: s.newPlan(target, s.schedule, mix.Of(cfg.Seed)|1), Pace: s.cfg.pace(), Scope: s.cfg.primingScope(),
 		Contract: result.Contract{Workload: s.workloadContract(), Load: s.cfg.declaredLoad()}, Warnings: s.warnings,
 	}, nil
@@ -34,10 +40,4 @@ func (c *Config) primingScope() plan.Scope {
 		return plan.Scope{} // a turn can leave before its recorded time
 	}
 	return plan.Scope{Until: c.Duration}
-}
-
-// Recorded is for tokentape's own commands. It returns the trace as it was recorded, and
-// reports whether no damaged record was left out.
-func (w *Workload) Recorded() (loaded *workload.Workload, isWhole bool) {
-	return w.loaded, !w.trace.Damaged()
 }

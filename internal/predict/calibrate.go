@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tokentape/tokentape/internal/backstage"
 	"github.com/tokentape/tokentape/internal/explain"
 	"github.com/tokentape/tokentape/internal/predict/fit"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -86,7 +87,7 @@ func (c *calibrator) add(ctx context.Context, name string, cfg replay.Config) er
 }
 
 func (c *calibrator) addLoaded(ctx context.Context, loaded *replay.Workload, servers schedule.Filter) error {
-	w, isWhole := loaded.Recorded()
+	w, isWhole := backstage.Recorded(loaded)
 	c.noteCache(w.Recording())
 	if err := c.noteMisses(ctx, w); err != nil || c.cacheOnly {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tokentape/tokentape/internal/backstage"
 	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/predict/engine"
 	"github.com/tokentape/tokentape/internal/predict/fit"
@@ -173,7 +174,7 @@ func (q *question) deployments() (list []engine.Deployment) {
 
 // namedReplicas counts those that the trace's router named.
 func (q *question) namedReplicas() int {
-	w, _ := q.workload.Recorded()
+	w, _ := backstage.Recorded(q.workload)
 	return min(w.Replicas(), MostReplicas)
 }
 
@@ -214,6 +215,10 @@ func (q *question) playAll(ctx context.Context) error {
 	return err
 }
 
+func goesByLoad(s *Scenario) bool {
+	return s.Fleet > 1 && (s.Routing == cachemodel.LeastLoaded || s.Routing == cachemodel.ByPrefix)
+}
+
 func (q *question) addWarnings() {
 	r, first := q.result, q.result.Scenarios[0]
 	warn := func(format string, args ...any) { include(&r.Warnings, fmt.Sprintf(format, args...)) }
@@ -233,6 +238,9 @@ func (q *question) addWarnings() {
 		include(&r.Unpinned, p.Unpinned(q.Traces)...)
 	} else if !q.CacheOnly {
 		warn("only the cache is predicted, since in the trace %v; for latencies, replay some of it and pass the run to --calibrate", fit.ErrTooFew)
+	}
+	if q.profile == nil && slices.ContainsFunc(r.Scenarios, goesByLoad) {
+		warn("without timings no requests overlap, so least-loaded and prefix routing see no load, and a real router's cached share can be several points off; pass --calibrate, without --cache-only, to allow for it")
 	}
 	if r.Settings.CacheTokens.From == fit.FromDefault {
 		warn("the KV cache's size is unknown, so nothing is evicted and no request waits for room; pass --cache-tokens with the size that vLLM logs at its start")

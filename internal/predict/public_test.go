@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tokentape/tokentape/internal/backstage"
 	"github.com/tokentape/tokentape/internal/base/stats"
 	"github.com/tokentape/tokentape/internal/metric"
 	"github.com/tokentape/tokentape/internal/predict"
@@ -54,7 +55,7 @@ func recordedIn(t *testing.T, traces []string) truth {
 	loaded, err := replay.Load(t.Context(), replay.Config{Traces: traces})
 	check(t, err)
 	defer loaded.Close()
-	w, _ := loaded.Recorded()
+	w, _ := backstage.Recorded(loaded)
 	var ttft, e2e stats.Sample
 	var end float64
 	for r := range w.Scan {

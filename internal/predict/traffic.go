@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tokentape/tokentape/internal/backstage"
 	"github.com/tokentape/tokentape/internal/base/mix"
 	"github.com/tokentape/tokentape/internal/cachemodel"
 	"github.com/tokentape/tokentape/internal/evaluate"
@@ -21,7 +22,7 @@ import (
 
 // traffic is one replay's requests as the engine takes them. Any number of scenarios can share it.
 type traffic struct {
-	*timed.Script
+	*backstage.Script
 	cfg        replay.Config
 	objectives []evaluate.Objective
 	jobs       engine.Traffic
@@ -36,7 +37,8 @@ type traffic struct {
 }
 
 func newTraffic(ctx context.Context, w *replay.Workload, cfg replay.Config) (*traffic, error) {
-	script, err := w.Script(ctx, cfg)
+	cfg.Workload = w
+	script, err := backstage.ScriptOf(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
