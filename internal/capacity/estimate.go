@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/tokentape/tokentape/internal/predict"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay"
@@ -36,6 +37,11 @@ func DryRun(ctx context.Context, o Options) (*Estimate, error) {
 		return nil, err
 	}
 	defer release()
+	if !o.NoPredict && (o.Profile != "" || len(o.Calibrate) > 0) { // or the search would fail where its dry run passed
+		if _, err := predict.NewForecast(ctx, o.Basis, o.Replay); err != nil {
+			return nil, err
+		}
+	}
 	return o.estimate(ctx)
 }
 
