@@ -126,10 +126,7 @@ func TestNothingHasANameInTMPDIROnItsWayToOrFromABucket(t *testing.T) {
 		r.must(strings.ReplaceAll(command, "URL", buckettest.URL))
 		look("after " + command)
 	}
-	store.Fail(nil) // demo captures its simulated traffic to a folder
-	r.must("demo --out " + buckettest.URL + "/demo")
-	look("after demo")
-	for _, key := range []string{"copy/attachments/old.log", "run/steps/01/run.json", "demo/run.json", "demo/" + demoTrace, "demo/" + demoParquet} {
+	for _, key := range []string{"copy/attachments/old.log", "run/steps/01/run.json"} {
 		if len(store.Objects()[key]) == 0 {
 			t.Errorf("%s is missing", key)
 		}

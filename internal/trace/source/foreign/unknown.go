@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // ErrUnknown means that the content is in none of the formats.
@@ -39,7 +40,10 @@ func (UnknownColumnsError) Unwrap() error { return ErrUnknown }
 func (UnknownColumnsError) NotTrace() {}
 
 // columnName is at most four short words. Anything else may be data, and is not shown.
-var columnName = regexp.MustCompile(`^[\pL_@][\pL\d_./%()-]{0,31}(?: [\pL\d_./%()\[\]-]{1,16}){0,3}$`)
+// Compiling it takes milliseconds, which every command would otherwise spend at its start.
+var columnName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL_@][\pL\d_./%()-]{0,31}(?: [\pL\d_./%()\[\]-]{1,16}){0,3}$`)
+})
 
 // mostListed is how many columns an error names.
 const mostListed = 40
@@ -79,7 +83,7 @@ func countLogWords(name string) (known, others int) {
 
 // mayBeData holds for a phrase too, unless half its words are a log's.
 func mayBeData(name string) bool {
-	if !columnName.MatchString(name) || randomLooking.MatchString(name) {
+	if !columnName().MatchString(name) || randomLooking.MatchString(name) {
 		return true
 	}
 	known, others := countLogWords(name)
@@ -114,7 +118,7 @@ func (r *row) spelled() (names []string) {
 func looksLikeHeader(cells []string) bool {
 	isData := func(cell string) bool {
 		cell = strings.TrimSpace(cell)
-		return cell != "" && !columnName.MatchString(cell)
+		return cell != "" && !columnName().MatchString(cell)
 	}
 	isUsual := func(cell string) bool {
 		known, others := countLogWords(cell)
