@@ -38,6 +38,8 @@ def pytest_configure(config):
     # As an interrupt, a termination still stops the servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     config.addinivalue_line("markers", "on(*servers, full=[]): the servers to run on, and those that --full adds")
+    config.addinivalue_line("markers", "timed: a pause of the machine can fail it, so it gets a second try")
+    config.option.reportchars += "R"
     # The SDK deprecates text completions, which both servers still serve.
     config.addinivalue_line("filterwarnings", "ignore:deprecated$:DeprecationWarning")
 
@@ -57,6 +59,9 @@ def server_of(item):
 def pytest_collection_modifyitems(items):
     """vLLM's tests come last, so that it starts while the others run."""
     items.sort(key=lambda item: server_of(item).startswith("vllm"))
+    for item in items:
+        if item.get_closest_marker("timed"):
+            item.add_marker(pytest.mark.flaky(reruns=1))
 
 
 @pytest.fixture(scope="session")

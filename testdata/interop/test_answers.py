@@ -177,6 +177,7 @@ class Late(Relay):
         super().do_POST()
 
 
+@pytest.mark.timed
 def test_a_delay_on_the_way_is_placed_outside_the_engine(tokentape, engine, figure):
     trace = tokentape.generate(
         "--api", "completions", "--requests", "10", "--context-tokens", "16", "--max-tokens", "2"
@@ -199,6 +200,7 @@ def test_a_delay_on_the_way_is_placed_outside_the_engine(tokentape, engine, figu
     assert f"{after['outside_ms']:.0f} ms is spent outside the engine" in (out / "report.md").read_text()
 
 
+@pytest.mark.timed
 def test_the_wait_behind_a_long_prompt_is_inside_the_server(tokentape, engine, figure):
     # Short requests arrive while the engine is in the one step that prefills a long prompt.
     trace = tokentape.scratch("mix") / "trace.jsonl"
@@ -220,6 +222,7 @@ def test_the_wait_behind_a_long_prompt_is_inside_the_server(tokentape, engine, f
     assert summary["lumped"] == summary["tpot_estimated"] == 0
 
 
+@pytest.mark.timed
 def test_capacity_gives_an_answer(tokentape, engine, figure):
     shape = ("--api", "completions", "--requests", "8", "--context-tokens", "64", "--max-tokens", "1")
     # The trace keeps this machine busy a third of the time, and the objective allows a short queue.

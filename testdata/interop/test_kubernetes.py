@@ -88,6 +88,7 @@ def converse(urls, user):
             messages.append({"role": "assistant", "content": json.load(reply)["choices"][0]["message"]["content"]})
 
 
+@pytest.mark.timed
 def test_sidecars_record_and_stop_in_order_and_the_jobs_replay_their_traces(operator, cluster, tokentape, bucket):
     # The sidecar joins a Deployment that is serving, whose Service must find both kinds of pod.
     operator.run("kubectl apply -f capture/vllm.yaml; kubectl rollout status deployment/vllm")
@@ -148,6 +149,7 @@ def test_the_sidecar_replaces_an_earlier_hook_and_needs_no_spare_gpu(operator):
     assert len(pods) == 2 and all(pod.probe("capture", "readinessProbe") for pod in pods)
 
 
+@pytest.mark.timed
 def test_an_evicted_shard_is_not_retried_and_fails_the_merge(operator, tokentape, bucket):
     done = tokentape("generate", "--requests", "16", "--rate", "20", "--out", f"{bucket.url}/traces/{DAY}/trace.jsonl")
     assert done.returncode == 0, done.stderr

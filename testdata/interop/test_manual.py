@@ -142,7 +142,7 @@ def test_the_query_of_the_format_page_counts_a_capture(desk, monkeypatch):
         ("tokentape replay traces --target http://elsewhere.invalid", "no test server stands for"),
         (
             "tokentape generate --out t.jsonl --requests 2 --max-tokens 4 --rate 100\n"
-            "tokentape replay t.jsonl --target http://127.0.0.1:8000 --max-concurrency 1 --slo 'tpot.p50<1ms'",
+            "tokentape replay t.jsonl --target http://127.0.0.1:8000 --rate inf --slo 'tpot.p50<1ms'",
             "missed",
         ),
     ],

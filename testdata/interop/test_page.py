@@ -25,7 +25,7 @@ PAGES = {
     "explain": "explain {trace} --html {out}/report.html",
     "predict": "predict {trace} --users 1,2 --fleet 1,2 --html {out}/report.html",
     "compare": "compare {run} {trace} --slo ttft.p95<5s --cost-per-hour 2 --html {out}/report.html",
-    "sweep": f"sweep {{trace}} --speed 4x --serve {SERVE} --vary seqs=2,64 --vary note={{hostile}} --out {{out}}",
+    "sweep": f"sweep {{trace}} --rate inf --serve {SERVE} --vary seqs=2,64 --vary note={{hostile}} --out {{out}}",
 }
 
 

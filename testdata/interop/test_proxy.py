@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from collections import Counter
 
 import openai
 import pyarrow as pa
@@ -49,17 +50,23 @@ def test_sdk_gets_the_same_results(tokentape, engine, figure):
         connect(capture.url) as proxy,
         connect(passive.url) as passive_proxy,
     ):
+        sent = Counter()
         for name, call in CALLS.items():
             call(server)  # so that each of the calls compared finds the same cache
             want = call(server)
             assert call(passive_proxy) == want, name
             # Asking for usage moves a field to a later event, which the proxy awaits only briefly.
             tries = 5 if name.endswith("stream") else 1
-            assert want in (call(proxy) for _ in range(tries)), name
+            for _ in range(tries):
+                sent[name] += 1
+                if (got := call(proxy)) == want:
+                    break
+            assert got == want, name
 
     records = pq.read_table(capture.parquet).sort_by("arrival").to_pylist()
-    assert [r["outcome"] for r in records] == ["ok"] * 6 + ["http_error"] * 3
-    assert all(r["prompt_tokens"] and r["output_tokens"] for r in records[:6])
+    served = sum(count for name, count in sent.items() if name.startswith(("chat", "text")))
+    assert [r["outcome"] for r in records] == ["ok"] * served + ["http_error"] * 3
+    assert all(r["prompt_tokens"] and r["output_tokens"] for r in records[:served])
     figure(f"{len(CALLS)} kinds of call agree, with and without --passive")
 
 

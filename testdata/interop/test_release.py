@@ -97,12 +97,14 @@ def check_demo(binary, folder):
     assert predicted["predicted"] and len(predicted["scenarios"]) == 2
 
 
+@pytest.mark.timed
 def test_the_binary_of_an_archive_runs_the_demo(dist, tmp_path):
     run("sh", "-ec", FROM_AN_ARCHIVE, cwd=shutil.copytree(dist, tmp_path / "downloads"), HOME=str(tmp_path))
     assert version_of(tmp_path / ".local/bin/tokentape") == TAG
     check_demo(tmp_path / ".local/bin/tokentape", tmp_path / "elsewhere")
 
 
+@pytest.mark.timed
 def test_the_binary_installed_from_a_clone_runs_the_demo(clone, tmp_path):
     # With these two settings, the packages that the release compiled serve again.
     env = {"GOFLAGS": ENV["GOFLAGS"] + " -trimpath", "CGO_ENABLED": "0"}

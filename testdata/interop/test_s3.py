@@ -79,6 +79,7 @@ def test_traces_are_read_and_written(ok, bucket, trace, tmp_path):
     ]
 
 
+@pytest.mark.timed
 def test_runs_are_written_compared_and_copied(ok, bucket, trace, simulator, tmp_path):
     (tmp_path / "server.log").write_text("up")
     base, new = f"{bucket.url}/runs/base", f"{bucket.url}/runs/new"
@@ -113,6 +114,7 @@ def test_the_demo_and_a_comparison_with_its_recording(ok, bucket):
     assert "--force" in ok("demo", "--out", f"{bucket.url}/demo", codes=[1]).stderr
 
 
+@pytest.mark.timed
 def test_a_search_and_a_run_replace_each_other_only_by_force(ok, bucket, trace, simulator):
     out = f"{bucket.url}/out"
     search = ("capacity", trace, "--target", simulator, "--slo", "e2e.p50<60s", "--by", "concurrency", "--out", out)

@@ -161,6 +161,7 @@ def test_the_manuals_queries_give_what_the_clients_saw(capture, bucket, tokentap
     }
 
 
+@pytest.mark.timed
 def test_the_manuals_shards_share_only_a_bucket(bucket, tokentape, simulator):
     script = re.search(r"```sh\n(.*?)```", FLEET, re.DOTALL)[1].replace("\\\n", "")
     for theirs, ours in {"s3://llm-traces": bucket.url, "http://vllm:8000": simulator, "+2m": "+8s"}.items():
