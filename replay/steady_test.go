@@ -46,7 +46,8 @@ func returning(t *testing.T) *tape {
 		var times []time.Duration
 		for range 1 + random.IntN(5) {
 			times = append(times, at)
-			at += time.Duration(5+random.ExpFloat64()*80) * time.Second
+			// No two arrive at one instant, where the scheduler would choose their order.
+			at += time.Duration((5 + random.ExpFloat64()*80) * float64(time.Second))
 		}
 		p.converse(fmt.Sprint(s), words(100, "system", s%3), words(100+random.IntN(300), s), times...)
 	}
