@@ -69,10 +69,13 @@ func (r *Result) answer() string {
 	if part := evaluate.DescribePart(r.Contract.Workload.Selection); r.By == BySpeed && part != "" {
 		load += " of the recorded traffic" + part
 	}
+	changed := r.Contract.Workload.Selection
 	if class, isByClass := grownClass(r.By); isByClass {
+		changed.ClassUsers = nil // they hold the load of one step
 		load = fmt.Sprintf("%g times the users of %s, beside the rest of the traffic,", round(*r.HighestPass), class)
-	} else if users := r.Contract.Workload.Selection.ClassUsers; len(users) > 0 {
-		load += ", with the users of " + words.List(users) + ","
+	}
+	if changes := evaluate.DescribeChanges(r.Contract.Load, changed); changes != "" {
+		load = strings.TrimSuffix(load, ",") + changes
 	}
 	if r.LowestFail == nil || r.GeneratorLimited {
 		load = "at least " + load

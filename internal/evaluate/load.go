@@ -42,3 +42,22 @@ func DescribePart(s result.Selection) string {
 	}
 	return part
 }
+
+// DescribeChanges follows [DescribePart], and says what makes the traffic easier or harder than it was recorded.
+func DescribeChanges(l result.Load, s result.Selection) string {
+	var changes []string
+	add := func(when bool, format string, args ...any) {
+		if when {
+			changes = append(changes, fmt.Sprintf(format, args...))
+		}
+	}
+	add(len(s.ClassUsers) > 0, "the users of %s", words.List(s.ClassUsers))
+	add(s.Scaled(), "lengths scaled %.4gx", s.ScaleLengths)
+	add(s.MaxGap > 0, "silences cut to %s", words.Seconds(s.MaxGap))
+	add(l.Cache == "hot", "a hot cache")
+	add(l.SessionMode == "unique" || l.SessionMode == "shared", "%s sessions", l.SessionMode)
+	if len(changes) == 0 {
+		return ""
+	}
+	return ", with " + words.List(changes) + ","
+}

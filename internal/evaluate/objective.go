@@ -67,6 +67,9 @@ func (o Objective) String() string { return o.text }
 // Scope returns "class", "source" or "model" and its name, if the objective is limited to one.
 func (o Objective) Scope() (kind, name string) { return o.scope, o.scopeValue }
 
+// Figure returns what the objective limits. The percentile is negative for the mean.
+func (o Objective) Figure() (m *metric.Metric, percentile float64) { return o.metric, o.percentile }
+
 // NeedsGaps reports whether the objective is about the times between a reply's tokens.
 func (o Objective) NeedsGaps() bool { return o.metric.PerGap }
 

@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -36,15 +37,21 @@ type Answer struct {
 	Sentence string    `json:"sentence"`
 }
 
+// judges reports whether the fit is good enough for the objectives.
+func (r *Result) judges() bool { return canJudge(r.Profile, r.Scenarios[0].traffic.objectives) }
+
 func (q *question) answer(ctx context.Context) error {
 	cfg, first := q.loads()[0], q.result.Scenarios[0].traffic
+	if first.Workload.Clock == trace.ClockNone && (q.Demand > 0 || q.CostPerHour > 0) {
+		return errors.New("--demand and --cost-per-hour multiply the recorded traffic, and this trace has no arrival times; leave them out, and try loads with --rate and --fleet")
+	}
 	if len(cfg.SLO) == 0 || !recordedTimes(&cfg) || cfg.MaxConcurrency > 0 || first.Workload.Clock == trace.ClockNone {
 		return nil
 	}
 	a := &Answer{Demand: cmp.Or(q.Demand, 1), Headroom: q.Headroom, Objectives: cfg.SLO, ByRouting: map[string]*int{}}
 	q.result.Answer = a
 	defer func() { a.Sentence = q.result.answerSentence() }()
-	if q.profile.Poor {
+	if !q.result.judges() {
 		return nil
 	}
 	users := a.Demand / (1 - a.Headroom) / share(&cfg)
@@ -63,7 +70,7 @@ func (q *question) answer(ctx context.Context) error {
 		return fmt.Errorf("no cache holds the longest request, of %s tokens; raise --cache-tokens, or leave it out with --context-length", words.Count(longest))
 	}
 	err = onEveryCore(ctx, len(tried), func(ctx context.Context, i int) (err error) {
-		tried[i].Fleet, err = t.fewest(ctx, tried[i], q.profile.Costs, q.fleetGuess(t))
+		tried[i].Fleet, err = t.fewest(ctx, tried[i], t.likeliest(q.profile), q.fleetGuess(t))
 		return err
 	})
 	if err != nil {
@@ -108,9 +115,9 @@ func (q *question) settle(ctx context.Context, t *traffic, best engine.Deploymen
 		a.CostPerMillionTokens = evaluate.CostPerMillion(*a.CostPerHour, *tokens*(1-a.Headroom))
 	}
 	q.checkLength(a.Scenario)
-	quick, slow := q.profile.Bounds(a.Scenario.demand)
+	ends := t.ends(q.profile, a.Scenario.demand)
 	return onEveryCore(ctx, 2, func(ctx context.Context, end int) error {
-		fleet, err := t.fewest(ctx, best, []engine.Costs{quick, slow}[end], best.Fleet)
+		fleet, err := t.fewest(ctx, best, ends[end], best.Fleet)
 		if end == 0 {
 			fleet = min(cmp.Or(fleet, best.Fleet), best.Fleet)
 		} else if fleet > 0 {
@@ -139,13 +146,13 @@ const smallFleet = 16
 
 // fewest returns the smallest fleet that it finds to pass, or zero. A replica more can cost
 // more hits than it gains, so it also looks past the first that fails.
-func (t *traffic) fewest(ctx context.Context, d engine.Deployment, costs engine.Costs, guess int) (fewest int, err error) {
+func (t *traffic) fewest(ctx context.Context, d engine.Deployment, view outlook, guess int) (fewest int, err error) {
 	verdicts := map[int]bool{}
 	passes := func(fleet int) bool {
 		if _, known := verdicts[fleet]; !known && err == nil {
 			var run *played
 			d.Fleet = fleet
-			run, err = t.play(ctx, d, costs, false)
+			run, err = t.play(ctx, d, view, false)
 			verdicts[fleet] = err == nil && run.passes()
 		}
 		return verdicts[fleet]

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tokentape/tokentape/internal/cachemodel"
+	"github.com/tokentape/tokentape/internal/evaluate"
 	"github.com/tokentape/tokentape/internal/predict/engine"
 	"github.com/tokentape/tokentape/internal/predict/fit"
 	"github.com/tokentape/tokentape/internal/workload/schedule"
@@ -16,6 +17,7 @@ import (
 // Forecast predicts replays of one workload against one target, and learns from those that are run.
 type Forecast struct {
 	workload   *replay.Workload
+	objectives []evaluate.Objective
 	profile    *fit.Profile
 	deployment engine.Deployment
 	context    int
@@ -27,7 +29,7 @@ type Forecast struct {
 // without good ones of the trace's own, the forecast is not ready until it has learnt from a run.
 func NewForecast(ctx context.Context, b Basis, cfg replay.Config) (*Forecast, error) {
 	_, replayed, _ := schedule.ParseReplicas(cfg.Replicas)
-	f := &Forecast{workload: cfg.Workload, deployment: engine.Deployment{
+	f := &Forecast{workload: cfg.Workload, objectives: parseObjectives(cfg.SLO), deployment: engine.Deployment{
 		Fleet: min(int(replayed), MostReplicas), Routing: cachemodel.RoundRobin, Limits: fit.Hints{}.Likeliest().Limits(),
 	}}
 	c := &calibrator{sized: true} // by the target
@@ -45,7 +47,7 @@ func NewForecast(ctx context.Context, b Basis, cfg replay.Config) (*Forecast, er
 }
 
 func (f *Forecast) adopt(known *calibration) (isGood bool) {
-	if isGood = known.profile != nil && !known.profile.Poor; isGood {
+	if isGood = known.profile != nil && canJudge(known.profile, f.objectives); isGood {
 		f.profile, f.deployment.Limits = known.profile, known.settings.Limits()
 	}
 	return isGood
@@ -109,6 +111,6 @@ func (f *Forecast) Passes(ctx context.Context, cfg replay.Config) (passes bool, 
 	if err != nil {
 		return false, 0, err
 	}
-	run, err := t.play(ctx, f.deployment, f.profile.Costs, false)
+	run, err := t.play(ctx, f.deployment, t.likeliest(f.profile), false)
 	return err == nil && run.passes(), len(t.jobs.Jobs), err
 }

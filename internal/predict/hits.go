@@ -105,6 +105,8 @@ const (
 	fewHits = 0.005
 	// closeSizes is the ratio at which the search for a size ends.
 	closeSizes = 1.15
+	// hugeCache is the size at which it gives up.
+	hugeCache = 1 << 40
 )
 
 func (t *traffic) shareAt(ctx context.Context, d engine.Deployment, tokens int) (float64, error) {
@@ -113,7 +115,7 @@ func (t *traffic) shareAt(ctx context.Context, d engine.Deployment, tokens int) 
 	return *cmp.Or(h.CachedShare, new(0.0)), err
 }
 
-// sizes returns the least that a replica's cache can be, and a size that holds everything.
+// sizes returns the least that a replica's cache can be, and a size that holds all the requests.
 func (t *traffic) sizes() (least, most int) {
 	for _, job := range t.jobs.Jobs {
 		tokens := int(job.Tokens) + int(job.Output)*int(job.Replies)
@@ -129,7 +131,7 @@ func (t *traffic) enough(ctx context.Context, d engine.Deployment, known []*Scen
 		return nil, err
 	}
 	tooSmall, most := t.sizes()
-	e := &Enough{CacheTokens: most, CachedShare: unlimited, Unlimited: unlimited}
+	e := &Enough{CacheTokens: math.MaxInt, Unlimited: unlimited}
 	note := func(tokens int, share float64) {
 		if share < nearlyAll*unlimited {
 			tooSmall = max(tooSmall, tokens)
@@ -141,6 +143,14 @@ func (t *traffic) enough(ctx context.Context, d engine.Deployment, known []*Scen
 		if s.Summary == nil && s.traffic == t && s.Fleet == d.Fleet && s.Routing == d.Routing && s.OffloadTokens == 0 && s.CacheTokens != nil {
 			note(*s.CacheTokens, *cmp.Or(s.CachedShare, new(0.0)))
 		}
+	}
+	// A warm cache must also hold what came between a prefix's last use and the run.
+	for tokens := most; e.CacheTokens > tokens; tokens *= 2 {
+		share, err := t.shareAt(ctx, d, tokens)
+		if err != nil || tokens > hugeCache {
+			return nil, err
+		}
+		note(tokens, share)
 	}
 	for float64(e.CacheTokens) > closeSizes*float64(tooSmall) {
 		tokens := roundSize(math.Sqrt(float64(tooSmall) * float64(e.CacheTokens)))

@@ -29,13 +29,13 @@ func (p *played) passes() bool {
 }
 
 // play leaves out the gaps between tokens unless they are asked for, or an objective needs them.
-func (t *traffic) play(ctx context.Context, d engine.Deployment, costs engine.Costs, gaps bool) (*played, error) {
+func (t *traffic) play(ctx context.Context, d engine.Deployment, view outlook, gaps bool) (*played, error) {
 	d.Primers = t.primers(&d)
 	rows, l := rowtable.New(), t.newLedger(&d)
 	defer rows.Close()
 	sent := make([]bool, len(t.jobAt))
 	var prompts, computed, replies []int32
-	timing := engine.Timing{Costs: costs, Gaps: gaps || slices.ContainsFunc(t.objectives, evaluate.Objective.NeedsGaps)}
+	timing := engine.Timing{Costs: view.costs, Gaps: gaps || slices.ContainsFunc(t.objectives, evaluate.Objective.NeedsGaps)}
 	work, err := engine.Run(ctx, &t.jobs, d, timing, func(o *engine.Outcome) {
 		job, position := &t.jobs.Jobs[o.Job], int(t.positions[o.Job])
 		l.add(o)
@@ -57,7 +57,7 @@ func (t *traffic) play(ctx context.Context, d engine.Deployment, costs engine.Co
 		rows.Put(position, &row)
 	}
 	p := &played{Hits: l.hits(), demand: fit.Demand{Work: work, Prompt: usualMost(prompts), Computed: usualMost(computed), Reply: usualMost(replies)}}
-	p.summary, p.objectives = evaluate.SummarizeFor(t.objectives, rows)
+	p.summary, p.objectives = evaluate.SummarizeFor(view.objectives, rows)
 	return p, rows.Err()
 }
 

@@ -226,6 +226,8 @@ func (q *question) addWarnings() {
 		if p.Poor {
 			warn("the fit is poor, so the latencies are rough guesses and no objective is judged. Other load, several replicas behind one address, " +
 				"or a noisy machine can cause that. For clean timings, pass --calibrate with a run against one replica that has no other traffic")
+		} else if p.Error.PoorPace() {
+			warn("the fit is poor in TPOT, so that is a rough guess, and no objectives are judged if one is about the pace of replies")
 		}
 		if p.Simulated {
 			warn("the timings are the simulator's, and say nothing about real hardware")

@@ -30,10 +30,10 @@ func Text(w io.Writer, r *Result) error {
 func Page(r *Result) *document.Document {
 	conclusions := r.conclusions()
 	d := &document.Document{Title: "tokentape predict: predicted, not measured", Tone: document.Neutral, Verdict: conclusions[0], Reasons: conclusions[1:]}
-	if r.Profile != nil && r.Profile.Poor || len(r.LeftOut) > 0 {
+	if r.Profile != nil && !r.judges() || len(r.LeftOut) > 0 {
 		d.Tone = document.Unsure
 	}
-	if a := r.Answer; a != nil && a.Replicas == nil && !r.Profile.Poor {
+	if a := r.Answer; a != nil && a.Replicas == nil && r.judges() {
 		d.Tone = document.Bad
 	}
 	d.Figures = r.headline()
@@ -122,8 +122,8 @@ func (r *Result) conclusions() (lines []string) {
 		lines = append(lines, fmt.Sprintf("Predicted: %s of prompt tokens are cached.", words.Percent(first.CachedShare)))
 	}
 	if e := r.Enough; e != nil {
-		lines = append(lines, fmt.Sprintf("Predicted: on %s, more than about %s tokens of cache each buys little: that hits %s, and no limit %s.",
-			fleetOf(first), words.Count(e.CacheTokens), words.Percent(&e.CachedShare), words.Percent(&e.Unlimited)))
+		lines = append(lines, fmt.Sprintf("Predicted: at %s on %s, more than about %s tokens of cache each buys little: that hits %s, and no limit %s.",
+			factor(first.Users)+" users", fleetOf(first), words.Count(e.CacheTokens), words.Percent(&e.CachedShare), words.Percent(&e.Unlimited)))
 	}
 	return lines
 }
@@ -155,11 +155,12 @@ func (r *Result) answerSentence() string {
 	if a.Demand == 1 {
 		demand = "the recorded traffic"
 	}
-	demand += evaluate.DescribePart(r.Scenarios[0].traffic.Contract.Workload.Selection)
+	contract := &r.Scenarios[0].traffic.Contract
+	demand += evaluate.DescribePart(contract.Workload.Selection) + evaluate.DescribeChanges(contract.Load, contract.Workload.Selection)
 	aim := fmt.Sprintf("%s with %.4g%% headroom", words.List(a.Objectives), 100*a.Headroom)
 	switch {
-	case r.Profile.Poor:
-		return "No replica count is predicted for " + demand + ", because the fit is poor."
+	case !r.judges():
+		return "No replica count is predicted for " + strings.TrimSuffix(demand, ",") + ", because the fit is poor."
 	case a.Replicas == nil:
 		return fmt.Sprintf("Predicted: none of the fleets that were tried, of up to %d replicas, serves %s within %s.", MostReplicas, demand, aim)
 	}
@@ -218,7 +219,7 @@ func (r *Result) basis() (facts document.Facts) {
 func describeError(p *fit.Profile) string {
 	text := fmt.Sprintf("%s in a typical request's total time, on %d that it had not seen", words.Percent(&p.Error.Typical), p.Error.Requests)
 	var figures []string
-	for _, m := range []*metric.Metric{metric.TTFT, metric.E2E} {
+	for _, m := range ranged {
 		if _, judged := p.Error.Figures[figure(m, "p50")]; judged {
 			figures = append(figures, fmt.Sprintf("%s p50 %+.1f%%, p95 %+.1f%%", m.Noun(), 100*p.Error.Figures[figure(m, "p50")], 100*p.Error.Figures[figure(m, "p95")]))
 		}
@@ -226,20 +227,20 @@ func describeError(p *fit.Profile) string {
 	return text + "; " + strings.Join(figures, "; ")
 }
 
-// extrapolated is that of the scenario which lies furthest out.
-func (r *Result) extrapolated() []string {
-	furthest := r.chief()
-	if r.Answer == nil && r.Profile != nil {
-		furthest = slices.MaxFunc(r.Scenarios, func(a, b *Scenario) int {
-			_, one := r.Profile.Beyond(a.demand)
-			_, other := r.Profile.Beyond(b.demand)
-			return cmp.Compare(one, other)
-		})
+// extrapolated is that of the scenario which lies furthest out, and of the answer's.
+func (r *Result) extrapolated() (ways []string) {
+	if r.Profile == nil || len(r.shown()) == 1 {
+		return r.chief().Extrapolated
 	}
-	if len(r.shown()) == 1 || len(furthest.Extrapolated) == 0 {
-		return furthest.Extrapolated
+	furthest := slices.MaxFunc(r.shown(), func(a, b *Scenario) int {
+		_, one := r.Profile.Beyond(a.demand)
+		_, other := r.Profile.Beyond(b.demand)
+		return cmp.Compare(one, other)
+	})
+	if r.Answer != nil && r.chief() != furthest {
+		ways = document.Labelled(r.label(r.chief()), r.chief().Extrapolated).List
 	}
-	return document.Labelled(r.label(furthest), furthest.Extrapolated).List
+	return append(ways, document.Labelled(r.label(furthest), furthest.Extrapolated).List...)
 }
 
 // unpinned is worth a terminal's lines only when some scenario depends on it.

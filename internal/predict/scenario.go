@@ -34,7 +34,7 @@ type Scenario struct {
 	Preemptions  *int                   `json:"preemptions"`
 	Extrapolated []string               `json:"extrapolated"`
 	Objectives   *result.Objectives     `json:"objectives"`
-	// MeetsSLO also needs a queue that does not grow. It is null without objectives, and from a poor fit.
+	// MeetsSLO also needs a queue that does not grow. It is null without objectives, and from a fit that is poor in what they limit.
 	MeetsSLO *bool `json:"meets_slo"`
 	// CloseCall is set if the verdict differs at one end of the range.
 	CloseCall bool `json:"close_call"`
@@ -70,7 +70,7 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 		return s, err
 	}
 
-	likeliest, err := t.play(ctx, d, profile.Costs, true)
+	likeliest, err := t.play(ctx, d, t.likeliest(profile), true)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 	if measured := profile.Settings.BatchedTokens.Value; 2*d.BatchedTokens <= measured && s.demand.Computed > d.BatchedTokens {
 		s.Extrapolated = append(s.Extrapolated, fmt.Sprintf("smaller steps: %d batched tokens, against %d", d.BatchedTokens, measured))
 	}
-	if s.Objectives != nil && !profile.Poor {
+	if s.Objectives != nil && canJudge(profile, t.objectives) {
 		s.MeetsSLO = new(likeliest.passes())
 	}
 	return s, s.addRanges(ctx, profile, likeliest)
@@ -92,9 +92,8 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 
 func (s *Scenario) addRanges(ctx context.Context, profile *fit.Profile, likeliest *played) error {
 	var runs []*played
-	quick, slow := profile.Bounds(s.demand)
-	for _, costs := range []engine.Costs{quick, slow} {
-		run, err := s.traffic.play(ctx, s.deployment, costs, false)
+	for _, end := range s.traffic.ends(profile, s.demand) {
+		run, err := s.traffic.play(ctx, s.deployment, end, false)
 		if err != nil {
 			return err
 		}

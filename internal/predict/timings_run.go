@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/predict/fit"
 	"github.com/tokentape/tokentape/internal/rundir"
+	"github.com/tokentape/tokentape/internal/workload/schedule"
 	"github.com/tokentape/tokentape/replay/result"
 )
 
@@ -71,8 +72,11 @@ func (t *timings) addRows(rows *Rows, record *result.Record) {
 	if drafted := record.Server.Drafted; drafted != nil && *drafted > 0 {
 		include(&t.leftOut, speculation)
 	}
-	if len(record.Server.Endpoints) > 1 {
-		t.warnf("a run of the calibration watched %d metrics pages; if it had several replicas, the fit takes them for one, and so do the fleets", len(record.Server.Endpoints))
+	const takenForOne = "the fit takes them for one with all their caches, and so each replica of a fleet stands for them all"
+	if _, declared, _ := schedule.ParseReplicas(record.Contract.Workload.Selection.Replicas); declared > 1 {
+		t.warnf("a run of the calibration was against %g replicas; %s", declared, takenForOne)
+	} else if pages := len(record.Server.Endpoints); pages > 1 {
+		t.warnf("a run of the calibration watched %d metrics pages; if it had several replicas, %s", pages, takenForOne)
 	}
 	if !record.Valid {
 		t.warnf("a run of the calibration is invalid: %s", strings.Join(record.InvalidReasons, "; "))

@@ -45,11 +45,7 @@ func newTraffic(ctx context.Context, w *replay.Workload, cfg replay.Config) (*tr
 	if script.Plan.Schedule.Endless {
 		return nil, errors.New("--concurrency with --loop needs --limit here, since a prediction plans every request beforehand")
 	}
-	t := &traffic{Script: script, cfg: cfg, primed: map[[3]int][]engine.Primer{}}
-	for _, text := range cfg.SLO {
-		objective, _ := evaluate.ParseObjective(text) // the script has checked it
-		t.objectives = append(t.objectives, objective)
-	}
+	t := &traffic{Script: script, cfg: cfg, objectives: parseObjectives(cfg.SLO), primed: map[[3]int][]engine.Primer{}}
 	t.jobs.Closed, t.jobs.Duration = script.Pace.Concurrency > 0, cfg.Duration
 	t.jobs.Cap = cmp.Or(script.Pace.Concurrency, script.Pace.MaxConcurrency)
 	if err := t.addJobs(ctx); err != nil {

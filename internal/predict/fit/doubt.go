@@ -82,11 +82,11 @@ func (p *Profile) Bounds(d Demand) (quick, slow engine.Costs) {
 func (p *Profile) Range(figure string, likeliest float64, atBounds []float64) [2]float64 {
 	// By chance, other costs can leave a figure where it was.
 	values := append(slices.Clip(atBounds), likeliest/(1+anotherDay), likeliest*(1+anotherDay))
-	return [2]float64{slices.Min(values) / p.slack(figure), slices.Max(values) * p.slack(figure)}
+	return [2]float64{slices.Min(values) / p.Slack(figure), slices.Max(values) * p.Slack(figure)}
 }
 
-// slack is the factor by which a figure's range is widened at both ends, for what no costs explain.
-func (p *Profile) slack(figure string) float64 {
+// Slack is the factor by which a figure's range is widened at both ends, for what no costs explain.
+func (p *Profile) Slack(figure string) float64 {
 	off, judged := p.Error.Figures[figure]
 	if !judged {
 		return 2 // no request showed this time by itself

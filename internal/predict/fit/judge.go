@@ -70,8 +70,14 @@ func (d *data) judge(m model) Error {
 const poorMiddle, poorTail = 0.2, 0.5
 
 func (e Error) poor() bool {
-	off := func(figure string) float64 { return math.Abs(e.Figures[figure]) }
-	return max(e.Typical, off("ttft_ms.p50"), off("e2e_ms.p50")) > poorMiddle || max(off("ttft_ms.p95"), off("e2e_ms.p95")) > poorTail
+	return e.Typical > poorMiddle || e.poorIn("ttft_ms") || e.poorIn("e2e_ms")
+}
+
+// PoorPace reports whether TPOT is far off. Where replies are short, the other times can still be right.
+func (e Error) PoorPace() bool { return e.poorIn("tpot_ms") }
+
+func (e Error) poorIn(time string) bool {
+	return math.Abs(e.Figures[time+".p50"]) > poorMiddle || math.Abs(e.Figures[time+".p95"]) > poorTail
 }
 
 // meanMisses returns the mean miss of each group's replies, or of its first tokens if it has no more.
