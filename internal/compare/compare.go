@@ -86,7 +86,7 @@ func (r *Result) fill(base, next *Side, o Options) error {
 
 	pairs, tally := pairUp(base, next)
 	if r.Paired = r.pairable(base, next, tally.shared); r.Paired {
-		r.Pairs, r.tally, r.NewFailures, r.NewSkips = len(pairs.pairs), tally, &tally.newFailures, &tally.newSkips
+		r.Pairs, r.tally, r.NewFailures, r.NewSkips = len(pairs.pairs), tally, new(roundedUp(tally.newFailures)), new(roundedUp(tally.newSkips))
 		r.measure(o.Gates, pairs)
 		r.compareReplies(base, next)
 	} else {

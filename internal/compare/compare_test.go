@@ -111,6 +111,24 @@ func TestNewFailuresAndSkipsFailUnlessAllowed(t *testing.T) {
 	judged(t, sound, with(result.Cancelled, result.ReasonAsRecorded), Options{}, Pass, "")
 }
 
+func TestFailuresAreAveragedOverRepeats(t *testing.T) {
+	// failing has three repeats of 100 requests, of which some fail in the first few.
+	failing := func(requests, repeats int) *Side {
+		rows := queue{100, 0.5, 0.05, 1}.runs(1, 3, 1)
+		for i, row := range rows {
+			if i%100 < requests && row.Repeat < repeats {
+				row.Result, row.Error = result.Failed, "http_500"
+			}
+		}
+		return side(rows)
+	}
+	limit := func(gate string) Options { return Options{Gates: gates(t, gate)} }
+	judged(t, failing(50, 1), failing(50, 3), limit("errors>30%"), Fail, "34 now fail")
+	judged(t, failing(0, 0), failing(3, 1), limit("errors>1%"), Pass, "")
+	judged(t, failing(0, 0), failing(1, 1), Options{}, Fail, "1 now fail")
+	judged(t, failing(50, 2), failing(50, 1), Options{}, Pass, "")
+}
+
 func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {
 	rows := light.rows(1, 1)[:12]
 	for name, change := range map[string]func(*result.Contract){

@@ -139,10 +139,10 @@ func (r *Result) testCount(g Gate) (verdict, reason string) {
 		n, what = r.tally.newSkips, "are skipped"
 	}
 	verdict = Pass
-	if float64(n) > g.limit*float64(r.tally.baseCompleted) {
+	if n-roundingError > g.limit*float64(r.tally.baseCompleted) {
 		verdict = Fail
 	}
-	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", n, r.tally.baseCompleted, what)
+	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", roundedUp(n), r.tally.baseCompleted, what)
 }
 
 func (r *Result) testLatency(g Gate) (verdict, reason string) {

@@ -71,7 +71,7 @@ func (r *Result) losses() string {
 		if r.tally.newFailures+r.tally.newSkips == 0 {
 			return ""
 		}
-		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", r.tally.newFailures, r.tally.newSkips)
+		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", *r.NewFailures, *r.NewSkips)
 	}
 	var sentences []string
 	for _, count := range [][2]string{{gateErrors, "failed"}, {gateSkips, "skipped"}} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/google/uuid"
@@ -87,17 +88,29 @@ type link int32
 // pair is one request, over all repeats.
 type pair struct {
 	first  [2]link // of its completed rows
-	had    [2]outcomes
+	had    [2]tries
 	marker int8 // on the base side, so that lost hits show as slower warm requests
 
 	class, source int32
 }
 
-// outcomes is a set of results.
+// tries counts a request's repeats by what came of them.
+type tries [other + 1]uint16
+
+func (t tries) total() int {
+	return int(t[completed]) + int(t[failed]) + int(t[skipped]) + int(t[other])
+}
+
+// riseFrom is by how much the share of the repeats with some outcome has grown, or zero.
+func (t tries) riseFrom(before tries, o outcomes) float64 {
+	return max(0, float64(t[o])/float64(t.total())-float64(before[o])/float64(before.total()))
+}
+
+// outcomes are the kinds of result.
 type outcomes uint8
 
 const (
-	completed outcomes = 1 << iota
+	completed outcomes = iota
 	failed
 	skipped
 	other
@@ -128,26 +141,31 @@ func (p *pairing) rows(side int, c *rowtable.Cursor, request pair) iter.Seq[*res
 }
 
 // pairTally counts what became of the requests that both sides scheduled.
-type pairTally struct{ shared, baseCompleted, newFailures, newSkips int }
+// One that now fails in one more of three repeats is a third of a new failure.
+type pairTally struct {
+	shared, baseCompleted int
+	newFailures, newSkips float64
+}
+
+// roundedUp is a whole count of requests, in which any loss shows.
+func roundedUp(requests float64) int { return int(math.Ceil(requests - roundingError)) }
+
+const roundingError = 1e-6
 
 func pairUp(base, next *Side) (p *pairing, n pairTally) {
 	p = match(base, next)
 	p.pairs = slices.DeleteFunc(p.pairs, func(request pair) bool {
 		before, after := request.had[0], request.had[1]
-		if after == 0 {
+		if after.total() == 0 {
 			return true
 		}
 		n.shared++
-		if before&completed != 0 {
+		if before[completed] > 0 {
 			n.baseCompleted++
-			if after&^before&failed != 0 {
-				n.newFailures++
-			}
-			if after&^before&skipped != 0 {
-				n.newSkips++
-			}
+			n.newFailures += after.riseFrom(before, failed)
+			n.newSkips += after.riseFrom(before, skipped)
 		}
-		return before&after&completed == 0
+		return before[completed] == 0 || after[completed] == 0
 	})
 	return p, n
 }
@@ -185,7 +203,7 @@ func match(base, next *Side) *pairing {
 				continue
 			}
 			request := &p.pairs[keys[k].place]
-			request.had[side] |= outcome(row)
+			request.had[side][outcome(row)]++
 			if row.Result != result.Completed {
 				continue
 			}
