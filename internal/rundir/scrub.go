@@ -124,5 +124,8 @@ func isSecret(name, value string) bool {
 		return true
 	}
 	// Not --long-prefill-token-threshold 2048.
-	return slices.ContainsFunc(words, keyWord.MatchString) && !amount.MatchString(value)
+	return slices.ContainsFunc(words, keyWord.MatchString) && !IsAmount(value)
 }
+
+// IsAmount reports whether a value is a short number or a switch, such as a count of tokens is.
+func IsAmount(value string) bool { return amount.MatchString(value) }

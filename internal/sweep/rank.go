@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokentape/tokentape/internal/base/sorting"
 	"github.com/tokentape/tokentape/internal/metric"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // A figure is one reading from each of a setting's trials.
@@ -95,6 +96,7 @@ func room(objective int) func(*trial) reading {
 
 // What put a setting below those that rank higher.
 const (
+	BySkips      = "skips"
 	ByObjectives = "objectives"
 	ByGoodput    = "goodput"
 	ByCapacity   = "capacity"
@@ -143,6 +145,20 @@ func (j judge) missesByLess(a, b *Entry) (less bool) {
 	return less
 }
 
+// tooLong is the share of the requests that a setting's context had no room for.
+func (e *Entry) tooLong() float64 {
+	s := &e.trials[0].record.Summary
+	return float64(s.Skips[result.ReasonTooLong]) / float64(max(1, s.Scheduled))
+}
+
+// turnsAway reports whether a shorter context spared a setting some of another's work.
+func (e *Entry) turnsAway(other *Entry) bool {
+	context := func(e *Entry) int {
+		return *cmp.Or(e.trials[0].record.Contract.Deployment.ContextLength, new(math.MaxInt))
+	}
+	return context(e) < context(other) && e.tooLong() > other.tooLong()
+}
+
 func (e *Entry) met() bool {
 	return !slices.ContainsFunc(e.trials, func(t *trial) bool { return !t.met })
 }
@@ -153,7 +169,10 @@ func rankEntries(rest []*Entry) (ranked []*Entry) {
 	j := judge{pairs: max(1, len(rest)*(len(rest)-1)/2)}
 	mean := func(e *Entry, read func(*trial) reading) float64 { return figureOf(e.trials, read).mean().value }
 	beats := func(a, b *Entry) string {
-		if b.met() && !a.met() { // objectives come before goodput
+		switch {
+		case b.turnsAway(a): // the longest requests are the hardest, so its figures are flattered
+			return BySkips
+		case a.turnsAway(b), b.met() && !a.met(): // objectives come before goodput
 			return ""
 		}
 		return j.beats(a, b)

@@ -51,6 +51,20 @@ func TestObjectivesComeBeforeGoodputAndGoodputBeforeCost(t *testing.T) {
 	}
 }
 
+func TestASettingDoesNotWinBySkippingTheLongRequests(t *testing.T) {
+	with := func(e *Entry, context, skipped int) *Entry {
+		record := e.trials[0].record
+		record.Contract.Deployment.ContextLength = &context
+		record.Summary = result.Summary{Scheduled: 60, Skips: map[string]int{result.ReasonTooLong: skipped}}
+		return e
+	}
+	for skipped, want := range map[int]string{29: "1 long, 2 short skips", 0: "1 short, 2 long objectives"} {
+		if got := ranks(with(entry("short", 50, 0, 20), 1000, skipped), with(entry("long", 300, 0, 5), 8000, 0)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestEqualServersAreATie(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, repeats := range []int{1, 2, 3, 5} {

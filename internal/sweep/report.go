@@ -43,6 +43,8 @@ func (r *Result) verdict() string {
 	}
 	if len(best) > 0 && !slices.ContainsFunc(ranked, (*Entry).met) {
 		say("No setting meets the objectives.")
+	} else if len(best) > 0 && !best[0].met() && slices.ContainsFunc(ranked, func(e *Entry) bool { return e.met() && e.turnsAway(best[0]) }) {
+		say("No setting meets the objectives without skipping more requests.")
 	}
 	switch {
 	case len(best) == 0:
@@ -53,7 +55,7 @@ func (r *Result) verdict() string {
 		say("A tie: the runs cannot tell %s apart. The first has %s, and the last %s.", names(best), r.scoreOf(best[0]), r.scoreOf(best[len(best)-1]))
 	default:
 		say("The best is %s, with %s. %s", best[0].name, r.scoreOf(best[0]), r.behind(best[0], ranked[1]))
-		if price := r.tradeOff(best[0], ranked[1]); price != "" {
+		if price := r.tradeOff(best[0], ranked[1]); price != "" && ranked[1].BehindBy != BySkips {
 			say("%s", price)
 		}
 	}
@@ -80,6 +82,8 @@ func (r *Result) scoreOf(e *Entry) string {
 
 func (r *Result) behind(best, next *Entry) string {
 	switch next.BehindBy {
+	case BySkips:
+		return fmt.Sprintf("The next, %s, skipped %s of the requests as too long for it.", next.name, words.Percent(new(next.tooLong())))
 	case ByObjectives:
 		if !best.met() {
 			return fmt.Sprintf("The next, %s, misses them by more.", next.name)

@@ -17,11 +17,25 @@ func without(secrets []string, text string) string {
 	return text
 }
 
+// secrets are those of a setting's values that no label may show.
+func (s *setting) secrets() (values []string) {
+	for i, v := range s.variables {
+		if v.label(s.values[i]) == rundir.Redacted {
+			values = append(values, s.values[i])
+		}
+	}
+	return values
+}
+
 // hideSecrets marks each variable that stands where a command takes a credential, whatever it is called.
 func (o *Options) hideSecrets() {
-	const probe = "Qx7probe"
 	o.Vary = slices.Clone(o.Vary)
 	for i, v := range o.Vary {
+		// Only its value tells --max-num-batched-tokens from a flag that takes keys.
+		probe := "7301594"
+		if slices.ContainsFunc(v.Values, func(value string) bool { return value != "" && !rundir.IsAmount(value) }) {
+			probe = "Qx7probe"
+		}
 		for _, command := range o.commands() {
 			filled := command.With(func(name string) (string, bool) { return probe, sameName(name, v.Name) }).String()
 			if strings.Count(rundir.Scrub(filled), probe) < strings.Count(filled, probe) {

@@ -105,7 +105,7 @@ func hasExited(p *launch.Process) bool {
 
 // apply runs a command to its end, and waits for the server that it has set up. It returns
 // the process only after a failure, and the caller then stops it.
-func apply(ctx context.Context, command launch.Command, cfg *replay.Config) (*launch.Process, error) {
+func apply(ctx context.Context, command launch.Command, cfg *replay.Config, warn func(string)) (*launch.Process, error) {
 	process, err := launch.Start(command)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,10 @@ func apply(ctx context.Context, command launch.Command, cfg *replay.Config) (*la
 	if err := process.Err(); err != nil {
 		return process, fmt.Errorf("--apply ended with %w", err)
 	}
-	if process.Leave(); !awaitReady(ctx, cfg, patience) {
+	if cutOff := process.Leave(); cutOff {
+		warn("--apply left a process that shares its output, and can no longer write there; start a server with its output in a file, as in >server.log 2>&1 &")
+	}
+	if !awaitReady(ctx, cfg, patience) {
 		return nil, notReady(patience)
 	}
 	return nil, nil

@@ -126,7 +126,7 @@ func (s *sweeper) try(ctx context.Context, each *setting, out string) (err error
 	cfg := each.replayOn(port, s.Search.Replay)
 	cfg.Out, cfg.Force, cfg.Series = out, true, s.folder.id() // over one that was broken off
 	command := each.command.With(each.on(port))
-	secrets := append(command.Secrets(rundir.Scrub), cfg.APIKey)
+	secrets := slices.Concat(command.Secrets(rundir.Scrub), each.secrets(), []string{cfg.APIKey})
 	process, err := s.bringUp(ctx, command, &cfg)
 
 	status := NotStarted
@@ -157,10 +157,18 @@ func (s *sweeper) try(ctx context.Context, each *setting, out string) (err error
 func (s *sweeper) bringUp(ctx context.Context, command launch.Command, cfg *replay.Config) (*launch.Process, error) {
 	defer s.log.Follow(func() string { return "waiting for the server" })()
 	if s.Apply != nil {
-		return apply(ctx, command, cfg)
+		return apply(ctx, command, cfg, s.warn)
 	}
 	target := s.Search.Replay.Target
 	return serve(ctx, command, cfg, target == "" || strings.Contains(target, "{"+portName+"}"))
+}
+
+// warn tells the user now, and keeps the warning for the result.
+func (s *sweeper) warn(warning string) {
+	if !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
+		s.log.Printf("warning: %s", warning)
+	}
 }
 
 func (s *sweeper) stop(process *launch.Process) error {

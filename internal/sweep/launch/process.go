@@ -106,12 +106,14 @@ func (p *Process) await(limit time.Duration, hurry <-chan struct{}, killing bool
 	return true
 }
 
-// Leave stops reading the output, and lets whatever the program started run on.
-func (p *Process) Leave() {
+// Leave stops reading the output, and lets whatever the program started run on. It reports whether any of that still had the output open.
+func (p *Process) Leave() (cutOff bool) {
 	select {
 	case <-p.read:
-	case <-time.After(10 * poll): // another process still has the pipe
+	case <-time.After(10 * poll):
+		cutOff = true
 	}
 	_ = p.reader.Close()
 	<-p.read
+	return cutOff
 }
