@@ -80,7 +80,11 @@ func TestStalledClientsDoNotHoldUpSealingAndAreStillServed(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, flooding, impatient)
 	upload, deaf := g.begin(chatPath, plainRequest, 20), g.begin(chatPath, streamRequest, len(streamRequest))
-	eventually(t, "both", func() bool { return g.metric("tokentape_open_requests") == 2 })
+	eventually(t, "both to be admitted, which follows their count as open", func() bool {
+		g.proxy.roll.mu.Lock()
+		defer g.proxy.roll.mu.Unlock()
+		return len(g.proxy.roll.open) == 2
+	})
 	g.chat(plainRequest)
 
 	sealed := make(chan error)
