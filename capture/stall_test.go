@@ -22,6 +22,18 @@ func (g *rig) begin(path, body string, sent int) net.Conn {
 	return conn
 }
 
+// admitted counts the open requests of which so many bytes have been read. The gauge counts them sooner.
+func (g *rig) admitted(bytes int) (n int) {
+	g.proxy.roll.mu.Lock()
+	defer g.proxy.roll.mu.Unlock()
+	for x := range g.proxy.roll.open {
+		if x.link.moved.Load() >= int64(bytes) {
+			n++
+		}
+	}
+	return n
+}
+
 func promptOfSize(n int) string {
 	return strings.Replace(plainRequest, "hello", strings.Repeat("a", n), 1)
 }
@@ -54,7 +66,7 @@ func TestStalledUploadsCostOthersNoBody(t *testing.T) {
 			for range 2 * limit / size {
 				stalled = append(stalled, g.begin(chatPath, body, size))
 			}
-			eventually(t, "the uploads", func() bool { return int(g.metric("tokentape_open_requests")) == len(stalled) })
+			eventually(t, "the uploads", func() bool { return g.admitted(size) == len(stalled) })
 			eventually(t, "half of the memory to be free", func() bool { return g.metric("tokentape_held_bytes") <= limit/2 })
 			for _, n := range []int{10, 100 << 10, 1 << 20} {
 				equal(t, "reply", g.chat(promptOfSize(n), "X-Class", "ordinary").Body, plainReply)
@@ -80,11 +92,7 @@ func TestStalledClientsDoNotHoldUpSealingAndAreStillServed(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, flooding, impatient)
 	upload, deaf := g.begin(chatPath, plainRequest, 20), g.begin(chatPath, streamRequest, len(streamRequest))
-	eventually(t, "both to be admitted, which follows their count as open", func() bool {
-		g.proxy.roll.mu.Lock()
-		defer g.proxy.roll.mu.Unlock()
-		return len(g.proxy.roll.open) == 2
-	})
+	eventually(t, "both", func() bool { return g.admitted(20) == 2 })
 	g.chat(plainRequest)
 
 	sealed := make(chan error)
