@@ -67,7 +67,7 @@ func sweepCommand() *cli.Command {
 		Usage:     "try server settings on the same traffic, and rank them",
 		UsageText: "tokentape sweep TRACE... --serve COMMAND --vary NAME=A,B [options]\ntokentape sweep TRACE... --apply COMMAND --target URL --vary NAME=A,B [options]",
 		Description: traceHelp + "\nNo shell runs a command, so each value stays one argument.\n" +
-			"The exit code is 3 if no setting meets the objectives, or the sweep ends early.",
+			"The exit code is 3 if the best setting misses the objectives, or the sweep ends early.",
 		Flags: append(flagsOf(sweepSections(&sweep.Options{})), runOutFlag(),
 			switchFlag("resume", "", "keep the runs that a sweep with the same flags has finished in --out"),
 			switchFlag("dry-run", "", "show the commands and how long they would take, and start nothing"), forceFlag(), jsonFlag()),
@@ -118,7 +118,7 @@ func checkSweep(r *sweep.Result) error {
 	case len(best) == 0:
 		return exitError{errors.New("no setting could be measured"), exitCheckFailed}
 	case best[0].MeetsSLO != nil && !*best[0].MeetsSLO:
-		return exitError{errors.New("no setting met the objectives"), exitCheckFailed}
+		return exitError{errors.New("the best setting missed the objectives"), exitCheckFailed}
 	}
 	return nil
 }

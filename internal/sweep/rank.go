@@ -147,8 +147,8 @@ func (j judge) missesByLess(a, b *Entry) (less bool) {
 
 // tooLong is the share of the requests that a setting's context had no room for.
 func (e *Entry) tooLong() float64 {
-	s := &e.trials[0].record.Summary
-	return float64(s.Skips[result.ReasonTooLong]) / float64(max(1, s.Scheduled))
+	s := e.trials[0].alike
+	return float64(s.Skips[result.ReasonTooLong]+s.Clipped) / float64(max(1, s.Scheduled))
 }
 
 // turnsAway reports whether a shorter context spared a setting some of another's work.
@@ -156,7 +156,8 @@ func (e *Entry) turnsAway(other *Entry) bool {
 	context := func(e *Entry) int {
 		return *cmp.Or(e.trials[0].record.Contract.Deployment.ContextLength, new(math.MaxInt))
 	}
-	return context(e) < context(other) && e.tooLong() > other.tooLong()
+	clips := e.trials[0].alike.Clipped > 0 // what both clip, it clips further
+	return context(e) < context(other) && (clips || e.tooLong() > other.tooLong())
 }
 
 func (e *Entry) met() bool {

@@ -19,7 +19,7 @@ func entry(name string, ttft, price float64, goodputs ...float64) *Entry {
 	}
 	for _, goodput := range goodputs {
 		objectives := &result.Objectives{Each: []result.Verdict{{Metric: "ttft", Value: &ttft, Met: ttft <= 100}}}
-		e.trials = append(e.trials, &trial{record: &result.Record{Objectives: objectives}, met: ttft <= 100, score: around(goodput, rateLuck)})
+		e.trials = append(e.trials, &trial{record: &result.Record{Objectives: objectives}, alike: &result.Summary{}, met: ttft <= 100, score: around(goodput, rateLuck)})
 	}
 	return e
 }
@@ -52,15 +52,25 @@ func TestObjectivesComeBeforeGoodputAndGoodputBeforeCost(t *testing.T) {
 }
 
 func TestASettingDoesNotWinBySkippingTheLongRequests(t *testing.T) {
-	with := func(e *Entry, context, skipped int) *Entry {
-		record := e.trials[0].record
-		record.Contract.Deployment.ContextLength = &context
-		record.Summary = result.Summary{Scheduled: 60, Skips: map[string]int{result.ReasonTooLong: skipped}}
+	type lost struct{ skipped, clipped int }
+	with := func(e *Entry, context int, l lost) *Entry {
+		e.trials[0].record.Contract.Deployment.ContextLength = &context
+		e.trials[0].alike = &result.Summary{Scheduled: 60, Clipped: l.clipped, Skips: map[string]int{result.ReasonTooLong: l.skipped}}
 		return e
 	}
-	for skipped, want := range map[int]string{29: "1 long, 2 short skips", 0: "1 short, 2 long objectives"} {
-		if got := ranks(with(entry("short", 50, 0, 20), 1000, skipped), with(entry("long", 300, 0, 5), 8000, 0)); got != want {
-			t.Errorf("got %s, want %s", got, want)
+	const spared, fair = "1 long, 2 short skips", "1 short, 2 long objectives"
+	for _, c := range []struct {
+		short, long lost
+		want        string
+	}{
+		{lost{skipped: 29}, lost{}, spared},
+		{lost{clipped: 29}, lost{}, spared},
+		{lost{clipped: 2}, lost{clipped: 2}, spared},
+		{lost{skipped: 2}, lost{skipped: 2}, fair},
+		{lost{}, lost{}, fair},
+	} {
+		if got := ranks(with(entry("short", 50, 0, 20), 1000, c.short), with(entry("long", 300, 0, 5), 8000, c.long)); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

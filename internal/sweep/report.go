@@ -44,7 +44,7 @@ func (r *Result) verdict() string {
 	if len(best) > 0 && !slices.ContainsFunc(ranked, (*Entry).met) {
 		say("No setting meets the objectives.")
 	} else if len(best) > 0 && !best[0].met() && slices.ContainsFunc(ranked, func(e *Entry) bool { return e.met() && e.turnsAway(best[0]) }) {
-		say("No setting meets the objectives without skipping more requests.")
+		say("No setting meets the objectives without skipping or clipping more requests.")
 	}
 	switch {
 	case len(best) == 0:
@@ -83,7 +83,7 @@ func (r *Result) scoreOf(e *Entry) string {
 func (r *Result) behind(best, next *Entry) string {
 	switch next.BehindBy {
 	case BySkips:
-		return fmt.Sprintf("The next, %s, skipped %s of the requests as too long for it.", next.name, words.Percent(new(next.tooLong())))
+		return fmt.Sprintf("The next, %s, skipped or clipped %s of the requests as too long for it.", next.name, words.Percent(new(next.tooLong())))
 	case ByObjectives:
 		if !best.met() {
 			return fmt.Sprintf("The next, %s, misses them by more.", next.name)

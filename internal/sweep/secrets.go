@@ -17,10 +17,13 @@ func without(secrets []string, text string) string {
 	return text
 }
 
+// shortestValue keeps a value such as 1 from spoiling every number in a log.
+const shortestValue = 4
+
 // secrets are those of a setting's values that no label may show.
 func (s *setting) secrets() (values []string) {
 	for i, v := range s.variables {
-		if v.label(s.values[i]) == rundir.Redacted {
+		if v.label(s.values[i]) == rundir.Redacted && len(s.values[i]) >= shortestValue {
 			values = append(values, s.values[i])
 		}
 	}

@@ -122,7 +122,7 @@ func apply(ctx context.Context, command launch.Command, cfg *replay.Config, warn
 		return process, fmt.Errorf("--apply ended with %w", err)
 	}
 	if cutOff := process.Leave(); cutOff {
-		warn("--apply left a process that shares its output, and can no longer write there; start a server with its output in a file, as in >server.log 2>&1 &")
+		warn("--apply left a process that shares its output, and can no longer write there; in a script, start a server with its output in a file: >server.log 2>&1 &")
 	}
 	if !awaitReady(ctx, cfg, patience) {
 		return nil, notReady(patience)

@@ -18,6 +18,7 @@ type trial struct {
 	dir    string
 	record *result.Record   // of a search, that of the step which its answer rests on
 	search *capacity.Result // nil for a run
+	alike  *result.Summary  // at the load that every setting is given: a search's first
 	met    bool
 	score  reading // its goodput or its capacity
 }
@@ -62,7 +63,7 @@ func (s *sweeper) replayed(dir *storage.Folder, out string) (*trial, error) {
 	if rundir.BrokenOff(record) || !s.folder.owns(record.Contract.Output.Started) {
 		return nil, nil
 	}
-	t := &trial{dir: out, record: record, met: true, score: around(orZero(record.Summary.RequestThroughput), rateLuck)}
+	t := &trial{dir: out, record: record, alike: &record.Summary, met: true, score: around(orZero(record.Summary.RequestThroughput), rateLuck)}
 	if record.Objectives == nil {
 		return t, nil
 	}
@@ -98,9 +99,17 @@ func (s *sweeper) searched(ctx context.Context, dir *storage.Folder, out string)
 			decisive = step
 		}
 	}
-	if t.record, err = rundir.FetchRecord(ctx, storage.Join(out, rundir.StepsDir, path.Base(filepath.ToSlash(decisive.Dir)))); err != nil {
+	recordOf := func(step capacity.Step) (*result.Record, error) {
+		return rundir.FetchRecord(ctx, storage.Join(out, rundir.StepsDir, path.Base(filepath.ToSlash(step.Dir))))
+	}
+	first, err := recordOf(search.Steps[0])
+	if err != nil {
 		return nil, err
 	}
+	if t.record, err = recordOf(decisive); err != nil {
+		return nil, err
+	}
+	t.alike = &first.Summary
 	t.record.Contract.Deployment = search.Contract.Deployment // which has the start-up log's part
 	return t, nil
 }
