@@ -2,6 +2,7 @@ package compare
 
 import (
 	"encoding/xml"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -105,7 +106,7 @@ func TestNewFailuresAndSkipsFailUnlessAllowed(t *testing.T) {
 	}
 	sound, failing, skipping := with(result.Completed, ""), with(result.Failed, "http_500"), with(result.Skipped, result.ReasonTooLong)
 	judged(t, sound, failing, Options{}, Fail, "1 now fail")
-	judged(t, sound, skipping, Options{Gates: gates(t, "errors>1%")}, Fail, "1 are skipped")
+	judged(t, sound, skipping, Options{Gates: gates(t, "errors>1%")}, Fail, "1 is skipped")
 	judged(t, sound, failing, Options{Gates: gates(t, "errors>1%")}, Pass, "")
 	judged(t, failing, failing, Options{}, Pass, "")
 	judged(t, sound, with(result.Cancelled, result.ReasonAsRecorded), Options{}, Pass, "")
@@ -123,10 +124,19 @@ func TestFailuresAreAveragedOverRepeats(t *testing.T) {
 		return side(rows)
 	}
 	limit := func(gate string) Options { return Options{Gates: gates(t, gate)} }
-	judged(t, failing(50, 1), failing(50, 3), limit("errors>30%"), Fail, "34 now fail")
+	judged(t, failing(50, 1), failing(50, 3), limit("errors>30%"), Fail, "33.3 now fail in an average repeat")
 	judged(t, failing(0, 0), failing(3, 1), limit("errors>1%"), Pass, "")
-	judged(t, failing(0, 0), failing(1, 1), Options{}, Fail, "1 now fail")
+	judged(t, failing(0, 0), failing(1, 1), Options{}, Fail, "0.33 now fail in an average repeat")
 	judged(t, failing(50, 2), failing(50, 1), Options{}, Pass, "")
+}
+
+func TestFewerRepeatsAloneAreNoNewFailure(t *testing.T) {
+	before := tries{completed: 2, failed: 1}
+	for after, want := range map[tries]float64{{completed: 1, failed: 1}: 0, {failed: 2}: 2.0 / 3} {
+		if got := after.riseFrom(before, failed); math.Abs(got-want) > roundingError {
+			t.Errorf("%v: got %v, want %v", after, got, want)
+		}
+	}
 }
 
 func TestAnUndeclaredDifferencePassesNoGate(t *testing.T) {

@@ -134,15 +134,15 @@ func (r *Result) testCount(g Gate) (verdict, reason string) {
 	if r.tally.baseCompleted == 0 {
 		return Inconclusive, "none of the requests had completed in the base"
 	}
-	n, what := r.tally.newFailures, "fail"
+	n, one, several := r.tally.newFailures, "now fails", "now fail"
 	if g.Metric == gateSkips {
-		n, what = r.tally.newSkips, "are skipped"
+		n, one, several = r.tally.newSkips, "is now skipped", "are now skipped"
 	}
 	verdict = Pass
 	if n-roundingError > g.limit*float64(r.tally.baseCompleted) {
 		verdict = Fail
 	}
-	return verdict, fmt.Sprintf("%d of the %d requests that had completed now %s", roundedUp(n), r.tally.baseCompleted, what)
+	return verdict, fmt.Sprintf("of the %s that had completed, %s", words.Some(r.tally.baseCompleted, "request"), lost(n, one, several))
 }
 
 func (r *Result) testLatency(g Gate) (verdict, reason string) {

@@ -71,7 +71,8 @@ func (r *Result) losses() string {
 		if r.tally.newFailures+r.tally.newSkips == 0 {
 			return ""
 		}
-		return fmt.Sprintf("Of the requests that had completed, %d now fail and %d are skipped.", *r.NewFailures, *r.NewSkips)
+		return fmt.Sprintf("Of the requests that had completed, %s and %s.",
+			lost(r.tally.newFailures, "now fails", "now fail"), lost(r.tally.newSkips, "is skipped", "are skipped"))
 	}
 	var sentences []string
 	for _, count := range [][2]string{{gateErrors, "failed"}, {gateSkips, "skipped"}} {
@@ -80,6 +81,18 @@ func (r *Result) losses() string {
 		}
 	}
 	return strings.Join(sentences, " ")
+}
+
+// lost writes a number of requests, which repeats can make a fraction, and what became of them.
+func lost(requests float64, one, several string) string {
+	switch whole := roundedUp(requests); {
+	case float64(whole)-requests > roundingError:
+		return words.Number(&requests) + " " + several + " in an average repeat"
+	case whole == 1:
+		return "1 " + one
+	default:
+		return words.Count(whole) + " " + several
+	}
 }
 
 func (r *Result) tradeOff() string {

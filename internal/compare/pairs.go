@@ -102,7 +102,11 @@ func (t tries) total() int {
 }
 
 // riseFrom is by how much the share of the repeats with some outcome has grown, or zero.
+// Fewer repeats alone make no rise.
 func (t tries) riseFrom(before tries, o outcomes) float64 {
+	if t[o] <= before[o] {
+		return 0
+	}
 	return max(0, float64(t[o])/float64(t.total())-float64(before[o])/float64(before.total()))
 }
 
