@@ -3,6 +3,7 @@ package evaluate
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/render/words"
 	"github.com/tokentape/tokentape/replay/result"
@@ -10,14 +11,17 @@ import (
 
 // DescribeLoad is the load in a few words, with any scaling of classes or lengths.
 func DescribeLoad(l result.Load, w result.Workload) string {
-	text := l.String()
-	if users := w.Selection.ClassUsers; len(users) > 0 {
-		text += ", users of " + words.List(users)
+	return strings.Join(append([]string{l.String()}, scalings(w.Selection)...), ", ")
+}
+
+func scalings(s result.Selection) (phrases []string) {
+	if len(s.ClassUsers) > 0 {
+		phrases = append(phrases, "users of "+words.List(s.ClassUsers))
 	}
-	if w.Selection.Scaled() {
-		text += fmt.Sprintf(", lengths scaled %.4gx", w.Selection.ScaleLengths)
+	if s.Scaled() {
+		phrases = append(phrases, fmt.Sprintf("lengths scaled %.4gx", s.ScaleLengths))
 	}
-	return text
+	return phrases
 }
 
 // DescribePart follows "the recorded traffic", and says which part of it a selection is. It is empty for the whole.
@@ -45,14 +49,13 @@ func DescribePart(s result.Selection) string {
 
 // DescribeChanges follows [DescribePart], and says what makes the traffic easier or harder than it was recorded.
 func DescribeChanges(l result.Load, s result.Selection) string {
-	var changes []string
+	changes := scalings(s)
 	add := func(when bool, format string, args ...any) {
 		if when {
 			changes = append(changes, fmt.Sprintf(format, args...))
 		}
 	}
-	add(len(s.ClassUsers) > 0, "the users of %s", words.List(s.ClassUsers))
-	add(s.Scaled(), "lengths scaled %.4gx", s.ScaleLengths)
+	add(s.TooLong == "clip", "long requests clipped")
 	add(s.MaxGap > 0, "silences cut to %s", words.Seconds(s.MaxGap))
 	add(l.Cache == "hot", "a hot cache")
 	add(l.SessionMode == "unique" || l.SessionMode == "shared", "%s sessions", l.SessionMode)

@@ -65,5 +65,11 @@ func TestAFitThatIsPoorInTPOTJudgesNoObjectiveAboutPace(t *testing.T) {
 		if (r.Scenarios[0].MeetsSLO != nil) != judged || (r.Answer.Replicas != nil) != judged || !strings.Contains(fmt.Sprint(r.Warnings), "poor in TPOT") {
 			t.Errorf("%s: %s %q", slo, r.Answer.Sentence, r.Warnings)
 		}
+		if figures := fmt.Sprint(predict.Page(r).Figures); strings.Contains(figures, "TPOT") || !strings.Contains(figures, "TTFT") {
+			t.Errorf("%s: the page leads with %s", slo, figures)
+		}
+		if value, span := r.Scenarios[0].Latency(metric.TPOT, "p50"); span[1] < 1.5**value {
+			t.Errorf("%s: the median TPOT of %v has the range %v", slo, *value, *span)
+		}
 	}
 }

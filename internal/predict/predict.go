@@ -227,7 +227,7 @@ func (q *question) addWarnings() {
 			warn("the fit is poor, so the latencies are rough guesses and no objective is judged. Other load, several replicas behind one address, " +
 				"or a noisy machine can cause that. For clean timings, pass --calibrate with a run against one replica that has no other traffic")
 		} else if p.Error.PoorPace() {
-			warn("the fit is poor in TPOT, so that is a rough guess, and no objectives are judged if one is about the pace of replies")
+			warn("the fit is poor in TPOT, so TPOT is a rough guess; with an objective on tpot, itl or tok_s, nothing is judged")
 		}
 		if p.Simulated {
 			warn("the timings are the simulator's, and say nothing about real hardware")

@@ -12,6 +12,7 @@ import (
 	"github.com/tokentape/tokentape/internal/predict/fit"
 	"github.com/tokentape/tokentape/internal/render/document"
 	"github.com/tokentape/tokentape/internal/render/words"
+	"github.com/tokentape/tokentape/replay/result"
 )
 
 // Text writes a result for a terminal.
@@ -56,7 +57,7 @@ func Page(r *Result) *document.Document {
 	return d
 }
 
-// headline has the answer's latencies, or else the lowest and highest of the scenarios. A poor fit has none.
+// headline has the answer's latencies, or else the lowest and highest of the scenarios. It leaves out what the fit is poor in.
 func (r *Result) headline() (figures document.Facts) {
 	if r.Profile == nil || r.Profile.Poor {
 		return nil
@@ -73,7 +74,7 @@ func (r *Result) headline() (figures document.Facts) {
 			}
 		}
 		switch label := "Predicted " + m.Noun() + " p95"; {
-		case len(lows) == 0:
+		case len(lows) == 0, m == metric.TPOT && r.Profile.Error.PoorPace():
 		case len(scenarios) == 1:
 			figures.Add(label, "%s", Ranged(scenarios[0].Latency(m, "p95")))
 		default:
@@ -123,9 +124,21 @@ func (r *Result) conclusions() (lines []string) {
 	}
 	if e := r.Enough; e != nil {
 		lines = append(lines, fmt.Sprintf("Predicted: at %s on %s, more than about %s tokens of cache each buys little: that hits %s, and no limit %s.",
-			factor(first.Users)+" users", fleetOf(first), words.Count(e.CacheTokens), words.Percent(&e.CachedShare), words.Percent(&e.Unlimited)))
+			loadOf(first), fleetOf(first), words.Count(e.CacheTokens), words.Percent(&e.CachedShare), words.Percent(&e.Unlimited)))
 	}
 	return lines
+}
+
+// loadOf follows "at".
+func loadOf(s *Scenario) string {
+	load := s.traffic.Contract.Load
+	switch {
+	case load.Arrivals != result.ArrivalsRecorded:
+		return "this load"
+	case s.Speed != 1:
+		return factor(s.Users) + " users and " + factor(s.Speed) + " speed"
+	}
+	return factor(s.Users) + " users"
 }
 
 func (r *Result) spreadSentence() string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tokentape/tokentape/internal/predict/engine"
 	"github.com/tokentape/tokentape/internal/render/words"
@@ -92,7 +93,7 @@ func (p *Profile) Slack(figure string) float64 {
 		return 2 // no request showed this time by itself
 	}
 	slack := max(1+off, 1/(1+off))
-	if p.Poor {
+	if p.Poor || p.Error.PoorPace() && strings.HasPrefix(figure, tpot) {
 		return max(slack, 1+poorTail) * (1 + p.Error.Typical)
 	}
 	return slack

@@ -74,7 +74,9 @@ func (e Error) poor() bool {
 }
 
 // PoorPace reports whether TPOT is far off. Where replies are short, the other times can still be right.
-func (e Error) PoorPace() bool { return e.poorIn("tpot_ms") }
+func (e Error) PoorPace() bool { return e.poorIn(tpot) }
+
+const tpot = "tpot_ms"
 
 func (e Error) poorIn(time string) bool {
 	return math.Abs(e.Figures[time+".p50"]) > poorMiddle || math.Abs(e.Figures[time+".p95"]) > poorTail
