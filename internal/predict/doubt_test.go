@@ -73,3 +73,20 @@ func TestAFitThatIsPoorInTPOTJudgesNoObjectiveAboutPace(t *testing.T) {
 		}
 	}
 }
+
+func TestACachedShareThatHangsOnTheTimingsSaysSo(t *testing.T) {
+	o := predict.Options{
+		Replay: replay.Config{Traces: cycle(t, 3, 2)}, Basis: predict.Basis{Profile: "../../testdata/profile/v1/profile.json"},
+		Fleets: []int{2}, Routings: []string{"prefix"}, CacheSizes: tokens(1040),
+	}
+	const warning = "depends on which requests overlap"
+	apart := mustPredict(t, o)
+	if strings.Contains(fmt.Sprint(apart.Warnings), warning) {
+		t.Errorf("requests a second apart: %q", apart.Warnings)
+	}
+	// The second request comes just as the first ends, so it may take its replica and evict what the third needs.
+	o.Speeds = []float64{1000 / *apart.Scenarios[0].Summary.E2E.Max}
+	if warnings := fmt.Sprint(mustPredict(t, o).Warnings); !strings.Contains(warnings, warning) || !strings.Contains(warnings, "it is 0.0% to 32.") {
+		t.Errorf("requests that touch: %s", warnings)
+	}
+}

@@ -215,6 +215,9 @@ func (q *question) playAll(ctx context.Context) error {
 	return err
 }
 
+// steadyShare is how far a cached share may move with the timings and still stand as one number.
+const steadyShare = 0.02
+
 func goesByLoad(s *Scenario) bool {
 	return s.Fleet > 1 && (s.Routing == cachemodel.LeastLoaded || s.Routing == cachemodel.ByPrefix)
 }
@@ -228,6 +231,10 @@ func (q *question) addWarnings() {
 				"or a noisy machine can cause that. For clean timings, pass --calibrate with a run against one replica that has no other traffic")
 		} else if p.Error.PoorPace() {
 			warn("the fit is poor in TPOT, so TPOT is a rough guess; with an objective on tpot, itl or tok_s, nothing is judged")
+		}
+		if s := slices.MaxFunc(r.shown(), func(a, b *Scenario) int { return cmp.Compare(a.swing(), b.swing()) }); s.swing() > steadyShare {
+			warn("the cached share depends on which requests overlap, and a replay's will vary too: for %s, it is %s to %s within the range of the timings",
+				r.label(s), words.Percent(new(slices.Min(s.shares))), words.Percent(new(slices.Max(s.shares))))
 		}
 		if p.Simulated {
 			warn("the timings are the simulator's, and say nothing about real hardware")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/tokentape/tokentape/internal/base/stats"
@@ -44,6 +45,7 @@ type Scenario struct {
 	traffic    *traffic
 	deployment engine.Deployment
 	demand     fit.Demand
+	shares     stats.Sample // cached, at the likeliest costs and at both ends of the range
 }
 
 // ranged are the metrics that have a range.
@@ -92,12 +94,14 @@ func (t *traffic) scenario(ctx context.Context, d engine.Deployment, profile *fi
 
 func (s *Scenario) addRanges(ctx context.Context, profile *fit.Profile, likeliest *played) error {
 	var runs []*played
+	s.shares.Add(likeliest.CachedShare)
 	for _, end := range s.traffic.ends(profile, s.demand) {
 		run, err := s.traffic.play(ctx, s.deployment, end, false)
 		if err != nil {
 			return err
 		}
 		runs, s.CloseCall = append(runs, run), s.CloseCall || run.passes() != likeliest.passes()
+		s.shares.Add(run.CachedShare)
 	}
 	s.Range = map[string]*[2]float64{}
 	for _, m := range ranged {
@@ -113,6 +117,14 @@ func (s *Scenario) addRanges(ctx context.Context, profile *fit.Profile, likelies
 		}
 	}
 	return nil
+}
+
+// swing is how far the cached share moves within the range.
+func (s *Scenario) swing() float64 {
+	if len(s.shares) == 0 {
+		return 0
+	}
+	return slices.Max(s.shares) - slices.Min(s.shares)
 }
 
 // command is the replay that would confirm a scenario of this traffic.

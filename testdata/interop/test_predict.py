@@ -64,37 +64,42 @@ def test_cached_share_at_three_sizes(tokentape, tmp_path, figure):
 
 
 def test_cached_share_behind_the_router(tokentape, tmp_path, figure):
-    trace, blocks, runs, busier = trace_of(tokentape, ROUTED), 100, [], []
+    trace, blocks = trace_of(tokentape, ROUTED), 100
     policies = {"round_robin": "round-robin", "cache_aware": "prefix"}
+    measured, busier = {policy: [] for policy in policies}, {policy: [] for policy in policies}
     with replicas(tmp_path, blocks, blocks) as fleet:
+        # Other traffic, on one replica: a run through the router would take the two for one.
+        calibration = tokentape.replay(trace_of(tokentape, LIGHT), fleet[0], pace=["--warmup", "0"])
         urls = [replica.url for replica in fleet]
         # A scrape through the router would take a turn of the round robin.
         scrape = [flag for url in urls for flag in ("--metrics", url + "/metrics")]
-        for policy in policies:
+        # cache_aware places a new session by the requests in flight, so its runs differ by several points.
+        for policy in ["round_robin", *["cache_aware"] * REPEATS]:
             before = [replica.metric("vllm:prompt_tokens_total") for replica in fleet]
             with router(tmp_path, policy, urls) as front:
                 # On the clock: one request at a time, cache_aware would never leave the first replica.
-                runs.append(tokentape.replay(trace, front, *scrape, pace=["--warmup", "0"]))
+                run = tokentape.replay(trace, front, *scrape, pace=["--warmup", "0"])
             work = [r.metric("vllm:prompt_tokens_total") - was for r, was in zip(fleet, before, strict=True)]
-            busier.append(max(work) / sum(work))
+            measured[policy].append(cached_share(run.counts))
+            busier[policy].append(max(work) / sum(work))
 
     def shares(*flags):
         routed = ["--fleet", "2", *flags, "--routing"]
         return [predicted_share(tokentape, trace, fleet[0], blocks, *routed, name) for name in policies.values()]
 
-    # cache_aware places a new session by the requests in flight, which only a prediction with timings knows.
-    measured = [cached_share(run.counts) for run in runs]
-    timed, untimed = shares("--calibrate", runs[0].out), shares("--cache-only")
+    timed, untimed = shares("--calibrate", calibration.out), shares("--cache-only")
     for n, policy in enumerate(policies):
+        each = ", ".join(f"{share:.1%}" for share in measured[policy])
         figure(
-            f"{policy}, {len(runs[n].rows)} requests: {measured[n]:.1%} cached, {timed[n]:.1%} predicted, "
-            f"{untimed[n]:.1%} with --cache-only; the busier replica got {busier[n]:.0%} of the prompt tokens"
+            f"{policy}, {len(run.rows)} requests: {each} cached, {timed[n]:.1%} predicted, {untimed[n]:.1%} with "
+            f"--cache-only; the busier replica got up to {max(busier[policy]):.0%} of the prompt tokens"
         )
 
-    assert max(busier) < 0.9
-    assert measured[0] + 0.08 < measured[1]
-    assert timed == pytest.approx(measured, abs=0.03)
-    assert untimed[0] == pytest.approx(measured[0], abs=0.03)
+    medians = [statistics.median(measured[policy]) for policy in policies]
+    assert max(map(statistics.median, busier.values())) < 0.9
+    assert medians[0] + 0.08 < medians[1]
+    assert timed == pytest.approx(medians, abs=0.03)
+    assert untimed[0] == pytest.approx(medians[0], abs=0.03)
 
 
 @pytest.mark.on(full=["vllm"])
