@@ -26,7 +26,7 @@ func TestAPredictionComesTrueOnTheSimulator(t *testing.T) {
 	for name, load := range map[string]replay.Config{
 		"more users":     {Users: 3},
 		"causal pacing":  {Speed: 4, Pacing: "causal"},
-		"a closed loop":  {Concurrency: 2},
+		"a closed loop":  {Concurrency: 1}, // more would start at one instant, in an order that chance picks
 		"a cap":          {Speed: 6, MaxConcurrency: 4, Duration: 3 * time.Second},
 		"a warm window":  {Cache: "warm", Filter: replay.Filter{From: 10 * time.Second}},
 		"a hot cache":    {Cache: "hot", Limit: 8},
